@@ -1,0 +1,1 @@
+"""entroscale beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,97 @@
+"""The data that the benchmarks share, made on first use and kept under `build/data`."""
+
+import functools
+import gzip
+import os
+from pathlib import Path
+
+import numpy as np
+
+CACHE = Path(__file__).parent.parent / "build" / "data"
+FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+
+
+def cached(make):
+    """Keep the array that `make(*arguments)` gives in a file."""
+
+    @functools.wraps(make)
+    def load(*arguments):
+        path = CACHE / ("-".join([make.__name__, *map(str, arguments)]) + ".npy")
+        if not path.exists():
+            CACHE.mkdir(parents=True, exist_ok=True)
+            partial = path.with_suffix(f".{os.getpid()}.npy")
+            np.save(partial, make(*arguments))
+            partial.replace(path)
+        return np.load(path)
+
+    return load
+
+
+def _fashion_file(kind, header_bytes):
+    if not FASHION.exists():
+        raise SystemExit(
+            "Fashion-MNIST is missing. Install Debian's dataset-fashion-mnist, "
+            "or set FASHION_MNIST to a folder with its four .gz files."
+        )
+    parts = (FASHION / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k"))
+    return np.concatenate(
+        [np.frombuffer(gzip.decompress(p.read_bytes()), np.uint8)[header_bytes:] for p in parts]
+    )
+
+
+@cached
+def fashion_images():
+    """Zalando Research's Fashion-MNIST: 70,000 images of 28×28 bytes."""
+    return _fashion_file("images-idx3", 16).reshape(-1, 28, 28)
+
+
+def fashion_labels():
+    return _fashion_file("labels-idx1", 8).astype(np.int64)
+
+
+def fashion_raw(n=30_000):
+    return fashion_images()[:n].reshape(n, -1).astype(np.float32)
+
+
+def _fashion_pca():
+    from sklearn.decomposition import PCA
+
+    return PCA(50, svd_solver="covariance_eigh").fit(fashion_raw(70_000))
+
+
+@cached
+def _fashion_components():
+    return _fashion_pca().transform(fashion_raw(70_000)).astype(np.float32)
+
+
+def fashion(n=70_000):
+    """Fashion-MNIST's 50 principal components, in float32."""
+    return _fashion_components()[:n]
+
+
+@cached
+def shifted_fashion(n):
+    """Images shifted by up to 3 pixels each way before PCA. No image has one shift twice."""
+    images, pca = fashion_images(), _fashion_pca()
+    picks = np.random.default_rng(0).choice(len(images) * 49, n, replace=False)
+    rows = np.empty((n, 50), np.float32)
+    padded = np.pad(images, ((0, 0), (3, 3), (3, 3)))
+    for shift in range(49):
+        top, left = divmod(shift, 7)
+        chosen = np.flatnonzero(picks % 49 == shift)
+        moved = padded[picks[chosen] // 49, top : top + 28, left : left + 28]
+        rows[chosen] = pca.transform(moved.reshape(len(chosen), -1).astype(np.float32))
+    return rows
+
+
+def noise(n=40_000, d=50, dtype=np.float32):
+    return np.random.default_rng(0).standard_normal((n, d)).astype(dtype)
+
+
+@cached
+def photograph_pixels():
+    """scikit-image's astronaut (NASA), 512×512, as rows of (row, column, L, u, v)."""
+    from skimage import color, data
+
+    luv = color.rgb2luv(data.astronaut())
+    return np.column_stack([*np.indices(luv.shape[:2]).reshape(2, -1), luv.reshape(-1, 3)])
