@@ -1,0 +1,6 @@
+"""`python -m entroscale`."""
+
+from entroscale.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""The program and its list of commands."""
+
+from typing import Annotated
+
+import typer
+
+from entroscale import __version__
+from entroscale.cli._frame import as_command
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_COMMANDS = {
+    "Entropic affinities": [],
+    "Divisive normalization": [],
+}
+for _panel, _functions in _COMMANDS.items():
+    for _function in _functions:
+        app.command(rich_help_panel=_panel)(as_command(_function))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"entroscale {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _entroscale(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find each point's own scale: entropic affinities and divisive normalization."""
+
+
+def main() -> None:
+    """Run the command line."""
+    app(prog_name="entroscale")

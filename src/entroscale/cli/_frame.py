@@ -1,0 +1,96 @@
+"""What every command shares: groups of options, guarded outputs, errors and the summary.
+
+A command is a function that returns its `Summary`. A parameter whose type is a dataclass stands
+for that class's fields. A path marked `writable=True` is an output; any other is an input.
+"""
+
+import dataclasses
+import inspect
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+import typer
+
+from entroscale import _progress
+from entroscale.cli._terminal import Summary, Terminal
+
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
+_Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
+_Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress and no summary.")]
+_SHARED = [
+    inspect.Parameter("as_json", _KEYWORD, default=False, annotation=_Json),
+    inspect.Parameter("quiet", _KEYWORD, default=False, annotation=_Quiet),
+]
+
+
+def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
+    """Give the function that Typer calls."""
+    parameters = list(_flat_parameters(function))
+    output_names = {parameter.name for parameter in parameters if _is_output(parameter)}
+
+    def command(*, as_json: bool, quiet: bool, **values: Any) -> None:
+        from entroscale.io._atomic import STANDARD_STREAM, check_outputs
+
+        start = time.perf_counter()
+        paths = {name: value for name, value in values.items() if isinstance(value, Path)}
+        outputs = [path for name, path in paths.items() if name in output_names]
+        terminal = Terminal(quiet)
+        with _errors_shown(terminal), _progress.reporting_to(terminal):
+            check_outputs(outputs, [paths[name] for name in paths.keys() - output_names])
+            summary = _call(function, values)
+        summary["seconds"] = round(time.perf_counter() - start, 3)
+        terminal.summarize(summary, as_json, beside_data=STANDARD_STREAM in outputs)
+
+    command.__name__, command.__doc__ = function.__name__, function.__doc__
+    command.__annotations__ = {each.name: each.annotation for each in parameters + _SHARED}
+    command.__signature__ = inspect.Signature(parameters + _SHARED)  # type: ignore[attr-defined]
+    return command
+
+
+def _flat_parameters(function: Any) -> Iterator[inspect.Parameter]:
+    for parameter in inspect.signature(function).parameters.values():
+        if dataclasses.is_dataclass(parameter.annotation):
+            yield from _flat_parameters(parameter.annotation)
+        else:
+            yield parameter.replace(kind=_KEYWORD)
+
+
+def _call(function: Any, values: dict[str, Any]) -> Any:
+    arguments = {
+        name: _call(each.annotation, values)
+        if dataclasses.is_dataclass(each.annotation)
+        else values[name]
+        for name, each in inspect.signature(function).parameters.items()
+    }
+    return function(**arguments)
+
+
+def _is_output(parameter: inspect.Parameter) -> bool:
+    return any(getattr(detail, "writable", False) for detail in get_args(parameter.annotation))
+
+
+@contextmanager
+def _errors_shown(terminal: Terminal) -> Iterator[None]:
+    """Print warnings as they come, and end on an error with one line and no traceback."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
+            yield
+    except KeyboardInterrupt:
+        terminal.fail("interrupted")
+        raise typer.Exit(130) from None
+    except BrokenPipeError:
+        raise  # Typer ends quietly, as `| head` expects.
+    except (MemoryError, ModuleNotFoundError, OSError, ValueError) as error:
+        terminal.fail(_describe(error))
+        raise typer.Exit(1) from None
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return f"out of memory. {error}" if isinstance(error, MemoryError) else str(error)

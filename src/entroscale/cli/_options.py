@@ -1,0 +1,96 @@
+"""Arguments and options that several commands take."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from entroscale.cli._terminal import Summary
+
+if TYPE_CHECKING:
+    from entroscale.io import Choices, Table
+
+
+def output_option(*flags: str, help: str) -> Any:
+    """Declare a path that the command writes. It is checked before the work starts."""
+    return typer.Option(*flags, writable=True, readable=False, metavar="FILE", help=help)
+
+
+def _reading(*flags: str, **details: Any) -> Any:
+    return typer.Option(*flags, rich_help_panel="Reading the input", show_default=False, **details)
+
+
+Output = Annotated[Path, output_option("--output", "-o", help="The file to write.")]
+OptionalOutput = Annotated[Path | None, output_option("--output", "-o", help="The file to write.")]
+Jobs = Annotated[int, typer.Option("--jobs", "-j", help="Threads to use; -1 is every CPU.")]
+Seed = Annotated[int, typer.Option(min=0, help="Seed for every random choice.")]
+
+
+@dataclass(frozen=True)
+class Source:
+    """The input file, and how to read it."""
+
+    path: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="The file to read, or - for standard input.")
+    ]
+    label: Annotated[
+        str | None,
+        _reading(metavar="COLUMN", help="Keep this column out of the features and carry it along."),
+    ] = None
+    names: Annotated[
+        str | None, _reading(metavar="COLUMN", help="The column that names the rows.")
+    ] = None
+    columns: Annotated[
+        list[str] | None,
+        _reading(metavar="A,B,C:F", help="Use only these columns. C:F is a range."),
+    ] = None
+    drop: Annotated[
+        list[str] | None, _reading(metavar="A,B,C:F", help="Leave these columns out.")
+    ] = None
+    header: Annotated[
+        bool | None,
+        _reading("--header/--no-header", help="Whether the first row names the columns."),
+    ] = None
+    decimal: Annotated[
+        str | None, _reading(metavar=".|,", help="The decimal mark, where 1,234 could be either.")
+    ] = None
+    part: Annotated[
+        str | None,
+        _reading(
+            "--use-rep",
+            "--sheet",
+            "--array",
+            metavar="NAME",
+            help="The representation in an .h5ad, sheet of a workbook or array of an .npz.",
+        ),
+    ] = None
+
+    def choices(self) -> "Choices":
+        """Give the options in the reader's terms."""
+        from entroscale.io import Choices
+
+        picked, dropped = self.columns or (), self.drop or ()
+        return Choices(
+            self.label, self.names, picked, dropped, self.header, self.decimal, self.part
+        )
+
+    def read(self) -> "Table":
+        """Read the file, and pass the reader's notes on as warnings."""
+        from entroscale.io import read_table
+
+        table = read_table(self.path, self.choices())
+        for note in table.notes:
+            warnings.warn(note, stacklevel=1)
+        return table
+
+
+def describe(table: "Table") -> Summary:
+    """Give the part of a summary that says what was read."""
+    return {
+        "rows": table.rows.shape[0],
+        "features": table.rows.shape[1],
+        "columns_used": table.columns,
+        "columns_set_aside": table.set_aside,
+    }

@@ -1,0 +1,79 @@
+"""Files that are written whole or not at all, and never over an input."""
+
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeAlias
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+STANDARD_STREAM = Path("-")
+"""The name of standard input where a file is read, and of standard output where one is written."""
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    """Refuse, before any work is done, an output that has no folder or that would lose data."""
+    taken = {path: "an input" for path in inputs if path != STANDARD_STREAM}
+    for output in outputs:
+        if not output.absolute().parent.is_dir():
+            raise ValueError(f"cannot write {output}: there is no folder {output.parent}")
+        for other, role in taken.items():
+            if _is_same_file(output, other):
+                raise ValueError(f"cannot write {output}: it is also {role}. Choose another name")
+        taken[output] = "another output"
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Give a temporary path, with the same suffix, which becomes `path` once it is written.
+
+    If the block fails or the process dies, whatever stood at `path` is still there.
+    """
+    path = Path(path)
+    if path.is_dir():
+        raise ValueError(f"cannot write {path}: it is a folder")
+    if path == STANDARD_STREAM or (path.exists() and not path.is_file()):
+        with _streaming(path) as draft:
+            yield draft
+        return
+    target = path.resolve()  # A symbolic link stays a link.
+    draft = target.with_name(f".partial-{secrets.token_hex(4)}-{path.name[-40:]}")
+    try:
+        draft.touch(exist_ok=False)
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, draft)
+        yield draft
+        with draft.open("r+b") as written:
+            os.fsync(written.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+@contextmanager
+def _streaming(path: Path) -> Iterator[Path]:
+    """A pipe or a device cannot be replaced, so it gets a copy of the finished file."""
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder, f"output{path.suffix}")
+        yield draft
+        with draft.open("rb") as written:
+            if path == STANDARD_STREAM:
+                shutil.copyfileobj(written, sys.stdout.buffer)
+                sys.stdout.buffer.flush()
+            else:
+                with path.open("wb") as stream:
+                    shutil.copyfileobj(written, stream)
+
+
+def _is_same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()
