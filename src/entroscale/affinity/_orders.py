@@ -1,0 +1,98 @@
+"""Orders of the rows, in which each starts from the root of an earlier one."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from entroscale._simd import LANES
+from entroscale._typing import Array, Floats
+from entroscale._validation import check_choice
+from entroscale.neighbors._given import as_indices
+
+# Blocks of an order are fixed, and their first rows start cold, so threads change no bit.
+_CHAIN = 128
+BLOCK = LANES * _CHAIN
+
+
+class Schedule(NamedTuple):
+    """The rows in the order of solving, and the place in its `BLOCK` of each one's parent, or −1."""
+
+    rows: Array
+    parents: Array
+
+
+def schedule(
+    order: Any, sq_distances: Array, targets: Floats, indices: Any, random_state: Any
+) -> Schedule:
+    """Turn the `order` of `calibrate` into a schedule."""
+    n_rows = len(sq_distances)
+    if not isinstance(order, str):
+        return _chains(_as_permutation(order, n_rows))
+    check_choice(order, "order", ("density", "mst", "random"))
+    if order == "random":
+        return _chains(np.random.default_rng(random_state).permutation(n_rows))
+    if order == "density":
+        return _chains(np.argsort(_kth_distances(sq_distances, targets), kind="stable"))
+    if indices is None:
+        raise ValueError("order='mst' needs the neighbours' row numbers: pass them as indices")
+    return _tree(sq_distances, as_indices(indices, sq_distances.shape, n_rows, "indices"))
+
+
+def _as_permutation(order: Any, n_rows: int) -> Array:
+    rows = np.asarray(order)
+    if rows.dtype.kind not in "iu" or not np.array_equal(np.sort(rows, None), np.arange(n_rows)):
+        raise ValueError(
+            "order must be 'density', 'mst', 'random', "
+            f"or each of the row numbers from 0 to {n_rows - 1} once"
+        )
+    return rows.ravel().astype(np.int64)
+
+
+def _kth_distances(sq_distances: Array, targets: Floats) -> Array:
+    columns = np.ceil(targets).astype(np.intp)[:, None] - 1
+    blocks = (slice(start, start + BLOCK) for start in range(0, len(targets), BLOCK))
+    return np.concatenate(
+        [np.take_along_axis(np.sort(sq_distances[b]), columns[b], 1)[:, 0] for b in blocks]
+    )
+
+
+def _chains(rows: Array) -> Schedule:
+    """Cut a sequence into chains, which advance side by side in the lanes of a vector."""
+    depths, parents = np.empty((2, len(rows)), np.int64)
+    depths[rows] = np.arange(len(rows)) % _CHAIN
+    parents[rows] = np.roll(rows, 1)
+    return _by_depth(rows, np.where(depths > 0, parents, -1), depths)
+
+
+def _tree(sq_distances: Array, indices: Array) -> Schedule:
+    """Go down a minimum spanning forest of the neighbour graph."""
+    from scipy.sparse import csgraph, csr_array
+
+    n_rows = len(indices)
+    is_edge = (indices >= 0) & np.isfinite(sq_distances)
+    # SciPy takes a length of 0 for no edge.
+    lengths = np.maximum(sq_distances[is_edge], np.finfo(np.float64).tiny, dtype=np.float64)
+    graph = csr_array(
+        (lengths, (np.nonzero(is_edge)[0].astype(indices.dtype), indices[is_edge])),
+        (n_rows, n_rows),
+    )
+    forest = csgraph.minimum_spanning_tree(graph, overwrite=True).tocoo()
+
+    # One more node, tied to a root of each tree, lets one walk cover the whole forest.
+    _, trees = csgraph.connected_components(forest, directed=False)
+    roots = np.unique(trees, return_index=True)[1]
+    heads, tails = np.r_[forest.row, roots], np.r_[forest.col, np.full(len(roots), n_rows)]
+    tree = csr_array((np.ones(len(heads)), (heads, tails)), (n_rows + 1, n_rows + 1))
+    rows, parents = csgraph.depth_first_order(tree, n_rows, directed=False)
+    levels = np.argsort(csgraph.breadth_first_order(tree, n_rows, False, False))
+    return _by_depth(rows[1:], np.where(parents == n_rows, -1, parents), levels)
+
+
+def _by_depth(rows: Array, parents: Array, depths: Array) -> Schedule:
+    """Sort each block by depth, so that rows in a batch seldom wait on one another."""
+    blocks = np.arange(len(rows)) // BLOCK
+    rows = rows[np.argsort(blocks * (len(rows) + 1) + depths[rows], kind="stable")].astype(np.int64)
+    places = np.empty_like(rows)
+    places[rows] = np.arange(len(rows))
+    parent_places = places[parents[rows]] - blocks * BLOCK
+    return Schedule(rows, np.where((parents[rows] >= 0) & (parent_places >= 0), parent_places, -1))

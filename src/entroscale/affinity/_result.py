@@ -1,0 +1,108 @@
+"""What a calibration returns, and the warning for rows that miss their target."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields, replace
+from enum import IntEnum
+
+import numpy as np
+
+from entroscale._typing import Array, Floats
+
+
+class Status(IntEnum):
+    """Whether a row has the perplexity that was asked for.
+
+    Attributes:
+        CONVERGED: It has.
+        TIED: More neighbours than the perplexity are tied at the nearest distance. The row is
+            uniform over them, and its precision is infinite.
+        FEW_NEIGHBORS: It has fewer neighbours than the perplexity. The row is uniform over them
+            (all zeros if there are none), and its precision is 0.
+    """
+
+    CONVERGED = 0
+    TIED = 1
+    FEW_NEIGHBORS = 2
+
+
+class PerplexityWarning(UserWarning):
+    """Some rows cannot have the perplexity that was asked for. Their `Status` says why."""
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Each point's distribution over its neighbours, p ∝ exp(−precision · distance²).
+
+    Where several perplexities are averaged, `probabilities` is the average, and every other
+    field has one column for each perplexity.
+
+    Attributes:
+        probabilities: Of shape (n, k), in the order of the distances. Rows sum to 1.
+        precision: The precision of each row.
+        perplexity: The perplexity that each row reached.
+        n_evaluations: How often the row's entropy was computed.
+        status: The `Status` of each row, as small integers.
+        bandwidth: 1/√(2 · precision), in the units of the distances. It stays right for
+            distances so large or small that the precision leaves float64's range.
+    """
+
+    probabilities: Array
+    precision: Floats
+    perplexity: Floats
+    n_evaluations: Array
+    status: Array
+    bandwidth: Floats = field(kw_only=True)
+
+
+def average(scales: Iterator[Calibration]) -> Calibration:
+    """Join the calibrations of several perplexities, adding each into the first one's array."""
+    first = next(scales)
+    total, kept = first.probabilities, [first]
+    for scale in scales:
+        total += scale.probabilities
+        kept.append(replace(scale, probabilities=total))
+    total /= len(kept)
+    names = [field.name for field in fields(first) if field.name != "probabilities"]
+    columns = {name: np.column_stack([getattr(scale, name) for scale in kept]) for name in names}
+    return Calibration(total, **columns)
+
+
+_CAUSES = {
+    Status.TIED: (
+        "more neighbours tied at the nearest distance than the perplexity, and are uniform over "
+        "those (raise the perplexity or drop duplicate rows)"
+    ),
+    Status.FEW_NEIGHBORS: (
+        "fewer neighbours than the perplexity, and are uniform over those "
+        "(lower the perplexity or give more neighbours)"
+    ),
+}
+
+
+def count_rows(statuses: Array, status: Status) -> int:
+    """Count the rows that have `status`, at any of their perplexities."""
+    return int((statuses == int(status)).reshape(len(statuses), -1).any(axis=1).sum())
+
+
+def warn_of_missed_targets(statuses: Array) -> None:
+    """Give one `PerplexityWarning`, with the counts and causes, if any row missed its target."""
+    if not np.any(statuses):
+        return
+    counts = {status: count_rows(statuses, status) for status in _CAUSES}
+    message = "; ".join(
+        f"{count} of {len(statuses)} rows ({status.name}) have {_CAUSES[status]}"
+        for status, count in counts.items()
+        if count
+    )
+    warnings.warn(message, PerplexityWarning, stacklevel=_callers_level())
+
+
+def _callers_level() -> int:
+    """Find the user's own line, however many of our layers and scikit-learn's lie between."""
+    level, frame = 1, sys._getframe(1)
+    ours = ("entroscale.", "sklearn.")
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(ours):
+        level, frame = level + 1, frame.f_back
+    return level

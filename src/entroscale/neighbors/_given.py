@@ -1,0 +1,196 @@
+"""Neighbours and distances from elsewhere, put into the form that a search returns."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from entroscale._memory import require_memory
+from entroscale._threads import map_blocks
+from entroscale._typing import Array, Sparse
+from entroscale._validation import as_floats, as_rows, check_shape, is_sparse
+from entroscale.neighbors._result import Neighbors
+
+_BLOCK_ENTRIES = 1 << 17
+
+# Gives the candidates of some rows: their row numbers, or −1, and their distances.
+_Candidates = Callable[[int, int], tuple[Array, Array]]
+
+
+def given_neighbors(
+    source: Any, k: int | None, *, n_points: int | None = None, n_jobs: int | None = -1
+) -> tuple[Neighbors, np.dtype[Any]]:
+    """Take each row's nearest `k` from a `Neighbors`, or from a dense or sparse distance matrix.
+
+    Args:
+        source: Its rows may be unsorted, uneven, padded, and hold a neighbour twice.
+        k: The most to keep, or None for all. The result is no wider than its longest row.
+        n_points: If given, the rows are new points and their neighbours are among this many
+            others. Otherwise the rows are those points, and none is its own neighbour.
+        n_jobs: The number of threads.
+
+    Returns:
+        The neighbours, in new arrays, and the float type that the distances came in.
+    """
+    if isinstance(source, Neighbors):
+        candidates, shape, dtype = _of_lists(source, n_points)
+    elif is_sparse(source):
+        candidates, shape, dtype = _of_sparse(source, n_points)
+    else:
+        candidates, shape, dtype = _of_dense(source, n_points, k)
+    n_rows, width = shape[0], min(shape[1], k or shape[1])
+    require_memory(12 * n_rows * width, f"keeping {width:,} neighbours a row", "lower n_neighbors")
+    indices = np.empty((n_rows, width), np.int32 if (n_points or n_rows) < 2**31 else np.int64)
+    distances = np.empty((n_rows, width))
+
+    def select(start: int, stop: int) -> int:
+        columns, values = candidates(start, stop)
+        absent = (columns < 0) | (values == np.inf)
+        if n_points is None:
+            absent |= columns == np.arange(start, stop)[:, None]
+        columns, values = _nearest_first(columns, values, absent)
+        kept = min(width, columns.shape[1])
+        indices[start:stop, :kept], indices[start:stop, kept:] = columns[:, :kept], -1
+        distances[start:stop, :kept], distances[start:stop, kept:] = values[:, :kept], np.inf
+        return int((indices[start:stop] >= 0).any(axis=0).sum())
+
+    block = max(1, _BLOCK_ENTRIES // max(1, shape[1]))
+    longest = max(map_blocks(select, n_rows, block, n_jobs, "Reading neighbours"))
+    if longest < width:
+        indices, distances = (array[:, : max(1, longest)].copy() for array in (indices, distances))
+    if longest == 0 and n_points is None:
+        raise ValueError(f"none of the {n_rows} sample(s) of X has a neighbour other than itself")
+    if isinstance(source, Neighbors):
+        return Neighbors(indices, distances, source.recall, method=source.method), dtype
+    return Neighbors(indices, distances), dtype
+
+
+def check_distances(values: Array, name: str, first_row: int = 0) -> None:
+    """Name the first row and column that holds NaN or a negative number."""
+    if not values.min() >= 0:
+        row, column = np.unravel_index(np.argmin(values >= 0), values.shape)
+        raise _not_a_distance(name, values[row, column], first_row + int(row), int(column))
+
+
+def as_indices(values: Any, shape: tuple[int, ...], n_points: int, name: str) -> Array:
+    """Require a table of row numbers below `n_points`, in which −1 pads a short row."""
+    indices = np.asarray(values)
+    if indices.dtype.kind not in "iu" or indices.shape != shape:
+        raise ValueError(
+            f"{name} must be whole numbers in the distances' shape, {shape}; "
+            f"got {indices.dtype} in the shape {indices.shape}"
+        )
+    if indices.min() < -1 or indices.max() >= n_points:
+        row, column = np.argwhere((indices < -1) | (indices >= n_points))[0]
+        raise ValueError(
+            f"{name} holds {indices[row, column]} at row {row}, column {column}, but a neighbour "
+            f"is a row number from 0 to {n_points - 1}, or −1 for none"
+        )
+    return indices
+
+
+def _of_lists(
+    given: Neighbors, n_points: int | None
+) -> tuple[_Candidates, tuple[int, ...], np.dtype[Any]]:
+    distances = as_rows(given.distances, "distances", finite=False)
+    indices = as_indices(given.indices, distances.shape, n_points or len(distances), "indices")
+
+    def candidates(start: int, stop: int) -> tuple[Array, Array]:
+        columns = indices[start:stop].astype(np.int64)
+        # Libraries put anything beside a −1: FAISS the largest float, others NaN or −1.
+        values = np.where(columns < 0, np.inf, distances[start:stop])
+        check_distances(values, "distances", start)
+        return columns, values
+
+    return candidates, distances.shape, distances.dtype
+
+
+def _of_sparse(
+    matrix: Sparse, n_points: int | None
+) -> tuple[_Candidates, tuple[int, ...], np.dtype[Any]]:
+    _check_matrix_shape(matrix.shape, n_points)
+    if matrix.format in ("bsr", "dia"):
+        raise ValueError(
+            f"X is in {matrix.format.upper()} format, which cannot tell a distance of 0 from a "
+            "missing one: pass a sparse matrix in CSR format"
+        )
+    matrix = matrix.tocsr()
+    data, lengths = as_floats(matrix.data, "X"), np.diff(matrix.indptr)
+    if (bad := np.flatnonzero(~(data >= 0))).size:
+        row = int(np.searchsorted(matrix.indptr, bad[0], side="right")) - 1
+        raise _not_a_distance("X", data[bad[0]], row, matrix.indices[bad[0]])
+    if data.size and not 0 <= matrix.indices.min() <= matrix.indices.max() < matrix.shape[1]:
+        raise ValueError("X is a damaged sparse matrix: it holds a column number out of range")
+
+    def candidates(start: int, stop: int) -> tuple[Array, Array]:
+        stored = np.arange(max(1, lengths[start:stop].max())) < lengths[start:stop, None]
+        entries = slice(matrix.indptr[start], matrix.indptr[stop])
+        columns, values = np.full(stored.shape, -1), np.full(stored.shape, np.inf)
+        columns[stored], values[stored] = matrix.indices[entries], data[entries]
+        return columns, values
+
+    return candidates, (matrix.shape[0], max(1, int(lengths.max()))), data.dtype
+
+
+def _of_dense(
+    matrix: Any, n_points: int | None, k: int | None
+) -> tuple[_Candidates, tuple[int, ...], np.dtype[Any]]:
+    distances = as_rows(matrix, finite=False)
+    _check_matrix_shape(distances.shape, n_points)
+    width = distances.shape[1]
+    wanted = min(width, k + 1 if k else width)  # One more, for the point itself.
+
+    def candidates(start: int, stop: int) -> tuple[Array, Array]:
+        values = distances[start:stop]
+        check_distances(values, "X", start)
+        reach = np.partition(values, wanted - 1, axis=1)[:, wanted - 1 : wanted]
+        chosen = values <= reach
+        if np.count_nonzero(chosen) > len(values) * wanted:  # Of ties, the lowest rows stay.
+            nearer, tied = values < reach, values == reach
+            room = wanted - nearer.sum(axis=1, keepdims=True)
+            chosen = nearer | (tied & (tied.cumsum(axis=1) <= room))
+        places = np.flatnonzero(chosen).reshape(-1, wanted)
+        return places % width, values.ravel()[places]
+
+    return candidates, distances.shape, distances.dtype
+
+
+def _nearest_first(columns: Array, values: Array, absent: Array) -> tuple[Array, Array]:
+    """Sort rows by distance and then by row number, with the absent and the repeated last."""
+    columns, values = np.where(absent, -1, columns), np.where(absent, np.inf, values)
+    order = np.argsort(values, axis=1, kind="stable")
+    columns, values = (np.take_along_axis(array, order, 1) for array in (columns, values))
+
+    tied = (values[:, 1:] == values[:, :-1]) & (columns[:, 1:] < columns[:, :-1])
+    if (rows := np.flatnonzero(tied.any(axis=1))).size:
+        order = np.lexsort((columns[rows], values[rows]))
+        columns[rows] = np.take_along_axis(columns[rows], order, 1)
+
+    ascending = np.sort(columns, axis=1)
+    repeated = (ascending[:, 1:] == ascending[:, :-1]) & (ascending[:, 1:] >= 0)
+    if not repeated.any():
+        return columns, values
+    absent = np.zeros_like(absent)
+    np.put_along_axis(absent, np.argsort(columns, axis=1, kind="stable")[:, 1:], repeated, 1)
+    return _nearest_first(columns, values, absent)
+
+
+def _check_matrix_shape(shape: tuple[int, ...], n_points: int | None) -> None:
+    check_shape(shape, "X")
+    if n_points is None and shape[0] != shape[1]:
+        raise ValueError(
+            f"with metric='precomputed', X must be a square matrix of distances, but its shape is "
+            f"{shape}. For lists of neighbours, pass Neighbors(indices, distances)"
+        )
+    if n_points is not None and shape[1] != n_points:
+        raise ValueError(
+            f"X must hold the distances to each of the {n_points} fitted points, "
+            f"but its shape is {shape}"
+        )
+
+
+def _not_a_distance(name: str, value: float, row: int, column: int) -> ValueError:
+    place = f"at row {row}, column {column} (counted from 0)"
+    if np.isnan(value):
+        return ValueError(f"{name} holds NaN {place}: write inf for a missing distance")
+    return ValueError(f"Negative values in data: {name} holds {value} {place}, not a distance")
