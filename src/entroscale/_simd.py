@@ -3,7 +3,7 @@
 LLVM lowers them to whatever the processor has. They serve where its loop vectoriser gives up:
 tiles held in registers, selection, sorting, and rows of a few dozen numbers. Vectors of one type
 take `+ - * /`, `& | ^ << >>` and comparisons, with each other or with a scalar, lane by lane.
-Nothing here is reordered or fused by the compiler, and nothing checks bounds.
+A `strict_kernel` keeps their arithmetic as written. Nothing here checks bounds.
 """
 
 import operator
@@ -81,7 +81,8 @@ def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.Constant(_INDICES, lanes))
 
 
-def _broadcast(builder: Any, scalar: Any) -> Any:
+def emit_splat(builder: Any, scalar: Any) -> Any:
+    """Generate the code of `splat`, for those who write intrinsics of their own."""
     empty = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
     return _shuffle(builder, builder.insert_element(empty, scalar, _INT32(0)), [0] * LANES)
 
@@ -92,7 +93,7 @@ def _as_vectors(context: Any, builder: Any, kinds: Any, *values: Any) -> list[An
     return [
         value
         if isinstance(kind, Vector)
-        else _broadcast(builder, context.cast(builder, value, kind, dtype))
+        else emit_splat(builder, context.cast(builder, value, kind, dtype))
         for kind, value in zip(kinds, values, strict=True)
     ]
 
@@ -187,7 +188,7 @@ def prefetch(context: Any, builder: Any, kinds: Any, array: Any, offset: Any) ->
 @_operation(lambda scalar: Vector(types.unliteral(scalar)))
 def splat(context: Any, builder: Any, kinds: Any, scalar: Any) -> Any:
     """`splat(scalar)`: the scalar in every lane."""
-    return _broadcast(builder, scalar)
+    return emit_splat(builder, scalar)
 
 
 @_operation(lambda: Vector(types.int32))

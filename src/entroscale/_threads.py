@@ -116,7 +116,7 @@ def map_blocks(
 
 
 class _SerialBlas:
-    """BLAS's thread count is global, so concurrent callers share one limit and the last lifts it."""
+    """BLAS's thread count is global, so callers share one limit, and the last lifts it."""
 
     def __init__(self) -> None:
         self._users = 0

@@ -1,0 +1,94 @@
+"""One query's candidates: rows with bounds on their squared distances, kept in no order.
+
+A threshold and a buffer that is thinned now and then cost far less than a heap.
+"""
+
+import numpy as np
+
+from entroscale import _simd as simd
+from entroscale._compile import inlined, subroutine
+from entroscale._simd import LANES
+from entroscale._typing import Array, Floats
+from entroscale.neighbors._sort import sort_pairs
+from entroscale.neighbors._tiles import scaled_lanes
+
+
+@inlined
+def append_hits(
+    lower: Array,
+    upper: Array,
+    ids: Array,
+    n: int,
+    scores: Array,
+    slot_ids: Array,
+    hits: Array,
+    threshold: float,
+    base: float,
+    width: float,
+) -> int:
+    """Add the slots whose lower bound, `base + score`, is within the threshold; give the total.
+
+    The upper bounds lie `width` higher. `hits` is work space.
+    """
+    limit = np.float32(threshold - base)
+    # Listing the vectors first spares a mispredicted branch for each.
+    n_hits = 0
+    for slot in range(0, len(slot_ids), LANES):
+        hits[np.uintp(n_hits)] = slot
+        n_hits += simd.count(simd.load(scores, slot) <= limit) > 0
+    for hit in range(n_hits):
+        lanes = simd.load(scores, hits[hit])
+        chosen = lanes <= limit
+        simd.store_packed(lower, n, lanes + base, chosen)
+        simd.store_packed(upper, n, lanes + (base + width), chosen)
+        simd.store_packed(ids, n, simd.load(slot_ids, hits[hit]), chosen)
+        n += simd.count(chosen)
+    return n
+
+
+@subroutine
+def thin(lower: Array, upper: Array, ids: Array, n: int, k: int) -> tuple[int, float]:
+    """Find a threshold that a few over k of n > k upper bounds meet, and drop all beyond it."""
+    least, most = simd.splat(np.float32(np.inf)), simd.splat(np.float32(0))
+    simd.store(upper, n, simd.splat(np.float32(np.nan)))
+    simd.store(lower, n, simd.splat(np.float32(np.nan)))
+    for at in range(0, n, LANES):
+        least = simd.minimum(simd.load(upper, at), least)
+        most = simd.maximum(simd.load(upper, at), most)
+
+    low, high, n_high = simd.smallest(least), simd.largest(most), n
+    while n_high > k + k // 16:
+        middle = np.float32(0.5) * (low + high)
+        if not low < middle < high:
+            break
+        n_middle = 0
+        for at in range(0, n, LANES):
+            n_middle += simd.count(simd.load(upper, at) <= middle)
+        enough = n_middle >= k
+        low = low if enough else middle
+        high = middle if enough else high
+        n_high = n_middle if enough else n_high
+
+    n_kept = 0
+    for at in range(0, n, LANES):
+        lanes = simd.load(lower, at)
+        kept = lanes <= high
+        simd.store_packed(upper, n_kept, simd.load(upper, at), kept)
+        simd.store_packed(ids, n_kept, simd.load(ids, at), kept)
+        simd.store_packed(lower, n_kept, lanes, kept)
+        n_kept += simd.count(kept)
+    return n_kept, high
+
+
+@subroutine
+def rank(rows: Array, scale: float, query: Floats, ids: Array, n: int, distances: Floats) -> None:
+    """Sort n candidates by their true distances from a scaled query, taken from differences."""
+    for i in range(n):
+        row, squares = np.intp(ids[i]), simd.splat(0.0)
+        for column in range(0, len(query), LANES):
+            gap = scaled_lanes(rows, row, column, scale) - simd.load(query, column)
+            squares = simd.multiply_add(gap, gap, squares)
+        distances[i] = simd.total(squares)
+    for at in range(0, n, LANES):
+        simd.store(distances, at, simd.sqrt(simd.load(distances, at)))
+    sort_pairs(distances, ids, n)

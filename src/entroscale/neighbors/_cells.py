@@ -1,0 +1,143 @@
+"""Rows sorted into cells, with the walls between cells that let a search skip most of them.
+
+Each cell keeps its rows in float32 as offsets from its own centre. Rounding errors are then
+relative to local distances, whatever the data's offset or the spread of other clusters.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from entroscale import _simd as simd
+from entroscale._compile import strict_kernel, subroutine
+from entroscale._simd import LANES
+from entroscale._threads import Workers
+from entroscale._typing import Array, Floats
+from entroscale.neighbors import _kmeans
+from entroscale.neighbors._tiles import (
+    PANEL,
+    TILE_ROWS,
+    centre_row,
+    empty_panels,
+    multiply,
+    padded_zeros,
+    put_point,
+    round_up,
+)
+
+LARGEST_CELL = 1024
+_MAX_DEPTH = 3
+_CELL_SIZE_PER_ROOT = 0.6
+
+
+class Cells(NamedTuple):
+    """The index of an exact search. Lengths are in scaled units."""
+
+    scale: float
+    """The power of two by which the rows are multiplied."""
+    rounding: float
+    """Float32 misses |a − b|² by less than this times |a|² + |b|²."""
+    centres: Floats
+    radii: Floats
+    panel_starts: Array
+    """Where each cell's panels begin, the end included."""
+    panels: Array
+    """A row's offset x from its centre is held as −2x, and starts from (1 − rounding)·|x|²."""
+    ids: Array
+    """The row in each slot of the panels, or −1."""
+    walls: Array
+    """Along the line from centre i to centre j, no row of cell j comes before `walls[j, i]`."""
+
+
+def build_cells(rows: Array, ids: Array, scale: float, workers: Workers) -> Cells:
+    """Index `rows[ids]`."""
+    cell_size = min(max(128, int(_CELL_SIZE_PER_ROOT * len(ids) ** 0.5)), LARGEST_CELL // 2)
+    groups = _partition(rows, ids, scale, cell_size, workers)
+    sizes = np.array([len(members) for members in groups])
+    members, starts = np.concatenate(groups), np.concatenate([[0], np.cumsum(sizes)])
+    slot_starts = np.concatenate([[0], np.cumsum(round_up(sizes, PANEL))])
+    slots = np.full(slot_starts[-1], -1, np.int32)
+    slots[np.arange(len(members)) + np.repeat((slot_starts - starts)[:-1], sizes)] = members
+    n_cells, n_columns = len(groups), rows.shape[1]
+    cells = Cells(
+        scale=scale,
+        rounding=(2 * n_columns + 16) * 2.0**-24,
+        centres=_kmeans.means(rows, members, starts, scale, workers),
+        radii=np.zeros(n_cells),
+        panel_starts=slot_starts // PANEL,
+        panels=empty_panels(len(slots), n_columns),
+        ids=slots,
+        walls=np.empty((n_cells, n_cells), np.float32),
+    )
+
+    def fill(first: int, last: int) -> None:
+        tile, products = padded_zeros(TILE_ROWS, n_columns), padded_zeros(TILE_ROWS, LARGEST_CELL)
+        scratch = tile, products, np.empty(TILE_ROWS), np.empty(LARGEST_CELL)
+        _fill(rows, cells, first, last, np.arange(n_cells, dtype=np.int32), *scratch)
+
+    block = max(1, (1 << 27) // (cell_size * n_cells * cells.centres.shape[1]))
+    workers.map_blocks(fill, n_cells, block, "Indexing rows")
+    return cells
+
+
+def _partition(
+    rows: Array, ids: Array, scale: float, cell_size: int, workers: Workers, depth: int = 0
+) -> list[Array]:
+    if len(ids) <= min(3 * cell_size, LARGEST_CELL) or depth == _MAX_DEPTH:
+        return [ids[at : at + LARGEST_CELL] for at in range(0, len(ids), LARGEST_CELL)]
+    members, starts = _kmeans.cluster(rows, ids, scale, len(ids) // cell_size, workers)
+    return [
+        cell
+        for cluster in np.split(members, starts[1:-1])
+        for cell in _partition(rows, cluster, scale, cell_size, workers, depth + 1)
+    ]
+
+
+@subroutine
+def point_towards(centres: Floats, home: int, others: Array, tile: Array, lengths: Floats) -> None:
+    """Fill the tile with unit vectors from one centre towards others, and give their distances."""
+    for i in range(len(others)):
+        length = np.sqrt(centre_row(centres, np.intp(others[i]), 1.0, centres[home], tile[i]))
+        # Centres too close for float32 have no direction, and so no wall.
+        lengths[i], factor = (length, 1 / length) if length > 2.0**-80 else (0.0, 0.0)
+        for column in range(0, tile.shape[1], LANES):
+            simd.store(tile[i], column, simd.load(tile[i], column) * factor)
+
+
+@strict_kernel
+def _fill(
+    rows: Array,
+    cells: Cells,
+    first: int,
+    last: int,
+    every_cell: Array,
+    tile: Array,
+    products: Array,
+    lengths: Floats,
+    squares: Floats,
+) -> None:
+    for cell in range(first, last):
+        panels = cells.panels[cells.panel_starts[cell] : cells.panel_starts[cell + 1]]
+        ids = cells.ids[cells.panel_starts[cell] * PANEL : cells.panel_starts[cell + 1] * PANEL]
+        size, radius = 0, 0.0
+        while size < len(ids) and ids[size] >= 0:
+            row = np.intp(ids[size])
+            squares[size] = centre_row(rows, row, cells.scale, cells.centres[cell], tile[0])
+            put_point(panels, size, tile[0], -2.0, 0.0)
+            radius = max(radius, np.sqrt(squares[size]))
+            size += 1
+        cells.radii[cell] = radius
+
+        for at in range(0, len(every_cell), TILE_ROWS):
+            others = every_cell[at : at + TILE_ROWS]
+            point_towards(cells.centres, cell, others, tile, lengths)
+            multiply(tile, panels, products)
+            for i in range(len(others)):
+                least = simd.splat(np.float32(np.inf))
+                for slot in range(0, len(ids), LANES):
+                    least = simd.minimum(simd.load(products[i], slot), least)
+                wall = lengths[i] + simd.smallest(least) / 2
+                cells.walls[cell, at + i] = wall - cells.rounding * (lengths[i] + radius)
+
+        for slot in range(size):
+            panels[slot // PANEL, -1, slot % PANEL] = (1 - cells.rounding) * squares[slot]

@@ -1,0 +1,87 @@
+"""Euclidean search in dense rows."""
+
+import numpy as np
+
+from entroscale import _progress
+from entroscale._threads import Workers
+from entroscale._typing import Array, Floats
+from entroscale.neighbors import _recall
+from entroscale.neighbors._cells import build_cells
+from entroscale.neighbors._copies import find_copies, restore_copies
+from entroscale.neighbors._kmeans import Centres
+from entroscale.neighbors._scale import power_of_two_scale
+from entroscale.neighbors._scan import Queries, scan
+from entroscale.neighbors._tiles import PANEL
+
+# Ranking one neighbour takes about as long as this many multiplications in a tile.
+_COST_OF_NEIGHBOR = 2500
+
+
+class DenseSearch:
+    """The cells of some rows. Searching changes nothing here, so threads may share one."""
+
+    def __init__(self, rows: Array, workers: Workers, scale: float | None = None) -> None:
+        self._rows = rows
+        self._copies = find_copies(_read_only(rows), workers)
+        scale = scale or power_of_two_scale(rows, "X")
+        self._cells = build_cells(_read_only(rows), self._copies.firsts, scale, workers)
+        self._centres = Centres(self._cells.centres, rows.shape[1])
+
+    def search(
+        self,
+        queries: Array | None,
+        out: tuple[Array, Floats],
+        workers: Workers,
+        within: Floats | None = None,
+        random: np.random.Generator | None = None,
+    ) -> float | None:
+        """Fill `out`. Given `random`, the search may be approximate: if so, give its recall."""
+        if queries is not None and queries.any():
+            scale = power_of_two_scale(queries, "queries")
+            if scale < self._cells.scale / 2**10:  # Their squares would overflow in our units.
+                wider = DenseSearch(self._rows, workers, scale)
+                return wider.search(queries, out, workers, within, random)
+
+        grouped = self._own_queries() if queries is None else self._group(queries, workers)
+        plan = _recall.EXACT
+        if random is not None and len(grouped.ids) >= _recall.MIN_QUERIES:
+            with _progress.task("Measuring recall"):
+                plan = self._plan(grouped, out[0].shape[1], workers, random)
+        rows, label = _read_only(self._rows), "Searching neighbours"
+        scan(rows, self._cells, grouped, out, workers, plan.stretch, within=within, label=label)
+        if len(self._copies.firsts) < len(rows):
+            restore_copies(self._copies, out, np.sort(grouped.ids), queries is None, workers)
+        return None if plan is _recall.EXACT else plan.recall
+
+    def _own_queries(self) -> Queries:
+        cells, filled = self._cells, self._cells.ids >= 0
+        homes = np.arange(len(cells.radii), dtype=np.int32)
+        homes = np.repeat(homes, PANEL * np.diff(cells.panel_starts))
+        return Queries(_read_only(self._rows), cells.ids[filled], homes[filled], True)
+
+    def _group(self, queries: Array, workers: Workers) -> Queries:
+        queries, every = _read_only(queries), np.arange(len(queries), dtype=np.int32)
+        homes = self._centres.nearest(queries, every, self._cells.scale, workers)
+        ids = every[np.argsort(homes)]
+        return Queries(queries, ids, homes[ids], False)
+
+    def _plan(
+        self, queries: Queries, k: int, workers: Workers, random: np.random.Generator
+    ) -> _recall.Plan:
+        rows = _read_only(self._rows)
+
+        def try_out(positions: Array, stretch: float) -> _recall.Trial:
+            sample = queries._replace(ids=queries.ids[positions], homes=queries.homes[positions])
+            out = np.empty((len(positions), k), np.int32), np.empty((len(positions), k))
+            places = np.arange(len(positions), dtype=np.int32)
+            n_pairs = scan(rows, self._cells, sample, out, workers, stretch, places=places)
+            return _recall.Trial(out[1], n_pairs * rows.shape[1] + out[1].size * _COST_OF_NEIGHBOR)
+
+        return _recall.plan_search(try_out, len(queries.ids), random)
+
+
+def _read_only(array: Array) -> Array:
+    """Numba compiles apart for read-only arrays, so pass no other kind."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,192 @@
+"""The public search: checks its arguments, and picks the road for the data and the metric."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from entroscale._memory import require_memory
+from entroscale._threads import Workers, thread_count
+from entroscale._typing import Array, Floats, Sparse
+from entroscale._validation import as_count, as_rows, as_sparse_rows, check_choice, is_sparse
+from entroscale.neighbors._angular import ANGULAR_METRICS, check_directions, from_chords, unit_rows
+from entroscale.neighbors._dense import DenseSearch
+from entroscale.neighbors._result import Neighbors
+from entroscale.neighbors._sparse import SparseSearch
+
+Metric: TypeAlias = str | Callable[..., float]
+
+METHODS = ("auto", "exact", "approximate")
+ALWAYS_EXACT_ROWS = 100_000
+_MAX_ROWS = 2**31 - 2**20
+_EUCLIDEAN_NAMES = ("euclidean", "l2", "minkowski")
+
+
+class NeighborIndex:
+    """Rows prepared for many searches. The index is built by the first search, and kept.
+
+    The arguments are those of [`nearest_neighbors`][entroscale.nearest_neighbors], and:
+
+    Args:
+        copy: Whether to keep a copy of a writable `X`, so that later changes to it do no harm.
+
+    Attributes:
+        rows: The rows as floats, dense or CSR.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        *,
+        metric: Metric = "euclidean",
+        method: str = "auto",
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+        copy: bool = True,
+    ) -> None:
+        check_choice(method, "method", METHODS)
+        if metric == "precomputed" or not (isinstance(metric, str) or callable(metric)):
+            raise ValueError(f"metric must name a distance between rows; got {metric!r}")
+        thread_count(n_jobs)
+        self.metric = "euclidean" if metric in _EUCLIDEAN_NAMES else metric
+        self.method, self.n_jobs, self.random_state = method, n_jobs, random_state
+        self.rows = self._check_rows(X, "X")
+        if copy and _is_callers_to_change(self.rows, X):
+            self.rows = self.rows.copy()
+        self._search: Any = None
+
+    def search(self, k: int, queries: Any = None, *, within: Floats | None = None) -> Neighbors:
+        """Find the k nearest rows to each query, or to each row, itself aside.
+
+        Args:
+            k: The number of neighbours.
+            queries: New points, with the columns of the rows.
+            within: One distance for each query. Rows beyond it are not sought, which is quicker,
+                and padding takes their place.
+        """
+        k, n = as_count(k, "k"), self.rows.shape[0]
+        if k > (available := n - (queries is None)):
+            raise ValueError(f"k is {k}, but {n} row(s) give at most {available} neighbour(s)")
+        if queries is not None:
+            queries = self._check_queries(queries)
+        n_queries = n if queries is None else queries.shape[0]
+        if within is not None:
+            within = np.asarray(within, np.float64)
+            if queries is None or within.shape != (n_queries,) or not (within >= 0).all():
+                raise ValueError("within must hold one distance, 0 or more, for each of queries")
+        job = f"finding {k:,} neighbours for each of {n_queries:,} rows"
+        require_memory(12 * n_queries * k + self._bytes_held(), job, "ask for fewer neighbours")
+
+        indices, distances = out = np.empty((n_queries, k), np.int32), np.empty((n_queries, k))
+        with Workers(self.n_jobs) as workers:
+            recall = self._fill(out, queries, within, workers)
+        if self.metric in ANGULAR_METRICS:
+            from_chords(distances)
+        if within is not None:
+            beyond = distances > within[:, None]
+            indices[beyond], distances[beyond] = -1, np.inf
+        if recall is None:
+            return Neighbors(indices, distances, 1.0, method="exact")
+        return Neighbors(indices, distances, recall, method="approximate")
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The index is quick to build again, and its layout may differ where this is unpickled.
+        return {**vars(self), "_search": None}
+
+    def _fill(
+        self, out: tuple[Array, Floats], queries: Any, within: Floats | None, workers: Workers
+    ) -> float | None:
+        if self._search is None:
+            self._search = self._build(workers)
+        if not isinstance(self._search, DenseSearch):
+            self._search.search(queries, out, workers)
+            return None
+        if self.metric in ANGULAR_METRICS:
+            queries = None if queries is None else unit_rows(queries, str(self.metric), workers)
+            within = None if within is None else np.sqrt(2 * within)
+        is_large = len(self.rows) > ALWAYS_EXACT_ROWS
+        may_miss = self.method == "approximate" or (self.method == "auto" and is_large)
+        random = np.random.default_rng(self.random_state) if may_miss and within is None else None
+        return self._search.search(queries, out, workers, within, random)
+
+    def _build(self, workers: Workers) -> Any:
+        if self.metric not in ("euclidean", *ANGULAR_METRICS):
+            from entroscale.neighbors._other_metrics import OtherSearch
+
+            return OtherSearch(self.rows, self.metric)
+        if is_sparse(self.rows):
+            return SparseSearch(self.rows, str(self.metric))
+        if self.metric == "euclidean":
+            return DenseSearch(self.rows, workers)
+        return DenseSearch(unit_rows(self.rows, str(self.metric), workers), workers)
+
+    def _bytes_held(self) -> int:
+        if is_sparse(self.rows):
+            return int(64 * self.rows.nnz)
+        return int(self.rows.size * (13 if self.metric in ANGULAR_METRICS else 5))
+
+    def _check_rows(self, values: Any, name: str) -> Array | Sparse:
+        rows = as_sparse_rows(values, name) if is_sparse(values) else as_rows(values, name)
+        if rows.shape[0] > _MAX_ROWS:
+            raise ValueError(f"{name} has {rows.shape[0]:,} rows; the limit is {_MAX_ROWS:,}")
+        if self.metric in ANGULAR_METRICS:
+            check_directions(rows, str(self.metric), name)
+        return rows
+
+    def _check_queries(self, values: Any) -> Array | Sparse:
+        """Give the queries in the form of the rows, dense or sparse."""
+        queries = self._check_rows(values, "queries")
+        if queries.shape[1] != self.rows.shape[1]:
+            raise ValueError(
+                f"queries has {queries.shape[1]} columns, but X has {self.rows.shape[1]}"
+            )
+        if is_sparse(self.rows):
+            return queries if is_sparse(queries) else as_sparse_rows(queries, "queries")
+        return queries if isinstance(queries, np.ndarray) else queries.toarray()
+
+
+def _is_callers_to_change(rows: Array | Sparse, given: Any) -> bool:
+    """Tell rows that borrow the caller's memory, unless it is a file mapped read-only."""
+    if is_sparse(rows) or (isinstance(given, np.memmap) and given.mode == "r"):
+        return False
+    return rows is given or not rows.flags.owndata
+
+
+def nearest_neighbors(
+    X: Any,
+    k: int,
+    *,
+    queries: Any = None,
+    metric: Metric = "euclidean",
+    method: str = "auto",
+    n_jobs: int | None = -1,
+    random_state: Any = 0,
+) -> Neighbors:
+    """Find each point's k nearest rows of `X`.
+
+    An exact search gives the neighbours of a float64 brute force, whatever the data's scale and
+    offset, and breaks ties by the lower row number. Distances are always true distances.
+
+    Args:
+        X: One point a row: an array, a data frame or a SciPy sparse matrix.
+        k: The number of neighbours.
+        queries: The points to answer. Without them each row of `X` is answered, and is not its own
+            neighbour, though its duplicates are.
+        metric: "euclidean", "cosine" and "correlation" are fast. Any other name, or a function of
+            two rows, goes to scikit-learn.
+        method: "exact"; "approximate", which finds at least 99% of the neighbours, measured on a
+            sample, and is exact where that is about as quick; or "auto", which is "exact" up to
+            100,000 rows and "approximate" above.
+        n_jobs: Threads, with −1 for all. The result does not depend on it.
+        random_state: Seeds the samples on which an approximate search is tuned and measured.
+
+    Returns:
+        The neighbours, nearest first.
+
+    Raises:
+        ValueError: If the data are not finite, or the result would not fit in memory.
+    """
+    index = NeighborIndex(
+        X, metric=metric, method=method, n_jobs=n_jobs, random_state=random_state, copy=False
+    )
+    return index.search(k, queries)

@@ -1,0 +1,116 @@
+"""A quick k-means. Its quality decides the search's speed, and never its result."""
+
+import numpy as np
+
+from entroscale import _simd as simd
+from entroscale._compile import strict_kernel
+from entroscale._simd import LANES
+from entroscale._threads import Workers
+from entroscale._typing import Array, Floats
+from entroscale.neighbors._tiles import (
+    PANEL,
+    TILE_ROWS,
+    centre_row,
+    empty_panels,
+    multiply,
+    padded_zeros,
+    scaled_lanes,
+)
+
+_SAMPLE_PER_CENTRE = 32
+_ITERATIONS = 4
+_PRODUCTS_PER_BLOCK = 1 << 27
+
+
+class Centres:
+    """Centres in scaled units, ready to be compared with many rows."""
+
+    def __init__(self, centres: Floats, n_columns: int) -> None:
+        # A median, since one far centre would drag a mean, and the rest would lose their digits.
+        self._origin = np.median(centres[:: max(1, len(centres) // 15)], axis=0)
+        offsets = (centres - self._origin)[:, :n_columns]
+        self._panels = empty_panels(len(centres), n_columns)
+        panel, lane = np.divmod(np.arange(len(centres)), PANEL)
+        self._panels[panel, :-1, lane] = -2 * offsets
+        self._panels[panel, -1, lane] = np.einsum("ij,ij->i", offsets, offsets)
+
+    def nearest(self, rows: Array, ids: Array, scale: float, workers: Workers) -> Array:
+        """Give the number of the nearest centre to each of `rows[ids]`."""
+        labels = np.empty(len(ids), np.int32)
+
+        def assign(start: int, stop: int) -> None:
+            tile = padded_zeros(TILE_ROWS, rows.shape[1])
+            scores = padded_zeros(TILE_ROWS, len(self._panels) * PANEL)
+            block = ids[start:stop], labels[start:stop]
+            _assign(rows, scale, self._origin, self._panels, tile, scores, *block)
+
+        workers.map_blocks(assign, len(ids), max(64, _PRODUCTS_PER_BLOCK // self._panels.size))
+        return labels
+
+
+def cluster(
+    rows: Array, ids: Array, scale: float, n_clusters: int, workers: Workers
+) -> tuple[Array, Array]:
+    """Split `rows[ids]` into at most `n_clusters` clusters, returned as `group` returns them."""
+    size = min(len(ids), _SAMPLE_PER_CENTRE * n_clusters)
+    sample = np.random.default_rng(0).choice(ids, size, replace=False)
+    members, starts = sample[:n_clusters], np.arange(n_clusters + 1)
+    sample = np.sort(sample)
+    for assigned in [sample] * _ITERATIONS + [ids]:
+        centres = Centres(means(rows, members, starts, scale, workers), rows.shape[1])
+        members, starts = group(assigned, centres.nearest(rows, assigned, scale, workers))
+    return members, starts
+
+
+def group(ids: Array, labels: Array) -> tuple[Array, Array]:
+    """Give the ids in order of label, and where each label's run starts, the end included."""
+    counts = np.bincount(labels)
+    # NumPy sorts short integers by radix.
+    order = np.argsort(labels.astype(np.min_scalar_type(len(counts))), kind="stable")
+    return ids[order], np.concatenate([[0], np.cumsum(counts[counts > 0])])
+
+
+def means(rows: Array, members: Array, starts: Array, scale: float, workers: Workers) -> Floats:
+    """Give the scaled mean of each group, padded to whole vectors."""
+    out = padded_zeros(len(starts) - 1, rows.shape[1], np.float64)
+
+    def average(first: int, last: int) -> None:
+        _average(rows, scale, members, starts[first : last + 1], out[first:last])
+
+    workers.map_blocks(average, len(out), max(1, (len(out) << 20) // (len(members) * out.shape[1])))
+    return out
+
+
+@strict_kernel
+def _average(rows: Array, scale: float, members: Array, starts: Array, out: Floats) -> None:
+    for cell in range(len(out)):
+        mean, weight = out[cell], 1 / (starts[cell + 1] - starts[cell])
+        for position in range(starts[cell], starts[cell + 1]):
+            for column in range(0, len(mean), LANES):
+                lanes = scaled_lanes(rows, np.intp(members[position]), column, scale)
+                simd.store(mean, column, simd.multiply_add(lanes, weight, simd.load(mean, column)))
+
+
+@strict_kernel
+def _assign(
+    rows: Array,
+    scale: float,
+    origin: Floats,
+    panels: Array,
+    tile: Array,
+    scores: Array,
+    ids: Array,
+    labels: Array,
+) -> None:
+    for first in range(0, len(ids), TILE_ROWS):
+        n_rows = min(TILE_ROWS, len(ids) - first)
+        for i in range(n_rows):
+            centre_row(rows, np.intp(ids[first + i]), scale, origin, tile[i])
+        multiply(tile, panels, scores)
+        for i in range(n_rows):
+            best, best_at = simd.splat(np.float32(np.inf)), simd.splat(np.int32(0))
+            for at in range(0, scores.shape[1], LANES):
+                lanes = simd.load(scores[i], at)
+                best_at = simd.where(lanes < best, simd.lane_numbers() + at, best_at)
+                best = simd.minimum(lanes, best)
+            labels[first + i] = simd.largest(simd.where(best == simd.smallest(best), best_at, 0))

@@ -1,0 +1,62 @@
+"""Exact search under any other metric, through scikit-learn."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.neighbors import NearestNeighbors
+
+from entroscale._threads import Workers
+from entroscale._typing import Array, Floats, Sparse
+
+_PAIRS_PER_BLOCK = 1 << 24
+
+
+class OtherSearch:
+    """scikit-learn's search, with our rules for ties and for the point itself."""
+
+    def __init__(self, rows: Array | Sparse, metric: str | Callable[..., float]) -> None:
+        self._rows, self._metric = rows.astype(np.float64, copy=False), metric
+        settings = _settings(self._rows, metric)
+        self._model = NearestNeighbors(metric=metric, metric_params=settings).fit(self._rows)
+
+    def search(
+        self, queries: Array | Sparse | None, out: tuple[Array, Floats], workers: Workers
+    ) -> None:
+        """Fill `out` with the neighbours of the queries, or of the rows themselves."""
+        asked = self._rows if queries is None else queries.astype(np.float64, copy=False)
+        n, k = self._rows.shape[0], out[0].shape[1]
+
+        def search(start: int, stop: int) -> None:
+            open_rows, n_asked = np.arange(start, stop), k + 2
+            # Ask for more until a tie at the k-th place is seen whole.
+            while len(open_rows):
+                distances, indices = self._model.kneighbors(asked[open_rows], min(n_asked, n))
+                self._check(distances, open_rows)
+                farthest = distances[:, -1].copy()
+                if queries is None:
+                    distances[indices == open_rows[:, None]] = np.inf
+                order = np.lexsort((indices, distances))[:, :k]
+                out[0][open_rows] = np.take_along_axis(indices, order, axis=1)
+                out[1][open_rows] = np.take_along_axis(distances, order, axis=1)
+                open_rows = open_rows[(out[1][open_rows, -1] >= farthest) & (n_asked < n)]
+                n_asked *= 2
+
+        block = max(1, min(_PAIRS_PER_BLOCK // n, 1024))
+        workers.map_blocks(search, asked.shape[0], block, "Searching neighbours")
+
+    def _check(self, distances: Floats, rows: Array) -> None:
+        if (bad := ~(np.isfinite(distances) & (distances >= 0)).all(axis=1)).any():
+            raise ValueError(
+                f"the metric {self._metric!r} gives row {rows[bad.argmax()]} (counted from 0) a "
+                "distance that is negative or not finite: drop the row, or use another metric"
+            )
+
+
+def _settings(rows: Array | Sparse, metric: object) -> dict[str, Any] | None:
+    """Give what a metric must know of the data, as SciPy would estimate it."""
+    if isinstance(rows, np.ndarray) and metric == "seuclidean":
+        return {"V": rows.var(axis=0, ddof=1)}
+    if isinstance(rows, np.ndarray) and metric == "mahalanobis":
+        return {"VI": np.linalg.pinv(np.atleast_2d(np.cov(rows, rowvar=False)), hermitian=True)}
+    return None

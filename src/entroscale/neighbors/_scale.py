@@ -1,0 +1,18 @@
+"""The units in which a search works."""
+
+import math
+
+from entroscale._typing import Array
+
+_LARGEST_VALUE = 1e300
+
+
+def power_of_two_scale(values: Array, name: str) -> float:
+    """Give the factor that takes the largest magnitude to about 2⁴⁰, and changes no digit.
+
+    Sums of squares then fit float32, as do the squares of differences 10²⁵ times smaller.
+    """
+    largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
+    if largest > _LARGEST_VALUE:
+        raise ValueError(f"{name} holds {largest:g}, where distances overflow: divide it first")
+    return 2.0 ** min(40 - math.frexp(largest)[1], 1000)

@@ -1,0 +1,290 @@
+"""The search of the cells, for a block of queries that share their nearest cell.
+
+Cells are visited nearest first. A query skips a cell whose wall is farther than its k-th
+candidate. Float32 products only pick candidates, with their rounding error allowed for, and the
+survivors are ranked by float64 differences.
+"""
+
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from entroscale import _simd as simd
+from entroscale._compile import strict_kernel, subroutine
+from entroscale._simd import LANES
+from entroscale._threads import Workers
+from entroscale._typing import Array, Floats
+from entroscale.neighbors._candidates import append_hits, rank, thin
+from entroscale.neighbors._cells import LARGEST_CELL, Cells, point_towards
+from entroscale.neighbors._sort import sort_pairs
+from entroscale.neighbors._tiles import (
+    PANEL,
+    TILE_ROWS,
+    centre_row,
+    empty_panels,
+    multiply,
+    padded_zeros,
+    put_point,
+    round_up,
+    scaled_lanes,
+)
+
+_LARGEST_BLOCK = 256
+_PRODUCTS_PER_BLOCK = 1 << 34
+_CANDIDATES_PER_BLOCK = 1 << 21
+# More than float32 can lose to underflow in one squared distance.
+_UNDERFLOW = 2.0**-100
+
+
+class Queries(NamedTuple):
+    """Rows to be answered, grouped by their nearest cell."""
+
+    rows: Array
+    ids: Array
+    """Which of `rows`, in order of `homes`."""
+    homes: Array
+    are_indexed: bool
+    """Whether `rows` are the indexed rows, so that none is its own neighbour."""
+
+
+class _Job(NamedTuple):
+    rows: Array
+    queries: Array
+    skips_self: bool
+    stretch: float
+    within: Floats
+    indices: Array
+    distances: Floats
+
+
+class _Space(NamedTuple):
+    """One thread's work space. The first group has an entry, or a row, for each query."""
+
+    lower: Array
+    upper: Array
+    ids: Array
+    counts: Array
+    thresholds: Floats
+    reaches: Array
+    active: Array
+    panels: Array
+
+    order: Array
+    walls: Floats
+    tile: Array
+    lengths: Floats
+    projections: Array
+    scores: Array
+    hits: Array
+    query: Floats
+    distances: Floats
+
+
+def scan(
+    rows: Array,
+    cells: Cells,
+    queries: Queries,
+    out: tuple[Array, Floats],
+    workers: Workers,
+    stretch: float,
+    *,
+    places: Array | None = None,
+    within: Floats | None = None,
+    label: str | None = None,
+) -> int:
+    """Write each query's neighbours to its row of `out`, and count the pairs that were compared.
+
+    `places` names other rows of `out`, in the order of `queries.ids`. With a `stretch` above 1
+    the walls seem that much farther, and the search is approximate. `within` holds a distance for
+    each of `queries.rows` past which nothing need be found.
+    """
+    k, n_queries = out[0].shape[1], len(queries.ids)
+    radii = np.empty(0) if within is None else within * cells.scale
+    job = _Job(rows, queries.rows, queries.are_indexed, stretch, radii, *out)
+    places = queries.ids if places is None else places
+    largest = min(_PRODUCTS_PER_BLOCK // cells.panels.size, _CANDIDATES_PER_BLOCK // k)
+    largest = min(max(largest, PANEL), _LARGEST_BLOCK, n_queries)
+    starts = _block_starts(queries.homes, largest)
+    local = threading.local()
+
+    def search(first: int, last: int) -> int:
+        if not hasattr(local, "space"):
+            local.space = _work_space(cells, largest, k)
+        blocks = starts[first : last + 1]
+        return _search(cells, job, local.space, queries.ids, queries.homes, places, blocks)
+
+    n_blocks = len(starts) - 1
+    per_call = _PRODUCTS_PER_BLOCK * n_blocks // (8 * n_queries * cells.panels.size)
+    per_call = max(1, min(per_call, n_blocks // 32))
+    return sum(workers.map_blocks(search, n_blocks, per_call, label))
+
+
+def _block_starts(homes: Array, largest: int) -> Array:
+    """Cut each run of one home into equal blocks of at most `largest` queries."""
+    edges = np.flatnonzero(np.diff(homes, prepend=-1, append=-1))
+    sizes = np.diff(edges)
+    n_parts = -(-sizes // largest)
+    run = np.repeat(np.arange(len(sizes)), n_parts)
+    part = np.arange(len(run)) - (np.cumsum(n_parts) - n_parts)[run]
+    return np.append(edges[run] + part * sizes[run] // n_parts[run], len(homes))
+
+
+def _work_space(cells: Cells, n_queries: int, k: int) -> _Space:
+    n_slots, n_columns = round_up(n_queries, PANEL), cells.panels.shape[1] - 1
+    # An odd number of cache lines, so that the queries' buffers do not evict each other.
+    capacity = round_up(2 * k + LARGEST_CELL + 6 * LANES, 2 * LANES) + LANES
+    return _Space(
+        lower=np.empty((n_queries, capacity), np.float32),
+        upper=np.empty((n_queries, capacity), np.float32),
+        ids=np.empty((n_queries, capacity), np.int32),
+        counts=np.empty(n_queries, np.intp),
+        thresholds=np.empty(n_queries),
+        reaches=np.empty(n_slots, np.float32),
+        active=np.empty(n_slots, np.int32),
+        panels=empty_panels(n_queries, n_columns),
+        order=np.empty(len(cells.walls) + LANES, np.int32),
+        walls=np.empty(len(cells.walls) + LANES),
+        tile=padded_zeros(TILE_ROWS, n_columns),
+        lengths=np.empty(TILE_ROWS),
+        projections=padded_zeros(TILE_ROWS, n_slots + LANES),
+        scores=padded_zeros(TILE_ROWS, LARGEST_CELL + LANES),
+        hits=np.empty(LARGEST_CELL // LANES + 1, np.intp),
+        query=padded_zeros(1, n_columns, np.float64)[0],
+        distances=np.zeros(capacity),
+    )
+
+
+@strict_kernel
+def _search(
+    cells: Cells, job: _Job, space: _Space, ids: Array, homes: Array, places: Array, blocks: Array
+) -> int:
+    n_pairs = 0
+    k = job.indices.shape[1] + job.skips_self
+    for block in range(len(blocks) - 1):
+        start, home = blocks[block], np.intp(homes[blocks[block]])
+        queries = ids[start : blocks[block + 1]]
+        panels = space.panels[: (len(queries) + PANEL - 1) // PANEL]
+
+        spread = 0.0
+        for q in range(len(queries)):
+            row, point = np.intp(queries[q]), space.tile[0]
+            offset = np.sqrt(centre_row(job.queries, row, cells.scale, cells.centres[home], point))
+            put_point(panels, q, point, -1.0, -cells.rounding * offset)
+            spread = max(spread, (1 + 2 * cells.rounding) * offset)
+            space.counts[q] = 0
+            radius = job.within[row] if len(job.within) else np.inf
+            _set_threshold(space.thresholds, space.reaches, q, radius * radius, job.stretch)
+        for q in range(len(queries), len(panels) * PANEL):
+            space.reaches[q] = np.nan
+
+        n_cells = len(cells.walls)
+        for cell in range(n_cells):
+            space.walls[cell], space.order[cell] = cells.walls[cell, home], cell
+        sort_pairs(space.walls, space.order, n_cells)
+
+        for first in range(0, n_cells, TILE_ROWS):
+            reach = simd.splat(np.float32(0))
+            for q in range(0, len(queries), LANES):
+                reach = simd.maximum(simd.load(space.reaches, q), reach)
+            if space.walls[first] - spread > simd.largest(reach):
+                break
+            others = space.order[first : min(first + TILE_ROWS, n_cells)]
+            point_towards(cells.centres, home, others, space.tile, space.lengths)
+            multiply(space.tile, panels, space.projections)
+            for i in range(len(others)):
+                n_active = 0
+                for q in range(0, len(queries), LANES):
+                    gaps = simd.load(space.projections[i], q) + space.walls[first + i]
+                    reached = gaps <= simd.load(space.reaches, q)
+                    simd.store_packed(space.active, n_active, simd.lane_numbers() + q, reached)
+                    n_active += simd.count(reached)
+                if n_active:
+                    n_pairs += _visit(cells, job, space, queries, np.intp(others[i]), n_active, k)
+
+        for q in range(len(queries)):
+            if space.counts[q] > k:
+                space.counts[q], _ = thin(
+                    space.lower[q], space.upper[q], space.ids[q], space.counts[q], k
+                )
+            _rank(cells, job, space, q, np.intp(queries[q]))
+            _write(job, space, q, queries[q], places[start + q], 1 / cells.scale)
+    return n_pairs
+
+
+@subroutine
+def _set_threshold(
+    thresholds: Floats, reaches: Array, q: int, bound: float, stretch: float
+) -> None:
+    thresholds[q] = bound * (1 + 2.0**-20) + _UNDERFLOW
+    reaches[q] = np.sqrt(thresholds[q]) / stretch
+
+
+@subroutine
+def _visit(
+    cells: Cells, job: _Job, space: _Space, queries: Array, cell: int, n_active: int, k: int
+) -> int:
+    """Compare the active queries with one cell's rows, and count the pairs."""
+    first, last = cells.panel_starts[cell], cells.panel_starts[cell + 1]
+    panels, slot_ids = cells.panels[first:last], cells.ids[first * PANEL : last * PANEL]
+    centre, sq_radius = cells.centres[cell], cells.radii[cell] ** 2
+    for at in range(0, n_active, TILE_ROWS):
+        n_rows = min(TILE_ROWS, n_active - at)
+        for i in range(n_rows):
+            row = np.intp(queries[space.active[at + i]])
+            space.lengths[i] = centre_row(job.queries, row, cells.scale, centre, space.tile[i])
+        multiply(space.tile, panels, space.scores)
+        for i in range(n_rows):
+            q = np.intp(space.active[at + i])
+            lower, upper, ids = space.lower[q], space.upper[q], space.ids[q]
+            n = append_hits(
+                lower,
+                upper,
+                ids,
+                space.counts[q],
+                space.scores[i],
+                slot_ids,
+                space.hits,
+                space.thresholds[q],
+                (1 - cells.rounding) * space.lengths[i] - _UNDERFLOW,
+                2 * cells.rounding * (space.lengths[i] + sq_radius) + 2 * _UNDERFLOW,
+            )
+            if n > space.counts[q] and n > k + k // 3 + 4:
+                n, bound = thin(lower, upper, ids, n, k)
+                if n > 2 * k + 4 * LANES:  # Ties, or gaps too fine for float32.
+                    space.counts[q] = n
+                    _rank(cells, job, space, q, np.intp(queries[q]))
+                    n, bound = k, space.distances[k - 1] ** 2
+                    for j in range(k):
+                        lower[j] = (1 - 2.0**-22) * space.distances[j] ** 2 - _UNDERFLOW
+                        upper[j] = (1 + 2.0**-22) * space.distances[j] ** 2 + _UNDERFLOW
+                bound = min(bound, space.thresholds[q])
+                _set_threshold(space.thresholds, space.reaches, q, bound, job.stretch)
+            space.counts[q] = n
+    return n_active * len(slot_ids)
+
+
+@subroutine
+def _rank(cells: Cells, job: _Job, space: _Space, q: int, row: int) -> None:
+    for column in range(0, len(space.query), LANES):
+        simd.store(space.query, column, scaled_lanes(job.queries, row, column, cells.scale))
+    rank(job.rows, cells.scale, space.query, space.ids[q], space.counts[q], space.distances)
+
+
+@subroutine
+def _write(job: _Job, space: _Space, q: int, row: int, place: int, unit: float) -> None:
+    indices, distances, ids = job.indices[place], job.distances[place], space.ids[q]
+    skipped = 0
+    if job.skips_self:
+        # The row itself is first, but for others at distance 0.
+        while skipped < space.counts[q] - 1 and ids[skipped] != row:
+            skipped += 1
+        for j in range(skipped, 0, -1):
+            ids[j] = ids[j - 1]
+        skipped = 1
+    n_found = space.counts[q] - skipped
+    for j in range(0, len(indices), LANES):
+        wanted, found = simd.lane_numbers() < len(indices) - j, simd.lane_numbers() < n_found - j
+        lengths = simd.load(space.distances, j + skipped) * unit
+        simd.store_where(distances, j, simd.where(found, lengths, np.inf), wanted)
+        simd.store_where(indices, j, simd.where(found, simd.load(ids, j + skipped), -1), wanted)

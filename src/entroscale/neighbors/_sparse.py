@@ -1,0 +1,182 @@
+"""Exact search in sparse rows, through the list of rows in each column. Nothing is made dense."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from entroscale import _simd as simd
+from entroscale._compile import strict_kernel, subroutine
+from entroscale._simd import LANES
+from entroscale._threads import Workers
+from entroscale._typing import Array, Floats, Sparse
+from entroscale.neighbors._scale import power_of_two_scale
+from entroscale.neighbors._sort import sort_pairs
+from entroscale.neighbors._tiles import padded_zeros
+
+# A column this full is quicker to add whole, and takes at most five times its sparse memory.
+_FULL_SHARE = 1 / 8
+# Below this share of |a|² + |b|², the formula |a|² + |b|² − 2a·b has lost too many digits.
+_CANCELLED = 2.0**-8
+_STEPS_PER_BLOCK = 1 << 28
+
+
+class _Rows(NamedTuple):
+    """CSR rows in the search's units. Row i stands for its values less `shifts[i]` everywhere."""
+
+    starts: Array
+    columns: Array
+    values: Floats
+    shifts: Floats
+    squares: Floats
+    n_columns: int
+
+
+class _Columns(NamedTuple):
+    """The columns in use, by slot. The full ones come first, and are held whole."""
+
+    full: Floats
+    starts: Array
+    rows: Array
+    values: Floats
+
+
+class SparseSearch:
+    """The index of CSR rows. Under an angular metric it gives the distances between unit rows."""
+
+    def __init__(self, rows: Sparse, metric: str) -> None:
+        from scipy.sparse import csr_array
+
+        self._metric = metric
+        self._scale = power_of_two_scale(rows.data, "X") if metric == "euclidean" else 1.0
+        self._rows = self._prepare(rows)
+        self._used, where, counts = np.unique(rows.indices, return_inverse=True, return_counts=True)
+        self._slots = np.argsort(np.argsort(-counts, kind="stable"))
+        n, n_full = rows.shape[0], np.count_nonzero(counts >= _FULL_SHARE * rows.shape[0])
+        by_slot = csr_array(
+            (self._rows.values, self._slots[where], self._rows.starts), shape=(n, len(counts) + 1)
+        ).T.tocsr()
+        full = padded_zeros(n_full, n, np.float64)
+        for slot in range(n_full):
+            entries = slice(*by_slot.indptr[slot : slot + 2])
+            full[slot, by_slot.indices[entries]] = by_slot.data[entries]
+        rows_in_slot = by_slot.indices.astype(np.uint32)
+        self._columns = _Columns(full, by_slot.indptr.astype(np.intp), rows_in_slot, by_slot.data)
+
+    def search(self, queries: Sparse | None, out: tuple[Array, Floats], workers: Workers) -> None:
+        """Fill `out` with the neighbours of CSR queries, or of the rows themselves."""
+        asked = self._rows if queries is None else self._prepare(queries)
+        # A column that no indexed row uses goes to the last slot, which is empty.
+        where = np.searchsorted(self._used, asked.columns)
+        where[np.append(self._used, -1)[where] != asked.columns] = len(self._used)
+        slots = np.append(self._slots, len(self._used))[where]
+        n, (n_queries, k) = len(self._rows.starts) - 1, out[0].shape
+
+        def search(start: int, stop: int) -> None:
+            size = 2 * k + 4 * LANES
+            scratch = padded_zeros(1, n, np.float64)[0], np.empty(size), np.empty(size, np.int32)
+            index = self._rows, self._columns, 1 / self._scale
+            _search(*index, asked, slots, queries is None, start, stop, *out, *scratch)
+
+        block = max(1, min(_STEPS_PER_BLOCK // (n + len(self._rows.values)), n_queries // 16))
+        workers.map_blocks(search, n_queries, block, "Searching neighbours")
+
+    def _prepare(self, rows: Sparse) -> _Rows:
+        n, n_columns = rows.shape
+        lengths = np.diff(rows.indptr)
+        owners = np.repeat(np.arange(n), lengths)
+        values = rows.data.astype(np.float64) * self._scale
+        shifts, squares = padded_zeros(2, n, np.float64)
+        squares[n:] = np.nan
+        if self._metric == "euclidean":
+            squares[:n] = np.bincount(owners, values**2, n)
+        else:
+            values /= np.maximum.reduceat(np.abs(values), rows.indptr[:-1])[owners]
+            if self._metric == "correlation":
+                shifts[:n] = np.bincount(owners, values, n) / n_columns
+            centred = np.bincount(owners, (values - shifts[owners]) ** 2, n)
+            norms = np.sqrt(centred + (n_columns - lengths) * shifts[:n] ** 2)
+            values /= norms[owners]
+            shifts[:n] /= norms
+            squares[:n] = 1  # Exactly, so that rows with no column in common tie.
+        starts, columns = rows.indptr.astype(np.intp), rows.indices.astype(np.intp)
+        return _Rows(starts, columns, values, shifts, squares, int(n_columns))
+
+
+@strict_kernel
+def _search(
+    rows: _Rows,
+    columns: _Columns,
+    unit: float,
+    queries: _Rows,
+    slots: Array,
+    skips_self: bool,
+    start: int,
+    stop: int,
+    indices: Array,
+    distances: Floats,
+    products: Floats,
+    keys: Floats,
+    ids: Array,
+) -> None:
+    k = indices.shape[1]
+    for query in range(start, stop):
+        for at in range(queries.starts[query], queries.starts[query + 1]):
+            slot, value = slots[at], queries.values[at]
+            if slot < len(columns.full):
+                column = columns.full[slot]
+                for row in range(0, len(products), LANES):
+                    term = simd.multiply_add(
+                        simd.load(column, row), value, simd.load(products, row)
+                    )
+                    simd.store(products, row, term)
+            else:
+                for entry in range(columns.starts[slot], columns.starts[slot + 1]):
+                    products[columns.rows[np.uintp(entry)]] += (
+                        value * columns.values[np.uintp(entry)]
+                    )
+
+        n, threshold = 0, np.inf
+        shift = rows.n_columns * queries.shifts[query]
+        for row in range(0, len(products), LANES):
+            both = simd.load(rows.squares, row) + queries.squares[query]
+            offsets = simd.load(rows.shifts, row) * shift
+            squares = both - 2 * (simd.load(products, row) - offsets)
+            simd.store(products, row, simd.splat(0.0))
+            numbers = simd.lane_numbers() + row
+            cancelled = squares < _CANCELLED * (both + simd.absolute(offsets))
+            # Rows come in order, so one that only ties with the k-th is too late.
+            chosen = (cancelled | (squares < threshold)) & (
+                numbers != (query if skips_self else -1)
+            )
+            if simd.count(chosen) == 0:
+                continue
+            simd.store_packed(keys, n, simd.where(cancelled, np.nan, squares), chosen)
+            simd.store_packed(ids, n, numbers, chosen)
+            for i in range(n, n + simd.count(chosen)):
+                if np.isnan(keys[i]):
+                    keys[i] = _squared_distance(queries, query, rows, np.intp(ids[i]))
+            n += simd.count(chosen)
+            if n > 2 * k + LANES:
+                sort_pairs(keys, ids, np.intp(n))
+                n, threshold = k, keys[k - 1]
+
+        for i in range(n):
+            keys[i] = np.sqrt(keys[i]) * unit
+        sort_pairs(keys, ids, np.intp(n))
+        for j in range(k):
+            indices[query, j], distances[query, j] = ids[j], keys[j]
+
+
+@subroutine
+def _squared_distance(a: _Rows, a_row: int, b: _Rows, b_row: int) -> float:
+    i, i_end = a.starts[a_row], a.starts[a_row + 1]
+    j, j_end = b.starts[b_row], b.starts[b_row + 1]
+    shift = a.shifts[a_row] - b.shifts[b_row]
+    total, n_empty = 0.0, a.n_columns
+    while i < i_end or j < j_end:
+        in_a = j == j_end or (i < i_end and a.columns[i] <= b.columns[j])
+        in_b = i == i_end or (j < j_end and b.columns[j] <= a.columns[i])
+        gap = (a.values[i] if in_a else 0.0) - (b.values[j] if in_b else 0.0) - shift
+        total, n_empty = total + gap * gap, n_empty - 1
+        i, j = i + in_a, j + in_b
+    return total + n_empty * shift * shift  # type: ignore[no-any-return]

@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+import entroscale as es
+from tests.neighbors.oracle import assert_nearest, brute_force
+
+FAST_METRICS = ["euclidean", "cosine", "correlation"]
+
+
+def counts(n=500, d=300, seed=0):
+    """Some columns are full and most are nearly empty, as in text."""
+    table = np.random.default_rng(seed).poisson(3 / (1 + np.arange(d)), size=(n, d))
+    table[:, 0] += 1
+    return table.astype(np.float64)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, sparse.coo_matrix])
+@pytest.mark.parametrize("metric", FAST_METRICS)
+def test_fast_metrics_match_scipy(metric, form):
+    X, queries = counts(), counts(40, seed=1)
+    X[:, -20:] = 0  # Columns that only the queries use.
+    found = es.nearest_neighbors(form(X), 25, metric=metric)
+    assert_nearest(found, X, metric=metric, atol=1e-14)
+    for asked in queries, sparse.csr_array(queries):
+        found = es.nearest_neighbors(form(X), 25, queries=asked, metric=metric)
+        assert_nearest(found, X, queries, metric, atol=1e-14)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_angles_ignore_each_rows_scale(metric, form):
+    X = counts(200)
+    scaled = X * 10 ** np.random.default_rng(0).uniform(-200, 200, size=(200, 1))
+    found = es.nearest_neighbors(form(scaled), 10, metric=metric)
+    assert_nearest(found, X, metric=metric, atol=1e-14)
+    multiples = es.nearest_neighbors(form(X[:1] * np.arange(1, 40)[:, None]), 10, metric=metric)
+    assert (multiples.distances == 0).all()
+
+
+@pytest.mark.parametrize("factor", [1, 2.0**-600, 2.0**600])
+def test_sparse_ties_offsets_and_empty_rows(factor):
+    X = np.vstack([counts(150), np.zeros((30, 300))] * 2)
+    X[::3, 5] += 1e7
+    found = es.nearest_neighbors(sparse.csr_array(X * factor), 40)
+    indices, distances = brute_force(X * factor, 40)
+    np.testing.assert_array_equal(found.indices, indices)
+    np.testing.assert_array_equal(found.distances, distances)
+
+
+def test_sparse_rows_are_never_made_dense():
+    X, spread_out = counts(200), 10**10
+    narrow = sparse.csr_array(X)
+    columns = narrow.indices.astype(np.int64) * spread_out
+    wide = sparse.csr_array((narrow.data, columns, narrow.indptr), shape=(200, 300 * spread_out))
+    assert_nearest(es.nearest_neighbors(wide, 199), X)
+
+
+def test_sparse_rows_that_are_all_empty_tie():
+    found = es.nearest_neighbors(sparse.csr_array((4, 9)), 2)
+    assert found.indices.tolist() == [[1, 2], [0, 2], [0, 1], [0, 1]]
+
+
+@pytest.mark.parametrize("metric", ["cityblock", "chebyshev", "hamming"])
+def test_other_metrics_keep_the_rule_for_ties(metric):
+    X = counts(300, 6)
+    for queries in None, counts(30, 6, seed=1):
+        found = es.nearest_neighbors(X, 12, queries=queries, metric=metric)
+        indices, distances = brute_force(X, 12, queries, metric)
+        np.testing.assert_array_equal(found.indices, indices)
+        np.testing.assert_allclose(found.distances, distances)
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", lambda a, b: abs(a - b).sum()])
+def test_other_metrics_match_scipy(metric):
+    X = np.random.default_rng(0).normal(size=(60, 3)) * [1, 5, 25]
+    indices, distances = brute_force(X, 5, metric=metric if callable(metric) else "euclidean")
+    if not callable(metric):
+        covariance = np.cov(X.T) if metric == "mahalanobis" else np.diag(X.var(axis=0, ddof=1))
+        indices, distances = brute_force(X @ np.linalg.cholesky(np.linalg.inv(covariance)), 5)
+    found = es.nearest_neighbors(X, 5, metric=metric)
+    np.testing.assert_array_equal(found.indices, indices)
+    np.testing.assert_allclose(found.distances, distances)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("metric", "value"), [("cosine", 0), ("correlation", 3)])
+def test_a_row_with_no_direction_is_named(metric, value, form):
+    X = counts(20)
+    X[7] = value
+    with pytest.raises(ValueError, match="row 7 of X"):
+        es.nearest_neighbors(form(X), 3, metric=metric)
