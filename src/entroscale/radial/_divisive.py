@@ -1,0 +1,144 @@
+"""Divisive normalization, as a scikit-learn transformer."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from entroscale._state import State
+from entroscale._typing import Array, Floats
+from entroscale._validation import as_floats, check_choice
+from entroscale.radial._checks import as_positive, check_lengths
+from entroscale.radial._optimal import optimal_ratio
+from entroscale.radial._products import divide_rows
+from entroscale.radial._student import MultivariateT
+from entroscale.radial._tails import CollapseError
+from entroscale.radial._transformer import RadialTransformer
+
+# The inverse's relative error is 1e-16 over 1 − |y|², so this leaves it about seven digits.
+_LEAST_ROOM = 1e-9
+
+
+class DivisiveNormalization(RadialTransformer):
+    """Divide each row by its own hidden scale: y = w/√(c + w′w), where w is the whitened row.
+
+    The result lies in the unit ball, and is float64 whatever the input.
+
+    Args:
+        alpha: The constant c. "optimal" leaves the least dependence under the fitted model.
+            "ml" is the model's own α, as in Lyu's paper, which adds dependence in low dimension.
+            A number is taken as it is, in whitened units. For a Gaussian, which has nothing to
+            remove, both names give a constant so large that the map is all but linear.
+        whiten: Centre the rows and whiten them symmetrically (ZCA) by the fitted shape. If False,
+            w is the row itself, and the model is an isotropic t about 0.
+        n_jobs: The number of threads.
+
+    Attributes:
+        model_: The fitted `MultivariateT`. It is None only if `whiten=False` and a number for
+            `alpha` make it needless, and the rows admit no fit.
+        alpha_: The constant in use.
+        mean_: The centre that is subtracted.
+        whitening_: The matrix for which w = (x − mean_) @ whitening_, or None.
+        colouring_: Its inverse, or None.
+        whitening_log_det_: Its log determinant, within the model's span.
+        rank_: The dimension of that span.
+    """
+
+    def __init__(
+        self, alpha: str | float = "optimal", *, whiten: bool = True, n_jobs: int | None = -1
+    ) -> None:
+        self.alpha = alpha
+        self.whiten = whiten
+        self.n_jobs = n_jobs
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if isinstance(self.alpha, str):
+            check_choice(self.alpha, "alpha, unless it is a number,", ("optimal", "ml"))
+        else:
+            as_positive(self.alpha, "alpha")
+
+    def _needs_model(self) -> bool:
+        return self.whiten or isinstance(self.alpha, str)
+
+    def _fit_model(self, rows: Array) -> MultivariateT | None:
+        try:
+            return super()._fit_model(rows)
+        except CollapseError:
+            if self._needs_model():
+                raise
+            return None
+
+    def _adopt(self, model: Any, dim: int, whitening: Any = None) -> None:
+        super()._adopt(model, dim, whitening)
+        if not isinstance(self.alpha, str):
+            self.alpha_ = float(self.alpha)
+        elif model.df == math.inf:
+            self.alpha_ = 1e6 * self.rank_ * self._variance()
+        else:
+            ratio = optimal_ratio(model.beta, self.rank_) if self.alpha == "optimal" else 1
+            self.alpha_ = ratio * model.df * self._variance()
+
+    def transform(self, X: ArrayLike, return_divisors: bool = False) -> Any:
+        """Normalize the rows.
+
+        Args:
+            X: The rows.
+            return_divisors: Also give each row's √(c + w′w), with which `inverse_transform` keeps
+                every digit however far out the row is.
+        """
+        rows = self._rows(X)
+        if self.whitening_ is None:
+            out, divisors = divide_rows(rows, self.alpha_, self.n_jobs)
+            check_lengths(divisors, rows)
+            return (out, divisors) if return_divisors else out
+        out, radii = self._scale(rows, lambda radii: 1 / np.sqrt(self.alpha_ + radii))
+        return (out, np.sqrt(self.alpha_ + radii)) if return_divisors else out
+
+    def inverse_transform(self, Y: ArrayLike, divisors: ArrayLike | None = None) -> Floats:
+        """Give back the rows that were normalized (Lemma 3).
+
+        Raises:
+            ValueError: A row is outside the unit ball; or no divisors are given, and it is so near
+                the sphere that fewer than about seven digits would be right.
+        """
+        rows = self._rows(Y, "Y")
+        room = 1 - self._output_lengths(rows)
+        rounding = 1e-6 if rows.dtype == np.float32 else 1e-12
+        least = -rounding if divisors is not None else _LEAST_ROOM
+        if room.min() < least:
+            row = int(np.argmax(room < least))
+            raise ValueError(
+                f"row {row} of Y has length {math.sqrt(1 - room[row]):.12g}, "
+                + (
+                    "but normalized rows are shorter than 1"
+                    if room[row] < -rounding
+                    else "too near 1 to be inverted from its digits alone: get the divisors with "
+                    "transform(X, return_divisors=True), and pass them to inverse_transform"
+                )
+            )
+        if divisors is None:
+            return self._unscale(rows, lambda part: np.sqrt(self.alpha_ / room[part]))
+        given = as_floats(divisors, "divisors")
+        if given.shape != room.shape or not 0 < given.min() <= given.max() < math.inf:
+            raise ValueError(f"divisors must be {len(rows)} positive numbers, one for each row")
+        return self._unscale(rows, lambda part: given[part])
+
+    def _log_det(self, radii: Floats) -> Floats:
+        h = self.rank_ / 2
+        return -h * math.log(self.alpha_) - (h + 1) * np.log1p(radii / self.alpha_)
+
+    def to_state(self) -> State:
+        """Give what `save` writes."""
+        state = super().to_state()
+        alpha = self.alpha if isinstance(self.alpha, str) else float(self.alpha)
+        return state | {"alpha": alpha, "constant": self.alpha_}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Rebuild a transformer from what `load` read."""
+        restored = cls(state.get("alpha", ""), whiten=state.get("whiten", ""))
+        restored._restore(state, restored._needs_model())
+        restored.alpha_ = as_positive(state.get("constant"), "its constant")
+        return restored

@@ -1,0 +1,246 @@
+"""Maximum-likelihood fits of the t model that never end in a collapse.
+
+The likelihood is unbounded when too many rows lie in one point or plane. So spikes of repeated
+rows are left out, the fit is made within the rows' span, and it climbs to the interior maximum.
+If it shrinks onto a plane all the same, quantized columns are dithered and it starts again.
+"""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+import numpy as np
+
+from entroscale import _progress
+from entroscale._memory import require_memory
+from entroscale._state import State, stored_array
+from entroscale._threads import serial_blas
+from entroscale._typing import Array, Floats
+from entroscale.radial._checks import check_lengths
+from entroscale.radial._products import Lengths, Projection, all_lengths, weighted_moments
+from entroscale.radial._shape import flatness, independent_columns, inverse_factor
+from entroscale.radial._tails import CollapseError, Radii, fit_free, fit_tied
+from entroscale.radial._ties import (
+    dither,
+    quantization_steps,
+    robust_frame,
+    spike_rows,
+    spread_sample,
+)
+
+T = TypeVar("T")
+
+_TOLERANCE = 1e-10  # Of the last step's gain in log likelihood, in nats a row.
+_MOST_ITERATIONS = 1000
+
+
+class FitWarning(UserWarning):
+    """A fit left out a spike of repeated rows, or dithered quantized columns."""
+
+
+@dataclass(frozen=True)
+class FitReport:
+    """How a model was fitted.
+
+    Attributes:
+        n_rows: The rows that were given.
+        n_left_out: Those of them that were copies in a spike, such as flat patches or silence.
+        dithered_columns: The quantized columns that were dithered, to avoid a collapse.
+        n_iterations: The steps of expectation–maximization.
+    """
+
+    n_rows: int
+    n_left_out: int = 0
+    dithered_columns: tuple[int, ...] = ()
+    n_iterations: int = 0
+
+    def to_state(self) -> State:
+        counts = np.array([self.n_rows, self.n_left_out, self.n_iterations])
+        return {"counts": counts, "dithered_columns": np.array(self.dithered_columns, np.int64)}
+
+    @classmethod
+    def from_state(cls, state: State) -> "FitReport":
+        n_rows, n_left_out, n_iterations = stored_array(state, "counts", "i", (3,)).tolist()
+        columns = stored_array(state, "dithered_columns", "i", (None,))
+        return cls(n_rows, n_left_out, tuple(columns.tolist()), n_iterations)
+
+
+@dataclass(frozen=True)
+class Span:
+    """The affine span of some rows, with a first, robust guess of their place and shape."""
+
+    centre: Floats
+    scatter: Floats
+    basis: Array
+
+    @classmethod
+    def of(cls, rows: Array, n_jobs: int | None) -> "Span":
+        # Far rows are drawn in, or one of them would make all the columns look alike.
+        median, scales = robust_frame(rows)
+        radii = all_lengths(Lengths(median, scales), rows, n_jobs)
+        check_lengths(radii, rows)
+        typical = float(np.median(spread_sample(radii))) or 1.0
+        with np.errstate(over="ignore", invalid="ignore"):
+            shift, square = weighted_moments(rows, median, radii, typical, n_jobs)
+            scatter = square - np.outer(shift, shift)
+        if not np.isfinite(scatter).all() or scales.max() > 1e140:
+            raise ValueError("X's values are too large or too small to square: use other units")
+        is_constant = np.sqrt(square.diagonal()) <= 2 * np.finfo(np.float64).eps * abs(median)
+        scatter[is_constant] = scatter[:, is_constant] = shift[is_constant] = 0
+        return cls(median + shift, scatter, independent_columns(scatter, flatness(rows.dtype)))
+
+
+def fit_general(rows: Array, n_jobs: int | None) -> tuple[Floats, Floats, float, FitReport]:
+    """Give the location, shape and df of the greatest likelihood."""
+    n, d = rows.shape
+    require_more_rows_than_columns(n, d)
+    require_memory(rows.nbytes + 100 * d * d, f"a t model of {d:,} columns", "use fewer columns")
+    rows, report = _without_spikes(rows, n_jobs)
+    require_more_rows_than_columns(len(rows), d, report.n_left_out)
+    with serial_blas():
+        span = Span.of(rows, n_jobs)
+        basis = span.basis
+        if len(basis) == 0:
+            raise ValueError("all the rows of X are equal, so they have no shape to fit")
+        start = span.centre[basis], span.scatter[basis][:, basis]
+        if len(basis) < d:
+            rows = rows.take(basis, axis=1)
+
+        def attempt(rows: Array, steps: Floats) -> tuple[Floats, Floats, float, int]:
+            return _maximize(rows, start[0], start[1] + np.diag(steps**2 / 12), n_jobs)
+
+        (loc, shape, df, n_iterations), dithered = _avoiding_collapse(attempt, rows, n_jobs)
+        if len(basis) < d:
+            whitener = inverse_factor(start[1])[1]
+            slopes = span.scatter[:, basis] @ whitener @ whitener.T
+            slopes[basis] = np.eye(len(basis))
+            factor = slopes @ inverse_factor(shape)[0]
+            loc, shape = span.centre + slopes @ (loc - start[0]), factor @ factor.T
+    columns = tuple(basis[dithered].tolist())
+    report = replace(report, dithered_columns=columns, n_iterations=n_iterations)
+    return loc, shape, df, _announced(report)
+
+
+def fit_spherical(rows: Array, tied: bool, n_jobs: int | None) -> tuple[float, float, FitReport]:
+    """Give the df and the scale of an isotropic t about 0. If `tied`, its variance is 1."""
+    dim = rows.shape[1]
+    measure = Lengths(np.zeros(dim))
+    lengths = all_lengths(measure, rows, n_jobs)
+    check_lengths(lengths, rows)
+    if not lengths.any():
+        raise CollapseError("all the rows of X are 0, so they have no scale to fit")
+    report = FitReport(len(rows))
+    if not lengths.all():  # The centre is fixed, so only a spike there can draw the model in.
+        rows, report = _without_spikes(rows, n_jobs)
+
+    def attempt(rows: Array, steps: Floats) -> tuple[float, float]:
+        has_changed = report.n_left_out or steps.any()
+        radii = Radii(all_lengths(measure, rows, n_jobs) if has_changed else lengths, dim)
+        if not tied:
+            return fit_free(radii, radii.median())
+        beta = fit_tied(radii)
+        return 2 * beta, 1 - 1 / beta
+
+    (df, scale), dithered = _avoiding_collapse(attempt, rows, n_jobs)
+    return df, scale, _announced(replace(report, dithered_columns=tuple(dithered.tolist())))
+
+
+def require_more_rows_than_columns(n: int, d: int, n_left_out: int = 0) -> None:
+    if n <= d:
+        aside = f" once {n_left_out:,} copies of repeated rows are left out" if n_left_out else ""
+        raise ValueError(
+            f"this needs more rows than columns, but X has {n:,} sample(s) of {d:,} columns"
+            f"{aside}: add rows, or reduce the columns first"
+        )
+
+
+def _without_spikes(rows: Array, n_jobs: int | None) -> tuple[Array, FitReport]:
+    is_spike = spike_rows(rows, n_jobs)
+    if is_spike is None:
+        return rows, FitReport(len(rows))
+    return rows[~is_spike], FitReport(len(rows), int(is_spike.sum()))
+
+
+def _avoiding_collapse(
+    attempt: Callable[[Array, Floats], T], rows: Array, n_jobs: int | None
+) -> tuple[T, Array]:
+    """Give the result of `attempt(rows, dither_steps)`, and the columns that had to be dithered."""
+    steps = np.zeros(rows.shape[1])
+    try:
+        return attempt(rows, steps), np.flatnonzero(steps)
+    except CollapseError:
+        steps = quantization_steps(rows, n_jobs, only_grids=True)
+    try:
+        if not steps.any():
+            raise CollapseError
+        return attempt(dither(rows, steps), steps), np.flatnonzero(steps)
+    except CollapseError:
+        raise CollapseError(
+            "the t fit collapses, because too large a share of the rows lies in one point or "
+            "plane: drop the columns that are nearly always the same, or add more rows"
+        ) from None
+
+
+def _announced(report: FitReport) -> FitReport:
+    notes = []
+    if report.n_left_out:
+        notes.append(
+            f"left out {report.n_left_out:,} of {report.n_rows:,} rows, which are copies in a "
+            "spike of repeated rows"
+        )
+    if report.dithered_columns:
+        notes.append(
+            f"dithered {len(report.dithered_columns):,} quantized column(s) by one step, "
+            "without which it collapses"
+        )
+    if notes:
+        warnings.warn(f"The t fit {', and '.join(notes)}.", FitWarning, stacklevel=4)
+    return report
+
+
+def _maximize(
+    rows: Array, loc: Floats, shape: Floats, n_jobs: int | None
+) -> tuple[Floats, Floats, float, int]:
+    """Alternate an exact step for df and the scale with an EM step for the location and shape."""
+    d = rows.shape[1]
+    whitener, own_variances = _factored(shape)
+    floor = 1e-12 * own_variances
+    df = math.nan
+    with _progress.task("Fitting the t model" if rows.size > 1 << 20 else None) as advance:
+        for iteration in range(1, _MOST_ITERATIONS + 1):
+            lengths = all_lengths(Projection(loc, whitener), rows, n_jobs)
+            check_lengths(lengths, rows)
+            radii = Radii(lengths, d)
+            df, scale = fit_free(radii, radii.median() if iteration == 1 else df)
+            shift, square = weighted_moments(rows, loc, lengths, df * scale, n_jobs)
+            del lengths
+            loc, shape = loc + shift, square - shift[:, None] * shift
+            moved = shift @ whitener
+            stretched = whitener.T @ shape @ whitener / scale - np.eye(d)
+            gain = moved @ moved / (2 * scale) + np.vdot(stretched, stretched) / 4
+            whitener, variances = _factored(shape)
+            if iteration == 16:
+                # Quantizing alone leaves a variance of step²/12. A slow collapse is known by that
+                # long before it reaches rounding error. Clean data have converged by now.
+                steps = quantization_steps(spread_sample(rows, 8192), n_jobs, only_grids=True)
+                floor = np.maximum(floor, 1e-3 * np.minimum(steps**2, own_variances))
+            if (variances < floor).any():
+                raise CollapseError
+            if gain < _TOLERANCE:
+                return loc, shape, df, iteration
+            advance(1)
+    raise CollapseError
+
+
+def _factored(shape: Floats) -> tuple[Floats, Floats]:
+    """Give the matrix that whitens rows, and each column's variance given all the others."""
+    try:
+        whitener = inverse_factor(shape)[1]
+    except np.linalg.LinAlgError:
+        raise CollapseError from None
+    variances = 1 / np.einsum("ij,ij->i", whitener, whitener)
+    if not (variances > 1e-14 * shape.diagonal()).all():
+        raise CollapseError
+    return whitener, variances

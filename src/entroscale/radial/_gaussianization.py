@@ -1,0 +1,76 @@
+"""Radial Gaussianization, as a scikit-learn transformer."""
+
+import math
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from entroscale._state import State
+from entroscale._typing import Floats
+from entroscale.radial._radius_map import log_gains
+from entroscale.radial._special import t_log_falloff, t_log_peak
+from entroscale.radial._transformer import RadialTransformer
+
+_TINY = float(np.finfo(np.float64).tiny)
+
+
+class RadialGaussianization(RadialTransformer):
+    """Keep each whitened row's direction, and give it the length that it would have if Gaussian.
+
+    Under the fitted t model the result is a standard Gaussian, with no dependence left. That makes
+    it the yardstick for divisive normalization.
+
+    Args:
+        whiten: Centre the rows and whiten them symmetrically (ZCA) by the fitted shape. If False,
+            the model is an isotropic t about 0.
+        n_jobs: The number of threads.
+
+    Attributes:
+        model_: The fitted `MultivariateT`. The attributes of the whitening are those of
+            `DivisiveNormalization`.
+    """
+
+    def __init__(self, *, whiten: bool = True, n_jobs: int | None = -1) -> None:
+        self.whiten = whiten
+        self.n_jobs = n_jobs
+
+    def _log_gains(self, radii: Floats) -> Floats:
+        """Give log(r′/r), for squared radii in the model's own units."""
+        if self.model_.df == math.inf:
+            return np.zeros(len(radii))
+        return log_gains(self.model_.df, self.rank_)[0](np.log(radii + _TINY))
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """Gaussianize the rows."""
+        rows = self._rows(X)
+        variance = self._variance()
+        return self._scale(
+            rows, lambda radii: np.exp(self._log_gains(radii / variance)) / math.sqrt(variance)
+        )[0]
+
+    def inverse_transform(self, Y: ArrayLike) -> Floats:
+        """Give back the rows that were Gaussianized."""
+        rows = self._rows(Y, "Y")
+        scale = math.sqrt(self._variance())
+        log_radii = np.log(self._output_lengths(rows) + _TINY)
+        if self.model_.df == math.inf:
+            return self._unscale(rows, lambda part: np.array([scale]))
+        inverse = log_gains(self.model_.df, self.rank_)[1]
+        if log_radii.max() > inverse.end:
+            row = np.argmax(log_radii > inverse.end)
+            raise ValueError(f"row {row} of Y is so long that its inverse would overflow")
+        return self._unscale(rows, lambda part: scale * np.exp(inverse(log_radii[part])))
+
+    def _log_det(self, radii: Floats) -> Floats:
+        # The map carries the t's density to the Gaussian's, so its Jacobian is their ratio.
+        df, dim, variance = self.model_.df, self.rank_, self._variance()
+        radii = radii / variance
+        gaussian_radii = radii * np.exp(2 * self._log_gains(radii))
+        peaks = t_log_peak(df, dim) - t_log_peak(math.inf, dim) - dim / 2 * math.log(variance)
+        return t_log_falloff(radii, df, dim) + gaussian_radii / 2 + peaks
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Rebuild a transformer from what `load` read."""
+        return cls(whiten=state.get("whiten", ""))._restore(state, needs_model=True)

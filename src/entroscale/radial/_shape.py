@@ -1,0 +1,203 @@
+"""The shape matrix of a t model, factored for distances, samples and whitening.
+
+Everything is done on the correlations, so the columns' units never matter.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy.linalg import lapack
+
+from entroscale._threads import serial_blas
+from entroscale._typing import Array, Floats
+from entroscale.radial._products import Lengths, Projection, over_blocks, read_only
+
+Measure: TypeAlias = Callable[[Array], Floats]
+
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+def flatness(dtype: Any) -> float:
+    """Give the share of a column's variance at which what others leave of it is only rounding."""
+    return 1e-9 if dtype == np.float32 else 1e-12
+
+
+def independent_columns(matrix: Floats, tolerance: float) -> Array:
+    """Pick columns that vary, and that each keep over `tolerance` of their variance."""
+    varying = np.flatnonzero(matrix.diagonal() > 0)
+    if len(varying) == 0:
+        return varying
+    scales = np.sqrt(matrix.diagonal()[varying])
+    correlation = matrix[varying][:, varying] / scales / scales[:, None]
+    _, pivots, rank, _ = lapack.dpstrf(correlation, tol=tolerance, lower=True)
+    return np.sort(varying[pivots[:rank] - 1])
+
+
+def inverse_factor(matrix: Floats) -> tuple[Floats, Floats]:
+    """Give a Cholesky factor L, and the transpose of its inverse, by which rows are whitened."""
+    factor, failure = lapack.dpotrf(matrix, lower=True)
+    if failure:
+        raise np.linalg.LinAlgError("shape must be positive semi-definite")
+    return factor, lapack.dtrtri(factor, lower=True)[0].T
+
+
+class Sphere:
+    """A multiple of the identity, which is never written out unless asked for."""
+
+    def __init__(self, variance: float, dim: int) -> None:
+        self.variance = variance
+        self.dim = self.rank = dim
+        self.variances = np.full(dim, variance)
+        self.log_det = dim * math.log(variance)
+
+    @property
+    def matrix(self) -> Floats:
+        return read_only(np.diag(self.variances))
+
+    def measure(self, centre: Floats) -> Measure:
+        """Give the function from rows to their squared Mahalanobis radii."""
+        return Lengths(centre, self.variance**-0.5)
+
+    def colour(self, white: Floats, out: Floats) -> None:
+        """Give this shape to rows whose shape is the identity."""
+        np.multiply(white, math.sqrt(self.variance), out=out)
+
+    def symmetric_roots(self) -> tuple[Floats, Floats]:
+        """Give the matrices that whiten rows symmetrically, and that undo it."""
+        return np.diag(self.variances**-0.5), np.diag(self.variances**0.5)
+
+
+class Ellipsoid:
+    """A positive semi-definite matrix. If it is singular, the model lives in its span.
+
+    Attributes:
+        basis: Columns that determine the others.
+        factor: F, of shape (dim, rank), with F F′ the matrix.
+        whitener: P, of the same shape, with P′F the identity.
+        log_det: The sum of the logarithms of the eigenvalues that are not 0.
+    """
+
+    def __init__(self, matrix: Floats) -> None:
+        self.matrix = read_only(matrix)
+        self.dim = len(matrix)
+        self.variances = matrix.diagonal().copy()
+        self.basis = independent_columns(matrix, max(1e-14, 4 * self.dim * _EPSILON))
+        self.rank = len(self.basis)
+        if self.rank == 0 or self.variances.min() < 0:
+            raise ValueError("shape must be positive semi-definite, and not all 0")
+        self._others = np.delete(np.arange(self.dim), self.basis)
+        self.factor, self.whitener = np.zeros((2, self.dim, self.rank))
+        with serial_blas():
+            factor, whitener = inverse_factor(matrix[self.basis][:, self.basis])
+            self.factor[self.basis], self.whitener[self.basis] = factor, whitener
+            self.log_det = 2 * float(np.log(factor.diagonal()).sum())
+            if self.rank < self.dim:
+                self._extend_to_other_columns()
+
+    def _extend_to_other_columns(self) -> None:
+        others = self._others
+        self.factor[others] = self.matrix[others] @ self.whitener
+        scales = np.sqrt(self.variances)
+        unexplained = self.matrix[others] - self.factor[others] @ self.factor.T
+        if (abs(unexplained) > 1e-8 * np.outer(scales[others], scales)).any():
+            raise ValueError("shape must be positive semi-definite")
+        slopes = self.whitener @ self.factor[others].T
+        self.log_det += float(np.log1p(np.linalg.svd(slopes, compute_uv=False) ** 2).sum())
+        # A centred row times this is what the basis fails to predict of the other columns.
+        self._departure = -slopes
+        self._departure[others, np.arange(len(others))] = 1
+
+    def measure(self, centre: Floats) -> Measure:
+        """Give the function from rows to their squared Mahalanobis radii, within the span."""
+        return Projection(centre, self.whitener)
+
+    def is_outside(self, rows: Array, centre: Floats, radii: Floats, n_jobs: int | None) -> Array:
+        """Tell which rows leave the span of a singular shape by more than rounding."""
+        depart = Projection(centre, self._departure)
+        allowed = 10 * np.sqrt(flatness(rows.dtype) * self.variances[self._others])
+        rounding = 8 * np.finfo(rows.dtype).eps * abs(centre[self._others])
+
+        def work(part: slice) -> Array:
+            departures = np.empty((len(radii[part]), len(allowed)))
+            depart(rows[part], departures)
+            limits = np.outer(1 + np.sqrt(radii[part]), allowed) + rounding
+            return np.asarray((abs(departures) > limits).any(axis=1))
+
+        return np.concatenate(over_blocks(work, rows, n_jobs))
+
+    @cached_property
+    def _colouring(self) -> Projection:
+        return Projection(np.zeros(self.rank), self.factor.T)
+
+    def colour(self, white: Floats, out: Floats) -> None:
+        """Give this shape to rows, of `rank` columns, whose shape is the identity."""
+        self._colouring(white, out)
+
+    def correlation(self) -> float:
+        """Give the multi-information of a Gaussian with this shape, over the basis."""
+        # Each term is −log(1 − R²), for a column and those before it, in its accurate form.
+        factor = self.factor[self.basis]
+        explained = np.square(np.tril(factor, -1) / factor.diagonal()[:, None]).sum(axis=1)
+        return float(np.log1p(explained).sum()) / 2
+
+    def given(self, known: Array, rest: Array, offsets: Floats) -> tuple[Floats, Floats]:
+        """Give the shift and the shape of `rest` for a Gaussian whose `known` are at `offsets`."""
+        with serial_blas():
+            whitener = Ellipsoid(self.matrix[np.ix_(known, known)]).whitener
+            directions = whitener.T @ self.factor[known]
+            loadings = self.factor[rest] @ directions.T
+            # Projecting the factor keeps the result positive, as a difference of shapes would not.
+            left = self.factor[rest] - loadings @ directions
+            left[np.square(left).sum(axis=1) < 1e-18 * self.variances[rest]] = 0
+            if not left.any():
+                raise ValueError("these dimensions determine all the others, which have no spread")
+            return loadings @ (offsets @ whitener), left @ left.T
+
+    def symmetric_roots(self) -> tuple[Floats, Floats]:
+        """Give the matrices that whiten rows symmetrically (ZCA), and that undo it.
+
+        They are the Cholesky factors turned by a rotation, so each undoes the other however the
+        columns are scaled. A row's part outside the span is sent to the span's complement.
+        """
+        scales = np.sqrt(self.variances)
+        varying = np.flatnonzero(scales)
+        whitener, factor = self.whitener[varying], self.factor[varying]
+        with serial_blas():
+            rotation = _polar_rotation(factor, np.ptp(np.log10(scales[varying])))
+            if len(varying) > self.rank:
+                is_dependent = scales[self._others] > 0
+                dependent = self._others[is_dependent]
+                axes = np.eye(self.dim)[varying][:, dependent]
+                departure = self._departure[varying][:, is_dependent] / scales[dependent]
+                complement = np.linalg.qr(np.hstack([rotation, axes]))[0][:, self.rank :]
+                rotation = np.hstack([rotation, complement])
+                whitener = np.hstack([whitener, departure])
+                factor = np.hstack([factor, axes * scales[dependent]])
+            whitening, colouring = np.eye(self.dim) / scales.max(), np.eye(self.dim) * scales.max()
+            whitening[np.ix_(varying, varying)] = whitener @ rotation.T
+            colouring[np.ix_(varying, varying)] = rotation @ factor.T
+        return whitening, colouring
+
+
+Shape: TypeAlias = Sphere | Ellipsoid
+
+
+def as_shape(matrix: Floats) -> Shape:
+    """Factor a symmetric matrix."""
+    variance, dim = float(matrix[0, 0]), len(matrix)
+    if variance > 0 and (matrix.diagonal() == variance).all() and np.count_nonzero(matrix) == dim:
+        return Sphere(variance, dim)
+    return Ellipsoid(matrix)
+
+
+def _polar_rotation(factor: Floats, decades: float) -> Floats:
+    """Give the Q with orthonormal columns for which F Q′ is symmetric."""
+    if decades < 3:
+        left, _, right = np.linalg.svd(factor, full_matrices=False)
+        return np.asarray(left @ right)
+    # Jacobi's method is slower, but resolves small columns beside large ones.
+    _, left, right, *_ = lapack.dgejsv(factor, joba=2, jobr=0, jobp=0)
+    return np.asarray(left @ right.T)

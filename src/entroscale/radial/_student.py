@@ -1,0 +1,323 @@
+"""The multivariate t model."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from entroscale._state import State, stored_array
+from entroscale._typing import Array, Floats
+from entroscale._validation import as_count, as_floats, as_rows, check_choice, check_finite
+from entroscale.radial._checks import Seed, as_dims, as_points, as_positive, check_lengths, sample
+from entroscale.radial._fit import FitReport, fit_general, fit_spherical
+from entroscale.radial._products import all_lengths, read_only
+from entroscale.radial._shape import Ellipsoid, Shape, Sphere, as_shape
+from entroscale.radial._special import t_entropy, t_log_falloff, t_log_peak, t_multi_information
+
+_ESTIMATOR_OFFSETS = {"map": 2, "mean": -2, "inverse_mean": 0}
+
+
+class MultivariateT:
+    """The multivariate t distribution: a Gaussian whose variance is scaled by a hidden z.
+
+    A point is `loc + √z · g`, where g is Gaussian and z is inverse-gamma. If the shape is a
+    multiple of the identity, the model is isotropic, g is standard and z has the data's squared
+    units, as in Lyu's paper. Otherwise g has the shape as its covariance, and z has no units.
+
+    Points lie along the last axis of an array, and a single point gives a single number.
+
+    Args:
+        loc: The centre, of length d.
+        shape: A positive semi-definite d×d matrix, or a number for that multiple of the identity.
+            If it is singular, the density is that within its span, and 0 outside.
+        df: The degrees of freedom, above 0. With `inf` the model is a Gaussian.
+
+    Attributes:
+        report: For a fitted model, what was left out or dithered. Otherwise None.
+    """
+
+    def __init__(self, loc: ArrayLike, shape: ArrayLike, df: float) -> None:
+        centre = np.array(as_floats(loc, "loc"), np.float64, ndmin=1)
+        if centre.ndim != 1 or centre.size == 0 or not np.isfinite(centre).all():
+            raise ValueError("loc must be a vector of finite numbers")
+        self._loc = centre
+        self._shape = _checked_shape(shape, len(centre))
+        self._df = as_positive(df, "df", allow_inf=True)
+        self._measure = self._shape.measure(centre)
+        self._log_peak = t_log_peak(self._df, self.rank) - self._shape.log_det / 2
+        self.report: FitReport | None = None
+
+    @classmethod
+    def isotropic(cls, alpha: float, beta: float, dim: int) -> Self:
+        """Give the paper's model about 0, whose density is proportional to (α + x′x)^(−β − d/2)."""
+        df = 2 * as_positive(beta, "beta")
+        return cls(np.zeros(as_count(dim, "dim")), as_positive(alpha, "alpha") / df, df)
+
+    @classmethod
+    def fit(cls, X: ArrayLike, *, n_jobs: int | None = -1) -> Self:
+        """Fit the location, the shape and df together by maximum likelihood.
+
+        df may come out below 1, or as `inf` if the tails are no heavier than a Gaussian's.
+        Constant or linearly dependent columns give a singular shape. A spike of repeated rows is
+        left out, and quantized columns are dithered if the fit would collapse onto them: either
+        gives a `FitWarning`, and is counted in `report`.
+
+        Raises:
+            ValueError: There are no more rows than columns, or the fit collapses all the same.
+        """
+        loc, shape, df, report = fit_general(_as_sample(X), n_jobs)
+        model = cls(loc, shape, df)
+        model.report = report
+        return model
+
+    @classmethod
+    def fit_isotropic(cls, X: ArrayLike, *, tied: bool = True, n_jobs: int | None = -1) -> Self:
+        """Fit an isotropic model about 0.
+
+        Args:
+            X: The rows.
+            tied: Hold α = 2(β − 1), as §5 of the paper does. The rows must then be centred and
+                whitened already, and β cannot go below 1. If False, α and β are both free.
+            n_jobs: The number of threads.
+        """
+        rows = _as_sample(X)
+        df, scale, report = fit_spherical(rows, tied, n_jobs)
+        model = cls(np.zeros(rows.shape[1]), scale, df)
+        model.report = report
+        return model
+
+    @property
+    def loc(self) -> Floats:
+        """The centre."""
+        return read_only(self._loc)
+
+    @property
+    def shape(self) -> Floats:
+        """The shape matrix, as in SciPy."""
+        return self._shape.matrix
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom."""
+        return self._df
+
+    @property
+    def dim(self) -> int:
+        """The number of columns."""
+        return self._shape.dim
+
+    @property
+    def rank(self) -> int:
+        """The dimension of the span in which the model lives."""
+        return self._shape.rank
+
+    @property
+    def beta(self) -> float:
+        """The paper's β, which is df/2."""
+        return self._df / 2
+
+    @property
+    def is_isotropic(self) -> bool:
+        """Whether the shape is a multiple of the identity."""
+        return isinstance(self._shape, Sphere)
+
+    @property
+    def alpha(self) -> float:
+        """The paper's α, which is df times the shape. Only an isotropic model has one."""
+        if not self.is_isotropic:
+            raise AttributeError("only an isotropic model has alpha; after whitening it equals df")
+        return self._df * self._unit
+
+    @property
+    def _unit(self) -> float:
+        """The hidden scale's unit."""
+        return self._shape.variance if isinstance(self._shape, Sphere) else 1.0
+
+    def logpdf(self, X: ArrayLike, *, n_jobs: int | None = -1) -> Floats:
+        """Give the log density at each point."""
+        rows, layout = as_points(X, self.dim)
+        radii = all_lengths(self._measure, rows, n_jobs)
+        densities = t_log_falloff(radii, self._df, self.rank)
+        if not densities.min(initial=0) > -math.inf:
+            check_finite(rows, "X")
+            far = ~np.isfinite(densities)
+            densities[far] = self._far_falloff(rows[far])
+        densities += self._log_peak
+        if isinstance(self._shape, Ellipsoid) and self.rank < self.dim:
+            densities[self._shape.is_outside(rows, self._loc, radii, n_jobs)] = -math.inf
+        return densities.reshape(layout)[()]
+
+    def _far_falloff(self, rows: Array) -> Floats | float:
+        """Work in logarithms, for rows whose squared radius overflows."""
+        if self._df == math.inf:
+            return -math.inf
+        centred = rows - self._loc
+        sizes = abs(centred).max(axis=1)
+        radii = self._shape.measure(np.zeros(self.dim))(centred / sizes[:, None])
+        logarithms = np.log(radii / self._df) + 2 * np.log(sizes)
+        return np.asarray(logarithms * (-(self._df + self.rank) / 2))
+
+    def pdf(self, X: ArrayLike, *, n_jobs: int | None = -1) -> Floats:
+        """Give the density at each point."""
+        return np.exp(self.logpdf(X, n_jobs=n_jobs))
+
+    def rvs(
+        self, size: int | tuple[int, ...] = 1, random_state: Seed = None, *, n_jobs: int | None = -1
+    ) -> Floats:
+        """Draw points as a Gaussian scale mixture (Fact 3), in an array of shape (size, dim)."""
+
+        def fill(generator: np.random.Generator, points: Floats) -> None:
+            self._shape.colour(generator.standard_normal((len(points), self.rank)), points)
+            if self._df < math.inf:
+                gammas = generator.standard_gamma(self.beta, (len(points), 1))
+                points *= np.sqrt(self.beta / gammas)
+            points += self._loc
+
+        return sample(fill, size, self.dim, random_state, n_jobs)
+
+    def cov(self) -> Floats:
+        """Give the covariance, which exists only if df > 2."""
+        if self._df <= 2:
+            raise ValueError(f"the covariance exists only for df > 2, and df is {self._df:.3g}")
+        return self.shape / (1 - 2 / self._df)
+
+    def entropy(self) -> float:
+        """Give the differential entropy in nats (Fact 6)."""
+        return t_entropy(self._df, self.rank) + self._shape.log_det / 2
+
+    def multi_information(self) -> float:
+        """Give the marginals' entropies less the joint one, in nats (Lemma 6).
+
+        Constant columns do not count, and linearly dependent ones make it infinite.
+        """
+        variances = self._shape.variances[self._shape.variances > 0]
+        if len(variances) > self.rank:
+            return math.inf
+        radial = t_multi_information(self.beta, self.rank)
+        return radial + (self._shape.correlation() if isinstance(self._shape, Ellipsoid) else 0)
+
+    def marginal(self, dims: ArrayLike) -> "MultivariateT":
+        """Give the law of some dimensions (Fact 4)."""
+        chosen = as_dims(dims, self.dim)
+        shape = self._unit if self.is_isotropic else self.shape[np.ix_(chosen, chosen)]
+        return MultivariateT(self._loc[chosen], shape, self._df)
+
+    def conditional(self, dims: ArrayLike, values: ArrayLike) -> "MultivariateT":
+        """Give the law of the other dimensions, when `dims` have `values`."""
+        given = as_dims(dims, self.dim)
+        rest = np.delete(np.arange(self.dim), given)
+        known, point = self.marginal(given), as_floats(values, "values").reshape(1, -1)
+        if len(rest) == 0 or point.size != len(given):
+            raise ValueError("give one value for each of dims, and leave at least one dimension")
+        check_finite(point, "values")
+        radius = known._radii(point)[0][0]
+        if known.logpdf(point)[0] == -math.inf:
+            raise ValueError("values lie outside the model's span, so nothing follows from them")
+        growth = 1 if self._df == math.inf else (self._df + radius) / (self._df + known.rank)
+        if self.is_isotropic:
+            return MultivariateT(self._loc[rest], growth * self._unit, self._df + known.rank)
+        assert isinstance(self._shape, Ellipsoid)
+        shift, shape = self._shape.given(given, rest, point[0] - self._loc[given])
+        return MultivariateT(self._loc[rest] + shift, growth * shape, self._df + known.rank)
+
+    def conditional_variance(self, X: ArrayLike, dim: int) -> Floats:
+        """Give the variance of one dimension given each point's others (Lemma 1).
+
+        It is infinite unless df + d > 3.
+        """
+        rows, layout = as_points(X, self.dim)
+        others = np.delete(np.arange(self.dim), as_dims([dim], self.dim))
+        if len(others) == 0:
+            raise ValueError("a model of one dimension has no others to condition on")
+        at_centre = self.conditional(others, self._loc[others])
+        radii, _ = self.marginal(others)._radii(rows.take(others, axis=1))
+        variance = at_centre.cov()[0, 0] if at_centre.df > 2 else math.inf
+        return (variance * (1 + radii / self._df)).reshape(layout)[()]
+
+    def mixing_distribution(self) -> Any:
+        """Give the law of the hidden scale z (Facts 2 and 3), as a frozen SciPy distribution."""
+        return self._scale_distribution(self.beta, self.beta)
+
+    def scale_posterior(self, X: ArrayLike) -> Any:
+        """Give the law of z given each point (Lemma 2), as one frozen SciPy distribution."""
+        radii, layout = self._radii(X)
+        return self._scale_distribution(
+            self.beta + self.rank / 2, self.beta + radii.reshape(layout) / 2
+        )
+
+    def _scale_distribution(self, order: float, scale: Floats | float) -> Any:
+        from scipy import stats
+
+        if self._df == math.inf:  # All the mass is at one value.
+            return stats.rv_discrete(values=([0], [1.0]))(np.full(np.shape(scale), self._unit))
+        return stats.invgamma(order, scale=scale * self._unit)
+
+    def latent_scale(self, X: ArrayLike, estimator: str = "map") -> Floats:
+        """Estimate each point's hidden scale z (Lemma 2).
+
+        Args:
+            X: The points.
+            estimator: "map" for the posterior's mode, "mean" for its mean, which is infinite
+                unless df + d > 2, or "inverse_mean" for 1 over the mean of 1/z.
+        """
+        check_choice(estimator, "estimator", _ESTIMATOR_OFFSETS)
+        radii, layout = self._radii(X)
+        divisor = 1 + (self.rank + _ESTIMATOR_OFFSETS[estimator]) / self._df
+        factor = self._unit / divisor if divisor > 0 else math.inf
+        return (factor * (1 + radii / self._df)).reshape(layout)[()]
+
+    def _radii(self, X: ArrayLike) -> tuple[Floats, tuple[int, ...]]:
+        rows, layout = as_points(X, self.dim)
+        radii = all_lengths(self._measure, rows, -1)
+        check_lengths(radii, rows)
+        return radii, layout
+
+    def whitening(self) -> tuple[Floats, Floats, float]:
+        """Give the symmetric (ZCA) whitening matrix, its inverse and its log determinant.
+
+        `(X - loc) @ matrix` is isotropic with α = df. For a singular shape the matrix is still
+        invertible, and the determinant is that within the span.
+        """
+        return *self._shape.symmetric_roots(), -self._shape.log_det / 2
+
+    def to_state(self) -> State:
+        """Give what `save` writes."""
+        shape = np.array(self._unit) if self.is_isotropic else self.shape
+        state = {"loc": self._loc, "shape": shape, "df": np.array(self._df)}
+        return state if self.report is None else state | {"report": self.report.to_state()}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Rebuild a model from what `load` read."""
+        is_isotropic = np.ndim(state.get("shape", 0)) == 0
+        model = cls(
+            stored_array(state, "loc", "f", (None,)),
+            stored_array(state, "shape", "f", () if is_isotropic else (None, None)),
+            float(stored_array(state, "df", "f", ())),
+        )
+        if "report" in state:
+            model.report = FitReport.from_state(state["report"])
+        return model
+
+    def __repr__(self) -> str:
+        rank = f", rank={self.rank}" if self.rank < self.dim else ""
+        return f"MultivariateT(dim={self.dim}{rank}, df={self._df:.6g})"
+
+
+def _as_sample(X: ArrayLike) -> Array:
+    values = as_floats(X, "X")
+    return as_rows(values[:, None] if values.ndim == 1 else values, finite=False)
+
+
+def _checked_shape(shape: ArrayLike, dim: int) -> Shape:
+    matrix = as_floats(shape, "shape").astype(np.float64, copy=False)
+    if matrix.size == 1 and (matrix.ndim == 0 or dim == 1):
+        return Sphere(as_positive(matrix.item(), "shape"), dim)
+    if matrix.shape != (dim, dim):
+        raise ValueError(f"shape must be a number or {dim}×{dim} like loc, not {matrix.shape}")
+    check_finite(matrix, "shape")
+    scales = np.sqrt(abs(matrix.diagonal()))
+    if (abs(matrix - matrix.T) > 1e-6 * scales * scales[:, None]).any():
+        raise ValueError("shape must be symmetric")
+    return as_shape((matrix + matrix.T) / 2)

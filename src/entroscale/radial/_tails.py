@@ -1,0 +1,149 @@
+"""Maximum likelihood for the weight of the tails, given only the rows' squared radii."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from entroscale._compile import kernel
+from entroscale._typing import Array, Floats
+from entroscale.radial._special import digamma_gap, trigamma_gap
+
+# Beyond these, the likelihood is collapsing, or no sample could tell the fit from a Gaussian.
+_LEAST_BETA = 0.005
+_MOST_BETA = 1e6
+_BINNED_FROM = 8192
+_BITS_WITHIN_BIN = 45  # A bin is then 1/128 of an octave.
+_LEAST_BINNED = 1e-300
+
+
+class CollapseError(ValueError):
+    """The likelihood grows without bound as the model shrinks onto some of the rows."""
+
+
+class Radii:
+    """Squared radii as weighted nodes.
+
+    Many radii are gathered in narrow bins, each of which becomes two nodes with the bin's mean
+    and variance. Means of smooth functions change by under 1e-8, and no longer cost a pass.
+    """
+
+    def __init__(self, radii: Floats, dim: int) -> None:
+        self.half_dim = dim / 2
+        if len(radii) < _BINNED_FROM:
+            self.nodes, self.weights = radii, np.full(len(radii), 1 / len(radii))
+        else:
+            self.nodes, self.weights = _binned(radii)
+        self.variance = float(self.weights @ self.nodes) / dim
+        """The scale of the Gaussian that fits."""
+
+    def median(self) -> float:
+        order = np.argsort(self.nodes)
+        middle = np.searchsorted(np.cumsum(self.weights[order]), 0.5)
+        return float(self.nodes[order[middle]])
+
+    def means(self, alpha: float) -> tuple[float, float, float, float]:
+        """With y = r²/(α + r²), give the means of y, 1 − y, y(1 − y) and −log(1 − y)."""
+        ratio = self.nodes / alpha
+        rest = 1 / (1 + ratio)
+        share = ratio * rest
+        terms = np.array([share, rest, share * rest, np.log1p(ratio)])
+        return tuple(terms.dot(self.weights).tolist())
+
+
+def fit_free(radii: Radii, start: float) -> tuple[float, float]:
+    """Give the df and the scale of the maximum that lies uphill from α = `start`.
+
+    The scale's equation gives β for each α in closed form, which leaves a search over α.
+    """
+    h = radii.half_dim
+
+    def slope(log_alpha: float) -> tuple[float, float]:
+        share, rest, product, logarithm = radii.means(math.exp(log_alpha))
+        beta = h * rest / share
+        if beta < _LEAST_BETA:
+            raise CollapseError
+        growth = h * product / share**2
+        value = digamma_gap(beta, h) - logarithm
+        return _straightened(value, trigamma_gap(beta, h) * growth + share, beta, growth)
+
+    if not radii.variance > 0:
+        raise CollapseError
+    top = math.log(2 * _MOST_BETA * radii.variance)
+    bottom = top - 650  # Radii over α must stay finite.
+    alpha = math.exp(_climb(slope, math.log(start or radii.variance), bottom, top))
+    if alpha == math.inf:
+        return math.inf, radii.variance
+    share, rest, _, _ = radii.means(alpha)
+    df = 2 * h * rest / share
+    return df, alpha / df
+
+
+def fit_tied(radii: Radii) -> float:
+    """Give §5's β, for which α = 2(β − 1), by Newton's method in log α."""
+    h = radii.half_dim
+
+    def slope(log_alpha: float) -> tuple[float, float]:
+        alpha = math.exp(log_alpha)
+        beta = 1 + alpha / 2
+        share, _, product, logarithm = radii.means(alpha)
+        pull = 2 * ((beta + h) * share - h) / alpha
+        value = digamma_gap(beta, h) - logarithm + pull
+        change = trigamma_gap(beta, h) * alpha / 2 + 2 * share - pull
+        change -= 2 * (beta + h) * product / alpha
+        return _straightened(value, change, alpha / 2, alpha / 2)
+
+    return 1 + math.exp(_climb(slope, math.log(2), -30, math.log(2 * _MOST_BETA))) / 2
+
+
+def _straightened(value: float, change: float, size: float, growth: float) -> tuple[float, float]:
+    """Multiply a slope by size·(1 + size), without which Newton crawls towards a large β."""
+    factor = size * (1 + size)
+    return value * factor, change * factor + value * (1 + 2 * size) * growth
+
+
+def _climb(
+    slope: Callable[[float], tuple[float, float]], x: float, bottom: float, top: float
+) -> float:
+    """Follow a slope uphill to its root by Newton's steps, kept short and within a bracket."""
+    low, high, x = -math.inf, math.inf, min(x, top)
+    while high - low > 1e-10:
+        value, change = slope(x)
+        if value > 0 and x >= top:
+            return math.inf
+        low, high = (x, high) if value > 0 else (low, x)
+        step = -value / change if change < 0 else math.copysign(math.inf, value)
+        if abs(step) < 1e-6:
+            return x + step
+        x = min(x + max(-1.5, min(step, 1.5)), top)
+        if not low < x < high:
+            x = (low + high) / 2
+        if not x > bottom:
+            raise CollapseError
+    return x
+
+
+def _binned(radii: Floats) -> tuple[Floats, Floats]:
+    # The bits of a positive float rise with it, and are linear in it within an octave.
+    extremes = np.maximum([radii.min(), radii.max()], _LEAST_BINNED)
+    first, last = extremes.view(np.int64) >> _BITS_WITHIN_BIN
+    sums = np.zeros((last - first + 1, 3))
+    _fill_bins(radii.view(np.int64), first, sums)
+    used = np.flatnonzero(sums[:, 0])
+    counts, totals, squares = sums[used].T
+    low, high = (((first + used + k) << _BITS_WITHIN_BIN).view(np.float64) for k in (0, 1))
+    mean = totals / counts
+    deviation = np.sqrt(np.maximum(squares / counts - mean**2, 0))
+    nodes = low + (high - low) * np.array([mean - deviation, mean + deviation])
+    nodes[nodes < 2 * _LEAST_BINNED] = 0
+    return nodes.ravel(), np.tile(counts / (2 * len(radii)), 2)
+
+
+@kernel
+def _fill_bins(bits: Array, first: int, sums: Floats) -> None:
+    for value in bits:
+        index = max((value >> _BITS_WITHIN_BIN) - first, 0)
+        place = (value & ((1 << _BITS_WITHIN_BIN) - 1)) * 0.5**_BITS_WITHIN_BIN
+        sums[index, 0] += 1
+        sums[index, 1] += place
+        sums[index, 2] += place * place

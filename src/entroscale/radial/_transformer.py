@@ -1,0 +1,169 @@
+"""What the transformers share: whiten a row, then multiply it by a function of its length."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from entroscale._memory import require_memory
+from entroscale._state import State, stored_array
+from entroscale._threads import thread_count
+from entroscale._typing import Array, Floats
+from entroscale._validation import as_count, as_rows, check_finite
+from entroscale.radial._checks import check_lengths
+from entroscale.radial._products import Lengths, Projection, all_lengths, over_blocks
+from entroscale.radial._student import MultivariateT
+
+_MATRICES = ("whitening", "colouring")
+
+
+class RadialTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    whiten: bool
+    n_jobs: int | None
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Fit the t model to the rows of `X`. `y` is ignored."""
+        self._check_parameters()
+        rows = as_rows(X, finite=False)
+        self._adopt(self._fit_model(rows), rows.shape[1])
+        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+        return self
+
+    def use_model(self, model: MultivariateT) -> Self:
+        """Take a model that is known or fitted already, in place of `fit`."""
+        self._check_parameters()
+        if not self.whiten and (not model.is_isotropic or model.loc.any()):
+            raise ValueError("with whiten=False the model must be isotropic about 0")
+        vars(self).pop("feature_names_in_", None)
+        self._adopt(model, model.dim)
+        return self
+
+    def _check_parameters(self) -> None:
+        thread_count(self.n_jobs)
+        if not isinstance(self.whiten, bool | np.bool_):
+            raise ValueError(f"whiten must be True or False; got {self.whiten!r}")
+
+    def _fit_model(self, rows: Array) -> MultivariateT | None:
+        if self.whiten:
+            return MultivariateT.fit(rows, n_jobs=self.n_jobs)
+        return MultivariateT.fit_isotropic(rows, tied=False, n_jobs=self.n_jobs)
+
+    def _adopt(self, model: Any, dim: int, whitening: Any = None) -> None:
+        self.model_, self.n_features_in_ = model, dim
+        if self.whiten:
+            self.mean_, self.rank_ = np.array(model.loc), model.rank
+            self.whitening_, self.colouring_, self.whitening_log_det_ = (
+                whitening or model.whitening()
+            )
+            self._measure: Any = Projection(self.mean_, self.whitening_)
+            self._colour = Projection(np.zeros(dim), self.colouring_)
+        else:
+            self.mean_, self.rank_ = np.zeros(dim), dim
+            self.whitening_, self.colouring_, self.whitening_log_det_ = None, None, 0.0
+            self._measure = Lengths(self.mean_)
+
+    def _variance(self) -> float:
+        """Give the model's shape after any whitening, as a multiple of the identity."""
+        return float(self.model_._unit) if self.whitening_ is None else 1.0
+
+    def _rows(self, X: Any, name: str = "X") -> Array:
+        """Check the columns, leaving NaN and inf to be found by the lengths."""
+        if not hasattr(self, "model_"):
+            check_is_fitted(self)
+        if hasattr(X, "columns") or (name == "X" and hasattr(self, "feature_names_in_")):
+            table = X if hasattr(X, "columns") else as_rows(X, name, finite=False)
+            validate_data(self, table, reset=False, skip_check_array=True)
+        rows = as_rows(X, name, finite=False)
+        if rows.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"{name} has {rows.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+        return rows
+
+    def _radii(self, rows: Array) -> Floats:
+        radii = all_lengths(self._measure, rows, self.n_jobs)
+        check_lengths(radii, rows)
+        return radii
+
+    def _scale(self, rows: Array, gains: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
+        """Whiten the rows and multiply each by `gains(radii)`. Give the squared radii too."""
+        out, radii = np.empty(rows.shape), np.empty(len(rows))
+
+        def work(part: slice) -> None:
+            if self.whitening_ is None:
+                white, radii[part] = rows[part], self._measure(rows[part])
+            else:
+                white, radii[part] = out[part], self._measure(rows[part], out[part])
+            if radii[part].max() < math.inf:
+                np.multiply(white, gains(radii[part])[:, None], out=out[part])
+
+        over_blocks(work, rows, self.n_jobs)
+        check_lengths(radii, rows)
+        return out, radii
+
+    def _output_lengths(self, rows: Array) -> Floats:
+        lengths = all_lengths(Lengths(np.zeros(rows.shape[1])), rows, self.n_jobs)
+        if not lengths.max() < math.inf:
+            check_finite(rows, "Y")
+        return lengths
+
+    def _unscale(self, rows: Array, gains: Callable[[slice], Floats]) -> Floats:
+        out = np.empty(rows.shape)
+
+        def work(part: slice) -> None:
+            if self.whitening_ is None:
+                np.multiply(rows[part], gains(part)[:, None], out=out[part])
+            else:
+                self._colour(rows[part], out[part])
+                out[part] *= gains(part)[:, None]
+                out[part] += self.mean_
+
+        over_blocks(work, rows, self.n_jobs)
+        return out
+
+    def log_det_jacobian(self, X: ArrayLike) -> Floats:
+        """Give log |det ∂y/∂x| at each row, whitening included, within the model's span."""
+        return self._log_det(self._radii(self._rows(X))) + float(self.whitening_log_det_)
+
+    def _log_det(self, radii: Floats) -> Floats:
+        raise NotImplementedError
+
+    def to_state(self) -> State:
+        """Give what `save` writes."""
+        check_is_fitted(self)
+        state = {"whiten": self.whitening_ is not None, "n_features": self.n_features_in_}
+        if self.model_ is not None:
+            state["model"] = self.model_.to_state()
+        if self.whitening_ is not None:  # Stored, so that every machine undoes the same rotation.
+            state |= {"whitening": self.whitening_, "colouring": self.colouring_}
+            state["whitening_log_det"] = np.array(self.whitening_log_det_)
+        if hasattr(self, "feature_names_in_"):
+            state["feature_names"] = self.feature_names_in_.astype(str)
+        return state
+
+    def _restore(self, state: State, needs_model: bool) -> Self:
+        self._check_parameters()
+        dim, model, whitening = as_count(state.get("n_features"), "n_features"), None, None
+        if needs_model or "model" in state:
+            if not isinstance(state.get("model"), dict):
+                raise ValueError("its model is missing")
+            model = MultivariateT.from_state(state["model"])
+            if model.dim != dim or not (self.whiten or model.is_isotropic):
+                raise ValueError("its model does not fit the rest")
+        require_memory(24 * dim, f"a transform of {dim:,} columns", "the file must be damaged")
+        if self.whiten:
+            matrices = [stored_array(state, name, "f", (dim, dim)) for name in _MATRICES]
+            log_det = float(stored_array(state, "whitening_log_det", "f", ()))
+            if not (np.isfinite(matrices).all() and math.isfinite(log_det)):
+                raise ValueError("its whitening holds NaN or inf")
+            whitening = (*matrices, log_det)
+        if "feature_names" in state:
+            names = stored_array(state, "feature_names", "U", (dim,))
+            self.feature_names_in_ = names.astype(object)
+        RadialTransformer._adopt(self, model, dim, whitening)
+        return self
