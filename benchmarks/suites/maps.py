@@ -1,0 +1,146 @@
+"""t-SNE from rows to map, and the picture of a map."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import entroscale as es
+from benchmarks import datasets
+from benchmarks.harness import Case, Peer
+
+
+def ours(rows, **parameters):
+    return es.TSNE(**parameters).fit_transform(rows)
+
+
+def opentsne(rows):
+    import openTSNE
+
+    return np.asarray(openTSNE.TSNE(n_jobs=-1, random_state=0).fit(rows))
+
+
+def scikit_learn(rows):
+    from sklearn.manifold import TSNE
+
+    return TSNE(max_iter=750, n_jobs=-1, random_state=0).fit_transform(rows)
+
+
+def intelex(rows):
+    from sklearnex.manifold import TSNE
+
+    return TSNE(max_iter=750, n_jobs=-1, random_state=0).fit_transform(rows)
+
+
+def exact_kl_divergence(affinity, points):
+    """KL(P‖Q), with Q normalized over every pair, in float64 and with none of our kernels."""
+    from scipy.spatial.distance import cdist
+
+    total = -len(points)
+    for start in range(0, len(points), 64):
+        total += np.reciprocal(1 + cdist(points[start : start + 64], points, "sqeuclidean")).sum()
+    edges = affinity.tocoo()
+    p = edges.data / edges.data.sum(dtype=np.float64)
+    one_plus_r2 = 1 + sum((axis[edges.row] - axis[edges.col]) ** 2 for axis in points.T)
+    return float(p @ np.log(p.astype(np.float64) * one_plus_r2 * total))
+
+
+def neighbors_kept(true_neighbors, points):
+    from scipy.spatial import KDTree
+
+    found = KDTree(points).query(points, 11)[1][:, 1:]
+    return float((found[:, :, None] == true_neighbors[:, None, :10]).any(axis=2).mean())
+
+
+def as_good(rows, our_map, their_map):
+    graph = es.EntropicAffinity(30, search="exact").fit(rows)
+    maps = [np.asarray(points, np.float64) for points in (our_map, their_map)]
+    our_kl, their_kl = (exact_kl_divergence(graph.affinity_, points) for points in maps)
+    we_keep, they_keep = (neighbors_kept(graph.neighbors_.indices, points) for points in maps)
+    figures = (
+        f"KL {our_kl:.3f} against {their_kl:.3f}; "
+        f"{we_keep:.1%} of 10 neighbours kept against {they_keep:.1%}"
+    )
+    assert our_kl <= 1.01 * their_kl, figures
+    assert we_keep >= they_keep - 0.01, figures
+    return figures
+
+
+def some_rows(rows):
+    return rows[:3500]  # Enough to reach the mesh.
+
+
+def labelled_points(n):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(10, size=n)
+    return rng.normal(0, 30, (10, 2))[labels] + rng.normal(0, 8, (n, 2)), labels
+
+
+def some_points(data):
+    return data[0][:20_000], data[1][:20_000]
+
+
+def our_picture(data):
+    with tempfile.TemporaryDirectory() as folder:
+        es.plot.draw_map(data[0], Path(folder, "map.png"), labels=data[1])
+
+
+def matplotlib_picture(data):
+    from matplotlib.figure import Figure
+
+    figure = Figure((8, 7), 144)
+    axes = figure.add_subplot()
+    dots = axes.scatter(*data[0].T, c=data[1], cmap="tab10", s=1, linewidths=0)
+    axes.legend(*dots.legend_elements(), loc="upper right")
+    with tempfile.TemporaryDirectory() as folder:
+        figure.savefig(Path(folder, "map.png"))
+
+
+CASES = [
+    *(
+        Case(
+            f"t-SNE, Fashion {n:,}×50",
+            partial(datasets.fashion, n),
+            ours,
+            [
+                Peer("openTSNE", opentsne, 4),
+                Peer("scikit-learn", scikit_learn, 4),
+                Peer("scikit-learn-intelex", intelex),
+            ],
+            as_good,
+            some_rows,
+        )
+        for n in (2000, 10_000)
+    ),
+    Case(
+        "t-SNE, Fashion 70,000×50",
+        datasets.fashion,
+        ours,
+        [Peer("openTSNE", opentsne, 8), Peer("scikit-learn-intelex", intelex, 2.5)],
+        as_good,
+        some_rows,
+        memory_limit_gib=1.5,
+    ),
+    # The second of these should take at most 20 times as long as the first.
+    *(
+        Case(
+            f"t-SNE, shifted Fashion {n:,}×50, approximate search",
+            partial(datasets.shifted_fashion, n),
+            partial(ours, search="approximate"),
+            warm_up=some_rows,
+            memory_limit_gib=6,
+        )
+        for n in (100_000, 1_000_000)
+    ),
+    *(
+        Case(
+            f"PNG of a map, {n:,} points",
+            partial(labelled_points, n),
+            our_picture,
+            [Peer("Matplotlib's scatter", matplotlib_picture)],
+            warm_up=some_points,
+        )
+        for n in (70_000, 1_000_000)
+    ),
+]

@@ -1,0 +1,5 @@
+"""t-SNE maps."""
+
+from entroscale.embedding._tsne import TSNE
+
+__all__ = ["TSNE"]

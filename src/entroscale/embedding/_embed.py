@@ -1,0 +1,125 @@
+"""From a graph to its map. Nothing here needs scikit-learn."""
+
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from entroscale._memory import require_memory
+from entroscale._simd import LANES
+from entroscale._typing import Floats
+from entroscale._validation import as_count, as_rows, check_choice
+from entroscale.affinity import Graph
+from entroscale.embedding._copies import distinct_affinity, find_copies
+from entroscale.embedding._layout import Schedule, lay_out
+from entroscale.embedding._start import principal_components, shrunk, spectral_layout
+
+_MOST_EXACT_ROWS = 50_000
+_FARTHEST = 1e6  # Past this, float32 cannot tell neighbouring points apart.
+_LARGEST_FACTOR = 1e9  # Larger ones overflow float32.
+_OTHER_LAYOUT = "or hand the graph to openTSNE with entroscale.interop.to_opentsne"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Options:
+    """The parameters of `TSNE` that concern the layout. They are checked on creation."""
+
+    n_components: int = 2
+    early_exaggeration: float = 12.0
+    exaggeration: float = 1.0
+    learning_rate: float | str = "auto"
+    max_iter: int = 750
+    init: Any = "auto"
+
+    def __post_init__(self) -> None:
+        plain: dict[str, Any] = {}
+        for name in "n_components", "max_iter":
+            plain[name] = as_count(getattr(self, name), name)
+        if self.n_components > 3:
+            raise ValueError(
+                f"n_components is {self.n_components}: take 1, 2 or 3, {_OTHER_LAYOUT}"
+            )
+        for name in "early_exaggeration", "exaggeration", "learning_rate":
+            if (name, str(getattr(self, name))) != ("learning_rate", "auto"):
+                plain[name] = _as_factor(getattr(self, name), name)
+        if isinstance(self.init, str):
+            check_choice(self.init, "init", ("auto", "pca", "spectral", "random"))
+        else:
+            plain["init"] = as_positions(self.init, "init")
+        vars(self).update(plain)
+
+    @classmethod
+    def of(cls, estimator: Any) -> Self:
+        """Gather the options from an estimator's parameters."""
+        return cls(**{field.name: getattr(estimator, field.name) for field in fields(cls)})
+
+
+def embed(
+    graph: Graph, options: Options, random_state: Any = 0, n_jobs: int | None = -1
+) -> tuple[Floats, float]:
+    """Give the map of a graph, and its KL divergence."""
+    copies, n_dims = find_copies(graph.neighbors), options.n_components
+    n = len(copies.distinct)
+    _check_job(graph, options, n)
+    if n == 1:
+        return np.zeros((graph.n_points, n_dims)), 0.0
+    rng = _generator(random_state)
+    affinity, rows = distinct_affinity(graph, copies)
+    if not isinstance(options.init, str):
+        start = options.init[copies.distinct]
+    elif options.init == "random":
+        start = shrunk(rng.standard_normal((n, n_dims)), rng)
+    elif options.init == "spectral" or graph.rows is None:
+        start = shrunk(spectral_layout(affinity, n_dims, rng)[rows], rng)
+    else:
+        reach = graph.neighbors.distances[:, (graph.n_neighbors - 1) // 2]
+        scores = principal_components(graph.rows, copies.distinct, reach, n_dims, rng, n_jobs)
+        start = shrunk(scores, rng)
+    rate = None if isinstance(options.learning_rate, str) else options.learning_rate
+    schedule = Schedule(options.max_iter, options.early_exaggeration, options.exaggeration, rate)
+    embedding, divergence = lay_out(affinity, rows, start, schedule, rng, n_jobs)
+    return embedding[copies.groups], divergence
+
+
+def as_positions(values: Any, name: str) -> Floats:
+    """Require finite points, near enough to the origin for the layout's float32."""
+    positions = as_rows(values, name).astype(np.float64)
+    if np.abs(positions).max() > _FARTHEST:
+        raise ValueError(f"{name} has a coordinate beyond ±{_FARTHEST:g}: scale it down")
+    return positions
+
+
+def _check_job(graph: Graph, options: Options, n_distinct: int) -> None:
+    shape = (graph.n_points, options.n_components)
+    if not isinstance(options.init, str):
+        if options.init.shape != shape:
+            raise ValueError(f"init has shape {options.init.shape}, but the map's is {shape}")
+    elif options.init == "pca" and graph.rows is None:
+        raise ValueError("init='pca' needs rows, and there are only distances: take 'spectral'")
+    if options.n_components != 2 and n_distinct > _MOST_EXACT_ROWS:
+        raise ValueError(
+            f"a map with n_components={options.n_components} takes up to {_MOST_EXACT_ROWS:,} "
+            f"distinct rows, and there are {n_distinct:,}: take 2 components, {_OTHER_LAYOUT}"
+        )
+    # For each neighbour: the graph's own arrays, and up to two entries in each of two matrices.
+    require_memory(
+        graph.n_points * (graph.n_neighbors + LANES) * 44,
+        f"a map of {graph.n_points:,} points with {graph.n_neighbors:,} neighbours each",
+        "lower the perplexity, or map a sample and place the rest with transform",
+    )
+
+
+def _as_factor(value: Any, name: str) -> float:
+    if not isinstance(value, Real) or not 1 / _LARGEST_FACTOR <= float(value) <= _LARGEST_FACTOR:
+        raise ValueError(f"{name} must be a positive number, from 1e-9 to 1e9; got {value!r}")
+    return float(value)
+
+
+def _generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"random_state must be a seed or a generator: {error}") from error

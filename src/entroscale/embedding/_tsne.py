@@ -1,0 +1,163 @@
+"""t-SNE as a scikit-learn estimator."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Self
+
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from entroscale import _progress
+from entroscale._state import State, stored_array
+from entroscale._typing import Floats
+from entroscale._validation import as_count, check_shape
+from entroscale.affinity import (
+    Graph,
+    Settings,
+    adopt_features,
+    check_features,
+    fit_graph,
+    graph_tags,
+    settings_of,
+)
+from entroscale.embedding._embed import Options, as_positions, embed
+from entroscale.embedding._placement import place
+from entroscale.embedding._verbose import Lines
+
+
+class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """A map on which each row lies near its neighbours.
+
+    It minimises KL(P‖Q), where P is the entropic-affinity graph over the number of rows and
+    Qᵢⱼ ∝ 1/(1 + |yᵢ − yⱼ|²). Copies of a row count once, and share one spot.
+
+    Args:
+        n_components: The map's dimensions. Two take any number of rows; one and three sum the
+            repulsion over all pairs, and take up to 50,000 distinct rows.
+        perplexity: The effective number of neighbours. By default it is that of a fitted graph;
+            for rows it is 30, or a third of the neighbours to be had if that is less.
+        early_exaggeration: The factor on the attraction during the early steps.
+        exaggeration: That factor afterwards. Try 2 to 4 past a few hundred thousand rows, where
+            the clusters otherwise grow until they touch.
+        learning_rate: In scikit-learn's units. "auto" is n / (4 × the exaggeration in force).
+        max_iter: The number of steps, with the early ones: 250, or a third if that is less.
+        init: "pca", "spectral", "random", or an array of positions, used as it is. "auto" is PCA
+            where there are rows, and spectral where there are only distances.
+        metric: As in `EntropicAffinity`. With "precomputed", `fit` takes distances.
+        search: "exact", "approximate", or "auto" to choose by the size of the data.
+        device: Where the graph is built, as in `EntropicAffinity`. The layout runs on the CPU.
+        random_state: The seed of the start's jitter and of an approximate search.
+        n_jobs: The number of threads; −1 is every CPU. It changes no bit of the result.
+        verbose: Whether to show progress on standard error.
+
+    Attributes:
+        embedding_: The map, of shape (n, n_components), centred.
+        kl_divergence_: KL(P‖Q) over the distinct rows, with no exaggeration.
+        n_iter_: The number of steps taken.
+        graph_: The fitted `Graph`, with each row's neighbours and bandwidth.
+    """
+
+    embedding_: Floats
+    kl_divergence_: float
+    n_iter_: int
+    graph_: Graph
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        perplexity: Any = None,
+        early_exaggeration: float = 12.0,
+        exaggeration: float = 1.0,
+        learning_rate: float | str = "auto",
+        max_iter: int = 750,
+        init: Any = "auto",
+        metric: str | Callable[..., float] = "euclidean",
+        search: str = "auto",
+        device: Any = "cpu",
+        random_state: Any = 0,
+        n_jobs: int | None = -1,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.perplexity = perplexity
+        self.early_exaggeration = early_exaggeration
+        self.exaggeration = exaggeration
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.init = init
+        self.metric = metric
+        self.search = search
+        self.device = device
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Make the map of dense or sparse rows, of distances, or of a fitted `EntropicAffinity`.
+
+        After an error or Ctrl-C, the estimator is as it was before the call.
+        """
+        if hasattr(X, "shape"):
+            check_shape(X.shape, "X", min_rows=2)
+        options = Options.of(self)
+        with self._reporting():
+            # Fitting the graph records the input's features, so it gets a stand-in.
+            graph = fit_graph(type(self)(**self.get_params()), X)
+            embedding, divergence = embed(graph, options, self.random_state, self.n_jobs)
+        return self._adopt(graph, embedding, divergence, options.max_iter)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Floats:
+        """Make the map, and give a copy of `embedding_`."""
+        return self.fit(X).embedding_.copy()
+
+    def transform(self, X: Any) -> Floats:
+        """Place new rows on the map, which stays as it is.
+
+        Each row settles by itself, and a copy of a fitted row lands on it. Precomputed distances
+        have a column for each fitted row.
+        """
+        check_is_fitted(self, "embedding_")
+        check_features(self, X)
+        with self._reporting():
+            return place(
+                self.graph_, self.embedding_, X, Options.of(self).exaggeration, self.n_jobs
+            )
+
+    def to_state(self) -> State:
+        """Give what `save` writes: the map, its parameters and its graph."""
+        check_is_fitted(self, "embedding_")
+        return {
+            "embedding": self.embedding_,
+            "kl_divergence": self.kl_divergence_,
+            "n_iter": self.n_iter_,
+            "options": dict(vars(Options.of(self))),
+            "settings": settings_of(self).to_state(),
+            "graph": self.graph_.to_state(),
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """Rebuild a fitted estimator from what `load` read."""
+        graph, options = Graph.from_state(state["graph"]), Options(**state["options"])
+        embedding = stored_array(state, "embedding", "f", (graph.n_points, options.n_components))
+        settings, names = vars(Settings.from_state(state["settings"])), cls().get_params()
+        estimator = cls(**vars(options), **{key: settings[key] for key in names if key in settings})
+        divergence, n_iter = float(state["kl_divergence"]), as_count(state["n_iter"], "n_iter")
+        return estimator._adopt(graph, as_positions(embedding, "embedding"), divergence, n_iter)
+
+    def _adopt(self, graph: Graph, embedding: Floats, divergence: float, n_iter: int) -> Self:
+        self.graph_, self.embedding_ = graph, embedding
+        self.kl_divergence_, self.n_iter_ = divergence, n_iter
+        adopt_features(self, graph)
+        return self
+
+    def _reporting(self) -> AbstractContextManager[object]:
+        return _progress.reporting_to(Lines()) if self.verbose else nullcontext()
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.embedding_.shape[1])
+
+    def __sklearn_tags__(self) -> Any:
+        return graph_tags(super().__sklearn_tags__(), self.metric)

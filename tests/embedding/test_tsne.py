@@ -1,0 +1,249 @@
+import pickle
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist, pdist
+from sklearn.datasets import load_digits, make_blobs
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import entroscale as es
+from entroscale import _progress
+from entroscale.embedding import _embed
+from tests.embedding import oracle
+
+DIGITS, DIGIT = load_digits(return_X_y=True)
+BLOBS, BLOB = make_blobs(400, 20, centers=4, random_state=0)
+MANY, MANY_BLOB = make_blobs(5000, 8, centers=6, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def digits_map():
+    return es.TSNE().fit(DIGITS[:1000])
+
+
+@parametrize_with_checks([es.TSNE(max_iter=30)])
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_contract(estimator, check):
+    check(estimator)
+
+
+def test_the_map_is_as_good_as_opentsnes():
+    import openTSNE
+
+    rows = DIGITS[:500]
+    ours, theirs = es.TSNE().fit(rows), np.asarray(openTSNE.TSNE(random_state=0).fit(rows))
+    divergence = oracle.kl_divergence(ours.graph_.affinity, ours.embedding_)
+    assert ours.kl_divergence_ == pytest.approx(divergence, rel=1e-4)
+    assert divergence <= 1.01 * oracle.kl_divergence(ours.graph_.affinity, theirs)
+    assert ours.n_iter_ == 750
+
+
+def test_the_mesh_gives_as_good_a_map_as_the_exact_sum(monkeypatch):
+    exact = es.TSNE().fit(DIGITS)
+    monkeypatch.setattr("entroscale.embedding._layout._MESH_FROM", 0)
+    meshed = es.TSNE().fit_transform(exact.graph_)
+    assert oracle.kl_divergence(exact.graph_.affinity, meshed) < 1.01 * exact.kl_divergence_
+
+
+@pytest.mark.parametrize("n", [2500, 5000])
+def test_threads_change_no_bit(n):
+    models = [es.TSNE(max_iter=60, n_jobs=n_jobs).fit(MANY[:n]) for n_jobs in (1, 3)]
+    np.testing.assert_array_equal(models[0].embedding_, models[1].embedding_)
+    assert models[0].kl_divergence_ == models[1].kl_divergence_
+    np.testing.assert_array_equal(*(model.transform(MANY[:2100] + 0.1) for model in models))
+
+
+def test_callers_on_many_threads_agree():
+    with ThreadPoolExecutor(8) as pool:
+        maps = list(pool.map(lambda _: es.TSNE(max_iter=20).fit_transform(MANY[:3100]), range(8)))
+    for other in maps[1:]:
+        np.testing.assert_array_equal(other, maps[0])
+
+
+@pytest.mark.parametrize("n_components", [1, 2, 3])
+@pytest.mark.parametrize("init", ["pca", "spectral", "random"])
+def test_disconnected_clusters_stay_apart_and_unfold(init, n_components):
+    points = es.TSNE(n_components, perplexity=10, init=init).fit_transform(BLOBS)
+    assert points.shape == (400, n_components)
+    assert oracle.purity(points, BLOB) > 0.98
+    assert min(np.ptp(points[blob == BLOB]) for blob in range(4)) > 3
+    assert len(np.unique(points, axis=0)) > 395
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
+def test_the_start_keeps_a_curve_in_order(metric):
+    along = np.linspace(0, 1, 300)
+    rows = np.column_stack([along, np.random.default_rng(0).normal(0, 1e-3, (300, 3))])
+    X = cdist(rows, rows) if metric == "precomputed" else rows
+    line = es.TSNE(1, metric=metric).fit_transform(X)
+    assert abs(np.corrcoef(line[:, 0], along)[0, 1]) > 0.99
+
+
+def test_a_fitted_graph_gives_the_map_of_its_rows():
+    graph = es.EntropicAffinity(12).fit(BLOBS)
+    before = graph.affinity_.copy()
+    from_graph = es.TSNE(max_iter=50).fit_transform(graph)
+    np.testing.assert_array_equal(
+        from_graph, es.TSNE(perplexity=12, max_iter=50).fit_transform(BLOBS)
+    )
+    assert (graph.affinity_ != before).nnz == 0
+
+
+def test_sparse_rows():
+    assert (
+        oracle.purity(es.TSNE().fit_transform(sparse.csr_array(DIGITS[:500])), DIGIT[:500]) > 0.93
+    )
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-20, 0), (1e20, 0), (1, 1e8)])
+def test_units_and_offsets_do_not_move_the_start(scale, offset):
+    plain, moved = (es.TSNE(max_iter=1).fit_transform(X) for X in (BLOBS, BLOBS * scale + offset))
+    np.testing.assert_allclose(moved, plain, atol=1e-3 * np.ptp(plain))
+
+
+def test_exaggeration_tightens_the_clusters():
+    loose, tight = (es.TSNE(exaggeration=factor).fit_transform(BLOBS) for factor in (1, 4))
+    assert pdist(tight[BLOB == 0]).mean() < pdist(loose[BLOB == 0]).mean() / 2
+
+
+@pytest.mark.parametrize("n", [2, 3, 10])
+def test_a_few_rows(n):
+    rows = 3.0 ** np.arange(n)[:, None] * [1, 1]
+    points = es.TSNE().fit_transform(rows)
+    assert pdist(points).min() > 0
+    assert oracle.nearest(points, 1)[0, 0] == 1
+
+
+@pytest.mark.parametrize(("rows", "labels"), [(BLOBS, BLOB), (MANY, MANY_BLOB)])
+def test_one_far_outlier_does_not_flatten_the_rest(rows, labels):
+    with_outlier = np.vstack([rows, np.full(rows.shape[1], 1e6)])
+    start = es.TSNE(max_iter=1).fit_transform(with_outlier)[:-1]
+    assert oracle.purity(start, labels) > 0.9
+    points = es.TSNE().fit_transform(with_outlier)
+    assert oracle.purity(points[:-1], labels) > 0.99
+    assert np.ptp(points) < 1.5 * np.ptp(points[:-1]) < 400
+
+
+@pytest.mark.parametrize("n_copies", [1, 20, 1000])
+@pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
+@pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")
+def test_copies_share_a_spot_among_their_cluster(n_copies, metric):
+    rows = np.vstack([BLOBS, np.tile(BLOBS[7], (n_copies, 1))])
+    points = es.TSNE(metric=metric).fit_transform(
+        cdist(rows, rows) if metric != "euclidean" else rows
+    )
+    assert (points[400:] == points[7]).all()
+    assert oracle.purity(points[:400], BLOB) > 0.99
+    assert BLOB[oracle.nearest(points[:400], 1)[7, 0]] == BLOB[7]
+
+
+def test_rows_that_are_all_repeated_give_the_map_of_the_distinct_ones():
+    with pytest.warns(es.PerplexityWarning) as caught:
+        repeated = es.TSNE().fit(np.repeat(BLOBS[:100], 100, axis=0))
+    assert len(caught) == 1
+    assert oracle.purity(repeated.embedding_[::100], BLOB[:100]) == 1
+    assert repeated.kl_divergence_ == pytest.approx(es.TSNE().fit(BLOBS[:100]).kl_divergence_, 0.3)
+
+
+@pytest.mark.parametrize("n_distinct", [1, 2, 3])
+@pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
+def test_very_few_distinct_rows(n_distinct, metric):
+    rows = np.repeat(BLOBS[:n_distinct], 120, axis=0)
+    X = cdist(rows, rows) if metric == "precomputed" else rows
+    with pytest.warns(es.PerplexityWarning):
+        model = es.TSNE(metric=metric).fit(X)
+    assert np.isfinite(model.embedding_).all()
+    assert np.isfinite(model.kl_divergence_)
+    assert len(np.unique(model.embedding_, axis=0)) == n_distinct
+
+
+def test_new_rows_land_among_their_own_kind(digits_map):
+    before = digits_map.embedding_.copy()
+    places = digits_map.transform(DIGITS[1000:])
+    assert KNeighborsClassifier().fit(before, DIGIT[:1000]).score(places, DIGIT[1000:]) > 0.93
+    np.testing.assert_array_equal(digits_map.embedding_, before)
+    np.testing.assert_array_equal(digits_map.transform(DIGITS[1003:1004]), places[3:4])
+    np.testing.assert_array_equal(digits_map.transform(DIGITS[:9]), before[:9])
+
+
+def test_new_rows_settle_on_a_mesh_where_they_do_by_the_exact_sum(digits_map, monkeypatch):
+    exact = digits_map.transform(DIGITS[1000:])
+    monkeypatch.setattr("entroscale.embedding._layout._MESH_FROM", 0)
+    gaps = np.linalg.norm(digits_map.transform(DIGITS[1000:]) - exact, axis=1)
+    assert 0 < np.quantile(gaps, 0.95) < 0.05
+
+
+def test_pickled_and_saved_maps_place_rows_alike(digits_map, tmp_path):
+    es.save(digits_map, tmp_path / "map.npz")
+    for restored in pickle.loads(pickle.dumps(digits_map)), es.load(tmp_path / "map.npz"):
+        assert restored.get_params() == digits_map.get_params()
+        assert restored.kl_divergence_ == digits_map.kl_divergence_
+        np.testing.assert_array_equal(
+            restored.transform(DIGITS[-20:]), digits_map.transform(DIGITS[-20:])
+        )
+
+
+@pytest.mark.parametrize("embedding", [np.zeros((999, 2)), np.full((1000, 2), np.nan), None])
+def test_a_damaged_state_is_refused(digits_map, embedding):
+    with pytest.raises(ValueError, match="embedding"):
+        es.TSNE.from_state(digits_map.to_state() | {"embedding": embedding})
+
+
+def test_a_given_start_is_used_and_left_alone(digits_map):
+    start = digits_map.embedding_.copy()
+    model = es.TSNE(init=start, early_exaggeration=1, max_iter=10).fit(digits_map.graph_)
+    np.testing.assert_array_equal(start, digits_map.embedding_)
+    assert np.median(np.abs(model.embedding_ - start)) < 0.2
+
+
+def test_ctrl_c_stops_the_layout_and_keeps_the_last_fit():
+    class Interrupter(_progress.Reporter):
+        def task(self, label, total):
+            def interrupt(units):
+                raise KeyboardInterrupt
+
+            return nullcontext(interrupt) if label == "Laying out" else super().task(label, total)
+
+    model = es.TSNE(max_iter=5).fit(BLOBS)
+    with _progress.reporting_to(Interrupter()), pytest.raises(KeyboardInterrupt):
+        model.fit(MANY)
+    assert model.transform(BLOBS[:3]).shape == (3, 2)
+
+
+def test_progress_shows_only_on_request(capsys):
+    with warnings.catch_warnings(action="error"):
+        es.TSNE(max_iter=20).fit(BLOBS)
+    assert capsys.readouterr() == ("", "")
+    es.TSNE(max_iter=20, verbose=True).fit(BLOBS)
+    assert "Laying out: 100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"n_components": 4}, "to_opentsne"),
+        ({"max_iter": 0}, "max_iter"),
+        ({"exaggeration": np.nan}, "exaggeration"),
+        ({"learning_rate": "fast"}, "learning_rate"),
+        ({"init": "umap"}, "init"),
+        ({"init": np.zeros((3, 2))}, "shape"),
+        ({"init": np.full((10, 2), 1e30)}, "scale it down"),
+        ({"init": "pca", "metric": "precomputed"}, "needs rows"),
+        ({"perplexity": 30}, "9"),
+        ({"random_state": "seven"}, "random_state"),
+    ],
+)
+def test_bad_parameters_are_named(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        es.TSNE(**parameters).fit(cdist(BLOBS[:10], BLOBS[:10]))
+
+
+def test_three_dimensions_have_a_limit(monkeypatch):
+    monkeypatch.setattr(_embed, "_MOST_EXACT_ROWS", 399)
+    with pytest.raises(ValueError, match=r"up to 399 distinct rows.*to_opentsne"):
+        es.TSNE(3).fit(BLOBS)
