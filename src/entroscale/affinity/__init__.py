@@ -1,4 +1,4 @@
-"""Entropic affinities: the graph in which every point has the same effective number of neighbours."""
+"""Entropic affinities: a graph whose points have the same effective number of neighbours."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -79,8 +79,11 @@ def tight_constants(size: int, perplexity: float) -> tuple[float, float]:
         slope = log_odds + math.log((1 - mass) / mass)
         step = (wanted - mass * slope + math.log1p(-mass)) / slope
         if not 1e-14 * mass < step < (size - inside) / size - mass:
-            return linear if linear > hoeffding else hoeffding, slope + math.log(inside)
+            break
         mass += step
+    upper = slope + math.log(inside)
+    # It nears 0 only for two neighbours and K near 2, where a double root leaves it few digits.
+    return linear if linear > hoeffding else hoeffding, upper if upper > 0.01 else 0.01
 
 
 @strict_kernel

@@ -12,12 +12,12 @@ from entroscale._validation import as_rows, check_choice
 from entroscale.affinity import _orders
 from entroscale.affinity._checks import as_precisions, as_targets, check_tolerance
 from entroscale.affinity._result import Calibration, warn_of_missed_targets
-from entroscale.affinity._rows import is_ranked, new_work_space, solve_block
+from entroscale.affinity._rows import new_work_space, solve_block
 from entroscale.affinity._solvers import SOLVERS, new_history
 from entroscale.neighbors._given import check_distances
 
 TOLERANCE = 1e-10
-_BLOCK_ENTRIES = 1 << 17
+_BLOCK_ENTRIES = 1 << 18
 # The entropy that a caller computes from the result has rounding errors of its own.
 _SAFETY = 0.99
 
@@ -103,7 +103,7 @@ def solve_rows(
     schedule: _orders.Schedule | None = None,
     guesses: bool = True,
 ) -> Calibration:
-    """Calibrate C-ordered rows of distances, squared or not, to checked targets, with no warning."""
+    """Calibrate C-ordered distances, squared or not, to checked targets. It gives no warning."""
     n_rows, width = values.shape
     probabilities = np.empty(values.shape, dtype)
     precision, perplexity, bandwidth = (np.empty(n_rows) for _ in range(3))
@@ -113,29 +113,30 @@ def solve_rows(
     rows, parents = schedule or (np.arange(n_rows), np.full(n_rows, -1))
     method = SOLVERS.index(solver)
 
-    def solve(start: int, stop: int) -> None:
-        block = ranked = values[rows[start:stop]] if schedule else values[start:stop]
-        block.flags.writeable = False  # Numba would compile once more for a writable array.
-        if not is_ranked(block):
-            ranked = np.sort(block, axis=1)
-            ranked.flags.writeable = False
-            if not is_ranked(ranked):
-                check_distances(values, "sq_distances" if squared else "distances")
-        solve_block(
+    def attempt(block: Array, ranked: Array, part: slice) -> bool:
+        # Numba would compile once more for writable arrays.
+        block.flags.writeable = ranked.flags.writeable = False
+        return solve_block(
             block,
             ranked,
             squared,
-            rows[start:stop],
-            parents[start:stop],
+            rows[part],
+            parents[part],
             targets,
             own_starts,
             guesses,
             method,
             _SAFETY * float(tol),
             new_history(method),
-            new_work_space(stop - start, width),
+            new_work_space(len(block), width),
             results,
         )
+
+    def solve(start: int, stop: int) -> None:
+        part = slice(start, stop)
+        block = values[rows[part]] if schedule else values[part]
+        if not attempt(block, block, part) and not attempt(block, np.sort(block, axis=1), part):
+            check_distances(values, "sq_distances" if squared else "distances")
 
     block_rows = _orders.BLOCK if schedule else LANES * max(1, _BLOCK_ENTRIES // (LANES * width))
     map_blocks(solve, n_rows, block_rows, n_jobs, "Calibrating")

@@ -1,8 +1,7 @@
 """A fitted graph, and how it is built. Nothing here needs scikit-learn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ import numpy as np
 from entroscale._memory import require_memory
 from entroscale._state import State
 from entroscale._typing import Array, Floats, Sparse
+from entroscale._validation import as_rows, as_sparse_rows, is_sparse
 from entroscale.affinity import _storage
 from entroscale.affinity._calibrate import solve_rows
 from entroscale.affinity._checks import as_targets
@@ -44,6 +44,8 @@ class Graph:
     calibration: Calibration
     index: NeighborIndex | None = None
     feature_names: Sequence[str] | None = None
+    # Not `cached_property`, whose one lock in Python 3.11 would make all graphs take turns.
+    _matrices: dict[str, Sparse] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def n_points(self) -> int:
@@ -87,16 +89,20 @@ class Graph:
         """Count the points that have `status`."""
         return count_rows(self.calibration.status, status)
 
-    @cached_property
+    @property
     def conditional(self) -> Sparse:
         """C, whose rows sum to 1, in CSR. It is made on first use."""
-        return self._matrix(self.neighbors, self.calibration)
+        if "conditional" not in self._matrices:
+            self._matrices["conditional"] = self._matrix(self.neighbors, self.calibration)
+        return self._matrices["conditional"]
 
-    @cached_property
+    @property
     def affinity(self) -> Sparse:
         """(C + Cᵀ)/2, in CSR. It is made on first use."""
-        weights = self.calibration.probabilities
-        return symmetric_matrix(self.neighbors.indices, weights, self.settings.n_jobs)
+        if "affinity" not in self._matrices:
+            edges = self.neighbors.indices, self.calibration.probabilities
+            self._matrices["affinity"] = symmetric_matrix(*edges, self.settings.n_jobs)
+        return self._matrices["affinity"]
 
     def query(self, X: Any, perplexity: Any = None) -> tuple[Neighbors, Calibration]:
         """Find new points' neighbours among the fitted ones, and calibrate them.
@@ -108,7 +114,6 @@ class Graph:
                 each fitted point has its own, a new one takes that of its nearest neighbour.
         """
         k, settings = self.n_neighbors, self.settings
-        dtype = self.calibration.probabilities.dtype
         if isinstance(X, Neighbors) or settings.metric == "precomputed":
             neighbors, dtype = given_neighbors(X, k, n_points=self.n_points, n_jobs=settings.n_jobs)
         elif self.index is None:
@@ -117,7 +122,8 @@ class Graph:
                 "pass the new points' Neighbors among the fitted ones"
             )
         else:
-            neighbors = self.index.search(k, X)
+            rows = as_sparse_rows(X) if is_sparse(X) else as_rows(X)
+            neighbors, dtype = self.index.search(k, rows), rows.dtype
         target = self.perplexity
         if perplexity is not None:
             target = as_targets(perplexity, len(neighbors.indices), k)
@@ -169,7 +175,7 @@ class Graph:
 
     def __getstate__(self) -> State:
         # The matrices are quicker to make again than to copy.
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return vars(self) | {"_matrices": {}}
 
     def _matrix(self, neighbors: Neighbors, calibration: Calibration) -> Sparse:
         weights = calibration.probabilities
@@ -192,7 +198,8 @@ def build_graph(
     index = None
     if isinstance(X, Neighbors) or settings.metric == "precomputed":
         neighbors, dtype = given_neighbors(X, settings.wanted_neighbors, n_jobs=settings.n_jobs)
-        target = _planned_target(settings, *neighbors.indices.shape, dtype)
+        n_points, n_available = neighbors.indices.shape
+        target = _planned_target(settings, n_points, n_available, dtype)
     else:
         index = _new_index(X, settings, copy=True)
         n_points, dtype = index.rows.shape[0], index.rows.dtype

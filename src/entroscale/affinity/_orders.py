@@ -15,7 +15,7 @@ BLOCK = LANES * _CHAIN
 
 
 class Schedule(NamedTuple):
-    """The rows in the order of solving, and the place in its `BLOCK` of each one's parent, or −1."""
+    """The rows in the order of solving, and each one's parent: a place in its `BLOCK`, or −1."""
 
     rows: Array
     parents: Array

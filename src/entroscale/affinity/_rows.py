@@ -44,19 +44,6 @@ def new_work_space(n_rows: int, n_neighbors: int) -> tuple[Floats, Floats, Float
 
 
 @strict_kernel
-def is_ranked(values: Array) -> bool:
-    """Tell whether every row ascends from a number of at least 0, and so holds no NaN."""
-    n_rows, width = values.shape
-    for row in range(n_rows):
-        ascends = values[row, 0] >= 0
-        for column in range(1, width):
-            ascends &= values[row, column - 1] <= values[row, column]
-        if not ascends:
-            return False
-    return True
-
-
-@strict_kernel
 def solve_block(
     values: Array,
     ranked: Array,
@@ -71,24 +58,29 @@ def solve_block(
     history: Floats | None,
     work_space: tuple[Floats, Floats, Floats],
     results: Results,
-) -> None:
+) -> bool:
     """Calibrate the distances in `values`, which `ranked` holds sorted along each row.
 
     `rows` says where each stands in `targets`, `starts` and `results`. A row starts from the
     precision of the earlier one that `parents` names; at −1, from its own start; and if that is 0
     or infinite, from a guess or from the middle of its bounds.
+
+    Returns:
+        False, with the work unfinished, if `ranked` is unsorted or holds what is no distance.
     """
     gaps, weights, notes = work_space
     probabilities, precision, perplexity, n_evaluations, status, bandwidth = results
     n_rows, width = values.shape
     known_size, known_target, constants = 0, 0.0, (0.0, 0.0, 0.0)
-    stop = np.int64(0)
+    stop = 0
     while stop < n_rows:
         first = stop
         simd.store(notes, _TARGET * LANES, simd.splat(1.0))
         while stop < n_rows and stop < first + LANES and parents[stop] < first:
             at, lane, row = stop, stop - first, rows[stop]
             stop += 1
+            if not _ascends(ranked, at):
+                return False
             target, size = targets[row], width
             while size and ranked[at, size - 1] == np.inf:
                 size -= 1
@@ -98,13 +90,7 @@ def solve_block(
             if size != known_size or target != known_target:
                 known_size, known_target = size, target
                 low, high = tight_constants(size, target)
-                typical = _TYPICAL_ROOT * math.sqrt(
-                    math.log(
-                        _span(size, target) / target,
-                    )
-                    / math.log(3.0)
-                )
-                constants = low, high, typical
+                constants = low, high, _typical_root(size, target)
             start = starts[row] if parents[at] < 0 else precision[rows[parents[at]]]
             _load(values, ranked, at, size, target, squared, gaps, notes, lane, constants)
             if 0 < start < np.inf:
@@ -120,11 +106,29 @@ def solve_block(
                 precision[row], bandwidth[row] = notes[_PRECISION, lane], notes[_LENGTH, lane]
                 perplexity[row], n_evaluations[row] = notes[_TARGET, lane], notes[_COUNT, lane]
                 status[row] = _CONVERGED
+    return True
+
+
+@inlined
+def _ascends(ranked: Array, at: int) -> bool:
+    """Tell whether a row rises from a number of at least 0, and so holds no NaN."""
+    width, n_rises = ranked.shape[1], 0
+    for column in range(0, width - 1, LANES):
+        offset, inside = at * width + column, simd.lane_numbers() < width - 1 - column
+        here = simd.load_where(ranked, offset, inside)
+        n_rises += simd.count(inside & (here <= simd.load_where(ranked, offset + 1, inside)))
+    return bool(n_rises == width - 1 and ranked[at, 0] >= 0)
 
 
 @inlined
 def _span(size: int, target: float) -> float:
     return 3 * target if 3 * target < size else float(size)
+
+
+@inlined
+def _typical_root(size: int, target: float) -> float:
+    """Give `_TYPICAL_ROOT`, less where a row is short: the root is 0 at a size of K."""
+    return _TYPICAL_ROOT * math.sqrt(math.log(_span(size, target) / target) / math.log(3.0))
 
 
 @inlined
@@ -154,6 +158,8 @@ def _load(
     for column in range(0, width, LANES):
         inside = simd.lane_numbers() < width - column
         loaded = simd.load_where(values, at * width + column, inside)
+        simd.prefetch(values, (at + LANES) * width + column)
+        simd.prefetch(values, (at + LANES) * width + column + LANES // 2)
         scaled = simd.convert(loaded, np.float64) * unit
         gap = simd.minimum((scaled - nearest) * simd.multiply_add(scaled, form[2], form[3]), _FAR)
         simd.store(gaps, lane * gaps.shape[1] + column, simd.where(inside, gap, _FAR))
@@ -201,8 +207,12 @@ def _solve_batch(
 def _write_normalized(
     weights: Floats, lane: int, share: float, probabilities: Array, row: int
 ) -> None:
-    for column in range(probabilities.shape[1]):
-        probabilities[row, column] = weights[lane, column] * share
+    width = probabilities.shape[1]
+    for column in range(0, width, LANES):
+        shares = simd.load(weights, lane * weights.shape[1] + column) * share
+        rounded = simd.convert(shares, probabilities.dtype.type)
+        inside = simd.lane_numbers() < width - column
+        simd.store_where(probabilities, row * width + column, rounded, inside)
 
 
 @subroutine

@@ -1,6 +1,7 @@
 """The choices that define a graph, and the defaults that follow from the data."""
 
 import math
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral
@@ -57,7 +58,7 @@ class Settings:
             return None if self.n_neighbors == "all" else int(self.n_neighbors)
         asked = self.perplexities or self.perplexity
         largest = _USUAL_PERPLEXITY if asked is None else float(np.max(asked))
-        return math.ceil(_NEIGHBORS_PER_PERPLEXITY * largest)
+        return math.ceil(min(_NEIGHBORS_PER_PERPLEXITY * largest, sys.maxsize))
 
     def plan(self, n_available: int) -> int:
         """Give the number of neighbours to take, where a point can have `n_available`."""

@@ -38,7 +38,8 @@ def given_neighbors(
         candidates, shape, dtype = _of_sparse(source, n_points)
     else:
         candidates, shape, dtype = _of_dense(source, n_points, k)
-    n_rows, width = shape[0], min(shape[1], k or shape[1])
+    n_rows = shape[0]
+    width = max(1, min(shape[1], k or shape[1], n_points or n_rows - 1))
     require_memory(12 * n_rows * width, f"keeping {width:,} neighbours a row", "lower n_neighbors")
     indices = np.empty((n_rows, width), np.int32 if (n_points or n_rows) < 2**31 else np.int64)
     distances = np.empty((n_rows, width))

@@ -1,0 +1,176 @@
+"""From rows, distances or neighbours to the symmetric graph, at perplexity 30."""
+
+from functools import partial
+
+import numpy as np
+
+import entroscale as es
+from benchmarks import datasets
+from benchmarks.harness import Case, Peer
+
+PERPLEXITY, K = 30, 90
+
+
+@datasets.cached
+def fashion_sq_distances():
+    """In float32, which is all that scikit-learn's bisection takes."""
+    return (es.nearest_neighbors(datasets.fashion(), K).distances ** 2).astype(np.float32)
+
+
+def calibrate(sq_distances, solver="halley"):
+    return es.calibrate(sq_distances, PERPLEXITY, solver=solver, n_jobs=1)
+
+
+def scikit_learn_bisection(sq_distances):
+    from sklearn.manifold._utils import _binary_search_perplexity
+
+    return _binary_search_perplexity(sq_distances, PERPLEXITY, 0)
+
+
+def calibrations_agree(_, ours, theirs):
+    evaluations = ours.n_evaluations.mean()
+    assert evaluations <= 3.5, f"{evaluations:.2f} evaluations a row"
+    counts = f"{evaluations:.2f} evaluations a row"
+    if isinstance(theirs, es.Calibration):
+        counts, theirs = f"{counts} against {theirs.n_evaluations.mean():.1f}", theirs.probabilities
+    gap = np.abs(ours.probabilities - theirs).max()
+    assert gap < 1e-4, f"probabilities differ by {gap:.1e}"
+    return f"probabilities within {gap:.0e}; {counts}"
+
+
+def graph(X, metric="euclidean"):
+    return es.EntropicAffinity(PERPLEXITY, metric=metric, search="exact").fit(X).affinity_
+
+
+def scikit_learn_graph(X, metric="euclidean"):
+    """The steps of scikit-learn's t-SNE: search, square, bisect, symmetrize."""
+    return _joint_probabilities(scikit_learn_index(X, metric).kneighbors_graph(mode="distance"))
+
+
+def scikit_learn_index(X, metric="euclidean"):
+    from sklearn.neighbors import NearestNeighbors
+
+    return NearestNeighbors(n_neighbors=K, metric=metric, n_jobs=-1).fit(X)
+
+
+def kd_tree_graph(X):
+    from scipy.spatial import KDTree
+
+    distances, indices = KDTree(X).query(X, K + 1, workers=-1)
+    return _joint_probabilities(_lists_as_csr(distances[:, 1:], indices[:, 1:], len(X)))
+
+
+def _lists_as_csr(values, indices, n_columns):
+    from scipy.sparse import csr_matrix
+
+    pointers = np.arange(0, values.size + 1, K)
+    return csr_matrix((values.ravel(), indices.ravel(), pointers), (len(values), n_columns))
+
+
+def _joint_probabilities(distances):
+    from sklearn.manifold._t_sne import _joint_probabilities_nn
+
+    distances.data **= 2
+    return _joint_probabilities_nn(distances, PERPLEXITY, 0)
+
+
+def opentsne_graph(X):
+    from openTSNE.affinity import PerplexityBasedNN
+
+    return PerplexityBasedNN(X, PERPLEXITY, n_jobs=-1, random_state=0).P
+
+
+def graphs_agree(_, ours, theirs):
+    """Ties at the last neighbour, and the peers' own errors, move a little of the weight."""
+    ours, theirs = (matrix.astype(np.float64) for matrix in (ours, theirs))
+    moved = abs(ours / ours.sum() - theirs / theirs.sum()).sum() / 2
+    assert moved < 0.02, f"{moved:.1%} of the weight differs"
+    return f"{moved:.1e} of the weight differs"
+
+
+def graph_case(name, load, floor, metric="euclidean", other_peers=(), **options):
+    peer = Peer("scikit-learn", partial(scikit_learn_graph, metric=metric), floor)
+    ours = partial(graph, metric=metric)
+    return Case(name, load, ours, [peer, *other_peers], graphs_agree, **options)
+
+
+def digits():
+    from sklearn.datasets import load_digits
+
+    return load_digits().data
+
+
+def fashion_distance_matrix():
+    from sklearn.metrics import euclidean_distances
+
+    return euclidean_distances(datasets.fashion(10_000))
+
+
+def top_left_corner(matrix):
+    return matrix[:1000, :1000]
+
+
+def fitted_and_new(n_new):
+    X = datasets.fashion()
+    fitted = es.EntropicAffinity(PERPLEXITY).fit(X[:60_000])
+    return fitted, scikit_learn_index(X[:60_000]), X[60_000:][:n_new]
+
+
+def transform(data):
+    fitted, _, new = data
+    return fitted.transform(new)
+
+
+def scikit_learn_transform(data):
+    _, index, new = data
+    distances, indices = index.kneighbors(new)
+    probabilities = scikit_learn_bisection((distances**2).astype(np.float32))
+    return _lists_as_csr(probabilities, indices, index.n_samples_fit_)
+
+
+def transform_case(name, n_new):
+    peers = [Peer("scikit-learn", scikit_learn_transform)]
+    return Case(name, partial(fitted_and_new, n_new), transform, peers, graphs_agree, warm_up=tuple)
+
+
+CASES = [
+    Case(
+        "calibrate Fashion, one thread",
+        fashion_sq_distances,
+        calibrate,
+        [
+            Peer("scikit-learn, to 1e-5", scikit_learn_bisection, 40),
+            Peer("entroscale's bisection", partial(calibrate, solver="bisection")),
+        ],
+        calibrations_agree,
+    ),
+    graph_case(
+        "graph, Fashion 70,000×50",
+        datasets.fashion,
+        6,
+        other_peers=[Peer("openTSNE", opentsne_graph, 9)],
+        memory_limit_gib=1,
+    ),
+    graph_case("graph, raw Fashion 30,000×784", datasets.fashion_raw, 2),
+    graph_case("graph, noise 40,000×50", datasets.noise, 2),
+    Case(
+        "graph, pixels 262,144×5",
+        datasets.photograph_pixels,
+        graph,
+        [Peer("SciPy's KD-tree, then scikit-learn", kd_tree_graph, 2)],
+        graphs_agree,
+    ),
+    graph_case("graph, digits 1,797×64", digits, 1),
+    graph_case("cosine graph, embeddings 50,000×384", datasets.sentence_embeddings, 2, "cosine"),
+    graph_case("graph, sparse word counts, 20,000 rows", datasets.word_counts, 2),
+    graph_case("cosine graph, sparse word counts, 20,000 rows", datasets.word_counts, 2, "cosine"),
+    graph_case(
+        "graph, distance matrix 10,000×10,000",
+        fashion_distance_matrix,
+        1,
+        "precomputed",
+        warm_up=top_left_corner,
+    ),
+    transform_case("transform 10,000 rows into 60,000", 10_000),
+    transform_case("transform one row into 60,000", 1),
+]
