@@ -1,0 +1,9 @@
+"""The exact graph of rows that are spread over a Dask cluster."""
+
+from entroscale._extras import needs_extra
+
+with needs_extra("distributed"):
+    from entroscale.distributed._affinity import entropic_affinity
+    from entroscale.distributed._result import DistributedGraph
+
+__all__ = ["DistributedGraph", "entropic_affinity"]
