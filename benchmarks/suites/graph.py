@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from joblib import cpu_count
 
 import entroscale as es
 from benchmarks import datasets
@@ -54,17 +55,12 @@ def scikit_learn_index(X, metric="euclidean"):
 
 
 def kd_tree_graph(X):
+    from scipy.sparse import csr_matrix
     from scipy.spatial import KDTree
 
-    distances, indices = KDTree(X).query(X, K + 1, workers=-1)
-    return _joint_probabilities(_lists_as_csr(distances[:, 1:], indices[:, 1:], len(X)))
-
-
-def _lists_as_csr(values, indices, n_columns):
-    from scipy.sparse import csr_matrix
-
-    pointers = np.arange(0, values.size + 1, K)
-    return csr_matrix((values.ravel(), indices.ravel(), pointers), (len(values), n_columns))
+    distances, indices = (found[:, 1:].ravel() for found in KDTree(X).query(X, K + 1, workers=-1))
+    pointers = np.arange(0, len(indices) + 1, K)
+    return _joint_probabilities(csr_matrix((distances, indices, pointers), (len(X), len(X))))
 
 
 def _joint_probabilities(distances):
@@ -121,15 +117,19 @@ def transform(data):
     return fitted.transform(new)
 
 
-def scikit_learn_transform(data):
+def peers_transform(data):
+    """scikit-learn's bisection takes a few rows for a square matrix, and drops its diagonal."""
+    from openTSNE.affinity import joint_probabilities_nn
+
     _, index, new = data
     distances, indices = index.kneighbors(new)
-    probabilities = scikit_learn_bisection((distances**2).astype(np.float32))
-    return _lists_as_csr(probabilities, indices, index.n_samples_fit_)
+    return joint_probabilities_nn(
+        indices, distances, [PERPLEXITY], False, "point-wise", index.n_samples_fit_, cpu_count()
+    )
 
 
 def transform_case(name, n_new):
-    peers = [Peer("scikit-learn", scikit_learn_transform)]
+    peers = [Peer("scikit-learn's search, openTSNE's bisection", peers_transform)]
     return Case(name, partial(fitted_and_new, n_new), transform, peers, graphs_agree, warm_up=tuple)
 
 

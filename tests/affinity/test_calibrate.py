@@ -5,8 +5,10 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse.csgraph import minimum_spanning_tree
 
 import entroscale as es
+from entroscale.affinity._orders import spanning_forest
 from tests.affinity import oracle
 
 pytestmark = pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")
@@ -143,6 +145,17 @@ def test_the_tree_order_takes_duplicates_and_padding():
     rows[::7, 12:], indices[::7, 12:] = np.inf, -1
     result = es.calibrate(rows, 6, order="mst", indices=indices)
     assert_allclose(result.probabilities, oracle.solve(rows, 6)[0], atol=1e-8)
+
+
+@pytest.mark.parametrize("k", [1, 3, 12])
+def test_the_forest_is_as_short_as_scipys(k):
+    neighbors = es.nearest_neighbors(np.random.default_rng(k).integers(0, 30, (600, 2)), k)
+    lengths, dense = neighbors.distances + 1, np.zeros((600, 600))
+    np.put_along_axis(dense, neighbors.indices, lengths, 1)
+    expected = minimum_spanning_tree(dense)
+    heads, tails, trees = spanning_forest(lengths, neighbors.indices)
+    assert len(heads) == expected.nnz == 600 - len(set(trees))
+    assert dense[heads, tails].sum() == pytest.approx(expected.sum())
 
 
 def test_a_given_start_is_used(cloud):

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from entroscale._compile import strict_kernel
 from entroscale._simd import LANES
-from entroscale._typing import Array, Floats
+from entroscale._typing import Array, Floats, Sparse
 from entroscale._validation import check_choice
 from entroscale.neighbors._given import as_indices
 
@@ -66,26 +67,68 @@ def _chains(rows: Array) -> Schedule:
 
 def _tree(sq_distances: Array, indices: Array) -> Schedule:
     """Go down a minimum spanning forest of the neighbour graph."""
-    from scipy.sparse import csgraph, csr_array
+    from scipy.sparse import csgraph
 
     n_rows = len(indices)
-    is_edge = (indices >= 0) & np.isfinite(sq_distances)
-    # SciPy takes a length of 0 for no edge.
-    lengths = np.maximum(sq_distances[is_edge], np.finfo(np.float64).tiny, dtype=np.float64)
-    graph = csr_array(
-        (lengths, (np.nonzero(is_edge)[0].astype(indices.dtype), indices[is_edge])),
-        (n_rows, n_rows),
-    )
-    forest = csgraph.minimum_spanning_tree(graph, overwrite=True).tocoo()
-
+    heads, tails, trees = spanning_forest(sq_distances, indices)
     # One more node, tied to a root of each tree, lets one walk cover the whole forest.
-    _, trees = csgraph.connected_components(forest, directed=False)
     roots = np.unique(trees, return_index=True)[1]
-    heads, tails = np.r_[forest.row, roots], np.r_[forest.col, np.full(len(roots), n_rows)]
-    tree = csr_array((np.ones(len(heads)), (heads, tails)), (n_rows + 1, n_rows + 1))
+    tree = _links(np.r_[heads, roots], np.r_[tails, np.full(len(roots), n_rows)], n_rows + 1)
     rows, parents = csgraph.depth_first_order(tree, n_rows, directed=False)
     levels = np.argsort(csgraph.breadth_first_order(tree, n_rows, False, False))
     return _by_depth(rows[1:], np.where(parents == n_rows, -1, parents), levels)
+
+
+def spanning_forest(lengths: Array, indices: Array) -> tuple[Array, Array, Array]:
+    """Give the two ends of a minimum spanning forest's edges, and the tree of each row.
+
+    This is Borůvka's method: every tree takes its shortest edge to another, until none has one.
+    SciPy's sorts all the edges first, which is slower and cannot be interrupted.
+    """
+    from scipy.sparse.csgraph import connected_components
+
+    n_rows, width = indices.shape
+    indices = np.ascontiguousarray(indices, np.int32)
+    n_trees, trees, forest = n_rows, np.arange(n_rows, dtype=np.int32), np.empty(0, np.int64)
+    while True:
+        shortest, chosen = np.full(n_trees, np.inf), np.full(n_trees, -1)
+        for start in range(0, n_rows, BLOCK):
+            stop = min(start + BLOCK, n_rows)
+            _choose_edges(lengths, indices, start, stop, trees, shortest, chosen)
+        forest = np.union1d(forest, chosen[chosen >= 0])
+        heads, tails = forest // width, indices.ravel()[forest]
+        n_before = n_trees
+        n_trees, trees = connected_components(_links(heads, tails, n_rows), directed=False)
+        if n_trees in (1, n_before):
+            return heads, tails, trees
+
+
+@strict_kernel
+def _choose_edges(
+    lengths: Array,
+    indices: Array,
+    start: int,
+    stop: int,
+    trees: Array,
+    shortest: Floats,
+    chosen: Array,
+) -> None:
+    """Note each tree's shortest edge to another. Ties go to the first, so no cycle can form."""
+    width = indices.shape[1]
+    for row in range(start, stop):
+        own = trees[row]
+        for at in range(width):
+            other = own if indices[row, at] < 0 else trees[indices[row, at]]
+            if other != own:
+                for tree in own, other:
+                    if lengths[row, at] < shortest[tree]:
+                        shortest[tree], chosen[tree] = lengths[row, at], row * width + at
+
+
+def _links(heads: Array, tails: Array, n_nodes: int) -> Sparse:
+    from scipy.sparse import csr_matrix
+
+    return csr_matrix((np.ones(len(heads)), (heads, tails)), (n_nodes, n_nodes))
 
 
 def _by_depth(rows: Array, parents: Array, depths: Array) -> Schedule:

@@ -26,6 +26,7 @@ _RESCALING = 2.0**600
 # On images, pixels and noise of any dimension, the precision times the mean gap of the nearest
 # 3K neighbours is within about a tenth of this.
 _TYPICAL_ROOT = 3.8
+_LONG_ROW_GAIN = 0.13
 
 # What is noted of each row of a batch. The first five slots are `evaluate`'s sums.
 _N_SLOTS = 12
@@ -127,8 +128,10 @@ def _span(size: int, target: float) -> float:
 
 @inlined
 def _typical_root(size: int, target: float) -> float:
-    """Give `_TYPICAL_ROOT`, less where a row is short: the root is 0 at a size of K."""
-    return _TYPICAL_ROOT * math.sqrt(math.log(_span(size, target) / target) / math.log(3.0))
+    """Adapt `_TYPICAL_ROOT` to a row's size. At K the root is 0; past 3K it grows a little."""
+    span = _span(size, target)
+    shortness = math.sqrt(math.log(span / target) / math.log(3.0))
+    return _TYPICAL_ROOT * shortness * (1 + _LONG_ROW_GAIN * (1 - span / size))
 
 
 @inlined
