@@ -1,11 +1,16 @@
 """The program and its list of commands."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from entroscale import __version__
+from entroscale.cli._analyses import cluster, embed, outliers, spread
 from entroscale.cli._frame import as_command
+from entroscale.cli._normalization import denormalize, dependence, fit, normalize
+from entroscale.cli._graph import graph
+from entroscale.cli._terminal import Summary
 
 app = typer.Typer(
     add_completion=False,
@@ -14,9 +19,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_COMMANDS = {
-    "Entropic affinities": [],
-    "Divisive normalization": [],
+_COMMANDS: dict[str, list[Callable[..., Summary]]] = {
+    "Entropic affinities": [graph, embed, cluster, spread, outliers],
+    "Divisive normalization": [fit, normalize, denormalize, dependence],
 }
 for _panel, _functions in _COMMANDS.items():
     for _function in _functions:

@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 from entroscale._memory import require_memory
 from entroscale._state import State
 from entroscale._typing import Array
+from entroscale.io._atomic import replacing
 
 MediaKind: TypeAlias = Literal["image", "sound"]
 
@@ -45,3 +46,28 @@ def media_kind(path: str | Path) -> MediaKind | None:
 def require_room(n_samples: int, description: str) -> None:
     """Refuse a file by the size that its header claims, before any of it is decoded."""
     require_memory(n_samples * _WORK_BYTES_PER_SAMPLE, description, "cut it into smaller files")
+
+
+def read_media(path: str | Path) -> Media:
+    """Read an image or a sound, whichever the file's name says that it is."""
+    if media_kind(path) == "sound":
+        from entroscale.io._media_sound import read_sound
+
+        return read_sound(path)
+    from entroscale.io._media_image import read_image
+
+    return read_image(path)
+
+
+def write_media(media: Media, path: str | Path) -> None:
+    """Write an image or a sound exactly, or refuse if the named format cannot hold it."""
+    if media.kind == "sound":
+        from entroscale.io._media_sound import encode_sound
+
+        data = encode_sound(media, path)
+    else:
+        from entroscale.io._media_image import encode_image
+
+        data = encode_image(media, path)
+    with replacing(path) as draft:
+        draft.write_bytes(data)

@@ -91,7 +91,7 @@ def _ranks(rows: Array, n_jobs: int | None) -> Array:
 
 
 def _quantiles(n: int, df: float) -> Floats:
-    """Give a t's quantile at each of n ranks, from a spline against the Gaussian's if n is large."""
+    """Give a t's quantile at each of n ranks. Many are read off a spline."""
     levels = (np.arange((n + 1) // 2) + 1) / (n + 1)
     if df == math.inf:
         lower = special.ndtri(levels)

@@ -1,0 +1,241 @@
+"""The commands of divisive normalization."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from entroscale.cli._options import Jobs, OptionalOutput, Output, Source, describe, output_option
+from entroscale.cli._terminal import Summary
+
+if TYPE_CHECKING:
+    from entroscale._typing import Array
+    from entroscale.io import Table
+    from entroscale.io._media_coded import Transformer
+    from entroscale.radial import MultivariateT
+
+_Block = Annotated[
+    int | None,
+    typer.Option(min=2, help="A block's side in an image (8), or its length in a sound (16)."),
+]
+_Model = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Use this saved model, and fit none.")
+]
+
+
+@dataclass(frozen=True)
+class _Settings:
+    method: Annotated[
+        Literal["dn", "rg"],
+        typer.Option(help="Divisive normalization, or radial Gaussianization."),
+    ] = "dn"
+    alpha: Annotated[
+        str,
+        typer.Option(metavar="optimal|ml|NUMBER", help="The constant; ml is the paper's."),
+    ] = "optimal"
+    whiten: Annotated[bool, typer.Option(help="Centre and whiten by the fitted shape.")] = True
+
+    def transformer(self, jobs: int) -> "Transformer":
+        from entroscale.radial import DivisiveNormalization, RadialGaussianization
+
+        if self.method == "rg":
+            if self.alpha != "optimal":
+                raise ValueError("--alpha is for --method dn")
+            return RadialGaussianization(whiten=self.whiten, n_jobs=jobs)
+        try:
+            alpha: str | float = float(self.alpha)
+        except ValueError:
+            alpha = self.alpha
+        transformer = DivisiveNormalization(alpha, whiten=self.whiten, n_jobs=jobs)
+        transformer._check_parameters()
+        return transformer
+
+
+def fit(
+    source: Source,
+    settings: _Settings,
+    output: Annotated[
+        Path | None, output_option("--output", "-o", "--model", help="Save the model as this .npz.")
+    ] = None,
+    block: _Block = None,
+    jobs: Jobs = -1,
+) -> Summary:
+    """Fit a multivariate t model to a table, an image or a sound."""
+    from entroscale.cli._normalization_inputs import read_input, rows_to_fit
+
+    _require_npz(output, "a model")
+    transformer = settings.transformer(jobs)
+    data = read_input(source, block, None)
+    rows, summary = rows_to_fit(data)
+    transformer.fit(rows)
+    if output:
+        _save_model(transformer, getattr(data, "columns", None), output)
+    summary |= _describe_transformer(transformer)
+    if (model := transformer.model_) is not None:
+        summary["mean_log_density"] = model.logpdf(rows, n_jobs=jobs).mean()
+    return summary | {"output": output}
+
+
+def normalize(
+    source: Source,
+    output: Output,
+    settings: _Settings,
+    model: _Model = None,
+    save_model: Annotated[Path | None, output_option(help="Also save the model.")] = None,
+    block: _Block = None,
+    jobs: Jobs = -1,
+) -> Summary:
+    """Divide each row or block by its own scale. An .npz output can be undone by itself."""
+    from entroscale.cli import _normalization_inputs as inputs
+    from entroscale.io import Table, check_row_format
+    from entroscale.io._media import media_kind
+    from entroscale.io._media_coded import write_coded_media, write_coded_table
+
+    _require_npz(save_model, "a model")
+    if media_kind(source.path):
+        _require_npz(output, "a normalized image or sound")
+    elif not _is_npz(output):
+        check_row_format(output)
+    transformer = settings.transformer(jobs)
+    saved = inputs.read_model(model, transformer, settings != _Settings()) if model else None
+    transformer = saved.transformer if saved else transformer
+    data = inputs.read_input(source, block, saved)
+    if isinstance(data, Table):
+        summary = describe(data)
+        if not saved:
+            transformer.fit(data.rows)
+        if _is_npz(output):
+            write_coded_table(output, data, transformer)
+        else:
+            _write_table(output, data, transformer.transform(data.rows), "normalized")
+    else:
+        summary = data.describe() if saved else inputs.fit_with_fallback(transformer, data)
+        write_coded_media(output, data.media, data.blocks, transformer)
+    if save_model:
+        _save_model(transformer, getattr(data, "columns", None), save_model)
+    return summary | _describe_transformer(transformer) | {"output": output}
+
+
+def denormalize(
+    source: Source,
+    output: Output,
+    model: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The model, if the input is a table of normalized rows."),
+    ] = None,
+    jobs: Jobs = -1,
+) -> Summary:
+    """Give back the table, the image or the sound that was normalized."""
+    from entroscale.cli._normalization_inputs import read_input, read_model
+    from entroscale.io import Table
+    from entroscale.io._media import media_kind, write_media
+    from entroscale.io._media_coded import is_coded, read_coded
+
+    if is_coded(source.path):
+        original = read_coded(source.path, jobs)
+        if not isinstance(original, Table):
+            write_media(original, output)
+            return {"restored": original.kind, "shape": original.values.shape, "output": output}
+    elif model is None or media_kind(source.path):
+        raise ValueError(
+            f"{source.path} is not an .npz that normalize wrote. "
+            "For a table of normalized rows, name its model with --model"
+        )
+    else:
+        saved = read_model(model, _Settings().transformer(jobs), has_settings=False)
+        table = read_input(source, None, saved)
+        assert isinstance(table, Table)
+        try:
+            original = replace(table, rows=saved.transformer.inverse_transform(table.rows))
+        except ValueError as error:
+            cure = "normalize to an .npz, which keeps the divisors"
+            cause, has_cure, _ = str(error).partition("get the divisors")
+            raise ValueError(cause + cure if has_cure else cause) from error
+    _write_table(output, original, original.rows, "denormalized")
+    return describe(original) | {"output": output}
+
+
+def dependence(
+    source: Source,
+    output: OptionalOutput = None,
+    model: _Model = None,
+    block: _Block = None,
+    jobs: Jobs = -1,
+) -> Summary:
+    """Measure the dependence, in nats, that whitening, DN and radial Gaussianization remove."""
+    import numpy as np
+
+    from entroscale.cli._normalization_inputs import read_input, read_model, rows_to_fit
+    from entroscale.io import Column, Table, check_row_format, write_rows
+    from entroscale.radial import compare_transforms, multi_information
+
+    if output:
+        check_row_format(output)
+    saved = read_model(model, _Settings().transformer(jobs), has_settings=False) if model else None
+    data = read_input(source, block, saved)
+    rows, summary = rows_to_fit(data)
+    known = saved.transformer.model_ if saved else None
+    if not isinstance(data, Table):  # A block less its mean sums to 0, so one value is redundant.
+        rows = np.ascontiguousarray(rows[:, :-1])
+        known = known and known.marginal(range(rows.shape[1]))
+    found = compare_transforms(rows, known, n_jobs=jobs)
+    names = np.array(["whitening", "dn_paper", "dn_optimal", "rg"], dtype=object)
+    removed = np.array([found.whitening, found.paper, found.optimal, found.gaussianization])
+    beyond = (removed - found.whitening) / found.model.rank
+    if output:
+        results = {"nats_removed": removed, "nats_per_dimension_beyond_whitening": beyond}
+        table = Table(removed[:, None], names=Column("transform", names))
+        write_rows(output, table, results, "dependence")
+    return {
+        **summary,
+        **_describe_model(found.model),
+        "multi_information_at_least": multi_information(rows, n_jobs=jobs),
+        "nats_removed": dict(zip(names, removed, strict=True)),
+        "per_dimension_beyond_whitening": dict(zip(names[1:], beyond[1:], strict=True)),
+        "output": output,
+    }
+
+
+def _is_npz(path: Path) -> bool:
+    return path.suffix.lower() == ".npz"
+
+
+def _require_npz(path: Path | None, content: str) -> None:
+    if path and not _is_npz(path):
+        raise ValueError(f"cannot write {path}: {content} goes in an .npz file")
+
+
+def _save_model(transformer: "Transformer", columns: list[str] | None, path: Path) -> None:
+    import numpy as np
+
+    from entroscale.io import save
+
+    if columns:
+        transformer.feature_names_in_ = np.array(columns, dtype=object)
+    save(transformer, path)
+
+
+def _write_table(path: Path, table: "Table", rows: "Array", key: str) -> None:
+    from entroscale.io import write_rows
+
+    names = table.columns or [f"x{j}" for j in range(rows.shape[1])]
+    write_rows(path, table, dict(zip(names, rows.T, strict=True)), key)
+
+
+def _describe_model(model: "MultivariateT") -> Summary:
+    summary: Summary = {"dimensions": model.rank, "df": model.df, "beta": model.beta}
+    if model.report:
+        summary["rows_left_out_of_fit"] = model.report.n_left_out
+        summary["columns_dithered"] = len(model.report.dithered_columns)
+    return summary
+
+
+def _describe_transformer(transformer: "Transformer") -> Summary:
+    summary = _describe_model(transformer.model_) if transformer.model_ else {}
+    alpha = getattr(transformer, "alpha_", None)
+    return summary | {
+        "method": "dn" if alpha else "rg",
+        "alpha": alpha,
+        "whitened": transformer.whiten,
+    }

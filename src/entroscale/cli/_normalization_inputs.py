@@ -1,0 +1,158 @@
+"""What the normalization commands work on: a table, an image or a sound, and a transformer."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from entroscale._memory import require_memory
+from entroscale._typing import Array
+from entroscale._validation import is_sparse
+from entroscale.cli._options import Source, describe
+from entroscale.cli._terminal import Summary
+from entroscale.io import Table, read_state, restoring
+from entroscale.io._media import Media, media_kind, read_media
+from entroscale.io._media_coded import CODED_KIND, Transformer, stored_transformer
+from entroscale.radial import DivisiveNormalization, MultivariateT, RadialGaussianization
+from entroscale.radial._ties import dither, quantization_steps, spread_sample
+from entroscale.signals import Blocks, image_blocks, sound_blocks
+
+_MOST_BLOCKS_FITTED = 1 << 17
+_MOST_VALUES_IN_BLOCK = 4096
+_BLOCKS_PER_VALUE = 4  # With fewer, a fitted shape is mostly noise.
+
+
+@dataclass(frozen=True)
+class Model:
+    """A transformer for plain arrays, and the names of the columns that it was fitted to."""
+
+    transformer: Transformer
+    columns: list[str] | None
+
+
+@dataclass(frozen=True)
+class Signal:
+    """An image or a sound, its blocks, and those of them to fit a model to."""
+
+    media: Media
+    blocks: Blocks
+
+    def training_rows(self) -> Array:
+        """Give whole blocks that are not flat, dithered by one step, less their means."""
+        chosen = spread_sample(np.flatnonzero(self.blocks.informative()), _MOST_BLOCKS_FITTED)
+        samples = spread_sample(self.media.values.reshape(-1, 1), 1 << 18)
+        rows = dither(self.blocks.rows[chosen], quantization_steps(samples, 1))
+        rows -= rows.mean(axis=1, keepdims=True)
+        return rows
+
+    def describe(self, training: Array | None = None) -> Summary:
+        return {
+            "input": self.media.kind,
+            "shape": list(self.blocks.shape),
+            "block": list(self.blocks.size),
+            "blocks": len(self.blocks.rows),
+            "blocks_fitted": None if training is None else len(training),
+        }
+
+
+def read_input(source: Source, block: int | None, model: Model | None) -> Signal | Table:
+    """Read the input, in the model's blocks or columns if there is a model."""
+    kind = media_kind(source.path)
+    if kind is None:
+        if block is not None:
+            raise ValueError("--block is for images and sound, but the input is a table")
+        return _in_model_columns(_dense(source.read()), model)
+    if source != Source(source.path):
+        raise ValueError(f"the options for reading tables do not apply to {source.path}")
+    n_axes = 2 if kind == "image" else 1
+    if model is not None:
+        dim = model.transformer.n_features_in_
+        block = block or max(round(dim ** (1 / n_axes)), 2)
+        if block**n_axes != dim:
+            raise ValueError(
+                f"the model has {dim} columns, but a block of this {kind} has {block**n_axes} "
+                f"values: fit a model to a file of the same kind, with the same --block"
+            )
+    if block is not None and block**n_axes > _MOST_VALUES_IN_BLOCK:
+        raise ValueError(f"a block may hold at most {_MOST_VALUES_IN_BLOCK:,} values")
+    media = read_media(source.path)
+    cut = image_blocks if kind == "image" else sound_blocks
+    return Signal(media, cut(media.values) if block is None else cut(media.values, block))
+
+
+def rows_to_fit(data: Signal | Table) -> tuple[Array, Summary]:
+    """Give the rows that a model is fitted to, and the summary of what was read."""
+    if isinstance(data, Table):
+        return data.rows, describe(data)
+    rows = data.training_rows()
+    if len(rows) < (needed := _BLOCKS_PER_VALUE * rows.shape[1]):
+        raise ValueError(
+            f"the {data.media.kind} has {len(rows):,} whole blocks that are not flat, and a fit "
+            f"needs {needed:,}: try a smaller --block"
+        )
+    return rows, data.describe(rows)
+
+
+def fit_with_fallback(transformer: Transformer, signal: Signal) -> Summary:
+    """Fit to a signal's blocks, with an identity shape if they cannot support another."""
+    try:
+        rows, summary = rows_to_fit(signal)
+        transformer.fit(rows)
+    except ValueError as error:
+        warnings.warn(f"The blocks are not whitened, because {error}.", stacklevel=1)
+        rows = signal.blocks.rows
+        try:
+            model = MultivariateT.fit_isotropic(rows[rows.any(axis=1)], tied=False)
+        except ValueError:  # Every block is flat.
+            model = MultivariateT(np.zeros(rows.shape[1]), 1.0, math.inf)
+        transformer.set_params(whiten=False).use_model(model)
+        return signal.describe()
+    return summary
+
+
+def read_model(path: Path, unfitted: Transformer, has_settings: bool) -> Model:
+    """Read a transformer, a coded file's transformer, or a t model for `unfitted` to use."""
+    kind, state = read_state(path)
+    readers: dict[str, Any] = {
+        "DivisiveNormalization": DivisiveNormalization.from_state,
+        "RadialGaussianization": RadialGaussianization.from_state,
+        "MultivariateT": MultivariateT.from_state,
+        CODED_KIND: stored_transformer,
+    }
+    if kind not in readers:
+        raise ValueError(f"{path} holds a {kind}, but --model takes a file from fit or normalize")
+    with restoring(path):
+        stored = readers[kind](state)
+        if isinstance(stored, MultivariateT):
+            return Model(unfitted.use_model(stored), None)
+        names = vars(stored).pop("feature_names_in_", state.get("columns"))
+        columns = None if names is None else list(map(str, names))
+    if has_settings:
+        raise ValueError(f"{path} fixes --method, --alpha and --whiten: leave them out")
+    return Model(stored.set_params(n_jobs=unfitted.n_jobs), columns)
+
+
+def _dense(table: Table) -> Table:
+    if table.rows is None:
+        raise ValueError("the input holds no rows of features")
+    if not is_sparse(table.rows):
+        return table
+    require_memory(24 * math.prod(table.rows.shape), "a dense copy", "use fewer columns")
+    return replace(table, rows=table.rows.toarray())
+
+
+def _in_model_columns(table: Table, model: Model | None) -> Table:
+    """Match columns by name, where both the table and the model have names."""
+    if model is None or not model.columns or not table.columns or model.columns == table.columns:
+        return table
+    if missing := [name for name in model.columns if name not in table.columns]:
+        raise ValueError(f"the model needs columns that the input lacks: {', '.join(missing[:10])}")
+    if extra := [name for name in table.columns if name not in model.columns]:
+        raise ValueError(f"the model knows nothing of {', '.join(extra[:10])}: --drop them")
+    if len(set(table.columns)) < len(table.columns):
+        raise ValueError("the input's columns are in another order, and some share a name")
+    order = [table.columns.index(name) for name in model.columns]
+    return replace(table, rows=table.rows[:, order], columns=model.columns)
