@@ -9,6 +9,7 @@ import numpy as np
 
 CACHE = Path(__file__).parent.parent / "build" / "data"
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+WORDNET = Path(os.environ.get("WORDNET", "/usr/share/wordnet"))
 
 
 def cached(make):
@@ -27,12 +28,13 @@ def cached(make):
     return load
 
 
+def _require(folder, package, variable):
+    if not folder.exists():
+        raise SystemExit(f"{folder} is missing: install Debian's {package}, or set {variable}")
+
+
 def _fashion_file(kind, header_bytes):
-    if not FASHION.exists():
-        raise SystemExit(
-            "Fashion-MNIST is missing. Install Debian's dataset-fashion-mnist, "
-            "or set FASHION_MNIST to a folder with its four .gz files."
-        )
+    _require(FASHION, "dataset-fashion-mnist", "FASHION_MNIST")
     parts = (FASHION / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k"))
     return np.concatenate(
         [np.frombuffer(gzip.decompress(p.read_bytes()), np.uint8)[header_bytes:] for p in parts]
@@ -95,3 +97,31 @@ def photograph_pixels():
 
     luv = color.rgb2luv(data.astronaut())
     return np.column_stack([*np.indices(luv.shape[:2]).reshape(2, -1), luv.reshape(-1, 3)])
+
+
+def _glosses():
+    """The 117,659 definitions of Princeton's WordNet, with their examples."""
+    _require(WORDNET, "wordnet-base", "WORDNET")
+    files = (WORDNET / f"data.{part}" for part in ("noun", "verb", "adj", "adv"))
+    lines = (line for file in files for line in file.read_text().splitlines())
+    return [line.partition(" | ")[2].strip() for line in lines if " | " in line]
+
+
+def word_counts(n=20_000):
+    """CSR counts of 100,000 words and pairs of words, in n runs of WordNet's definitions."""
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    texts = [" ".join(run) for run in np.array_split(np.array(_glosses(), object), n)]
+    counter = CountVectorizer(ngram_range=(1, 2), max_features=100_000, dtype=np.float64)
+    return counter.fit_transform(texts)
+
+
+@cached
+def sentence_embeddings():
+    """50,000 of WordNet's definitions, embedded by all-MiniLM-L6-v2 in 384 columns."""
+    from sentence_transformers import SentenceTransformer
+
+    definitions = sorted({gloss.partition(";")[0] for gloss in _glosses()})
+    chosen = np.random.default_rng(0).choice(len(definitions), 50_000, replace=False)
+    model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
+    return model.encode([definitions[i] for i in chosen], batch_size=128)

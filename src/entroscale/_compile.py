@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 
@@ -19,6 +20,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Full fastmath would let the compiler drop the checks for inf and NaN.
 _FASTMATH = {"reassoc", "contract", "nsz", "arcp"}
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+as_intp = cast(Callable[[Any], int], np.intp)
+"""Widen an index in a kernel, or its callee is compiled again for int32 or for a constant."""
 
 
 def kernel(function: F) -> F:

@@ -6,11 +6,15 @@ A threshold and a buffer that is thinned now and then cost far less than a heap.
 import numpy as np
 
 from entroscale import _simd as simd
-from entroscale._compile import inlined, subroutine
+from entroscale._compile import as_intp, inlined, subroutine
 from entroscale._simd import LANES
 from entroscale._typing import Array, Floats
+from entroscale.neighbors._rows import (
+    scaled_lanes,
+)
 from entroscale.neighbors._sort import sort_pairs
-from entroscale.neighbors._tiles import scaled_lanes
+
+_FETCH_AHEAD = 8
 
 
 @inlined
@@ -83,8 +87,12 @@ def thin(lower: Array, upper: Array, ids: Array, n: int, k: int) -> tuple[int, f
 @subroutine
 def rank(rows: Array, scale: float, query: Floats, ids: Array, n: int, distances: Floats) -> None:
     """Sort n candidates by their true distances from a scaled query, taken from differences."""
+    width = rows.shape[1]
     for i in range(n):
-        row, squares = np.intp(ids[i]), simd.splat(0.0)
+        if i + _FETCH_AHEAD < n:
+            for column in range(0, min(width, 4 * LANES), LANES):
+                simd.prefetch(rows, ids[i + _FETCH_AHEAD] * width + column)
+        row, squares = as_intp(ids[i]), simd.splat(0.0)
         for column in range(0, len(query), LANES):
             gap = scaled_lanes(rows, row, column, scale) - simd.load(query, column)
             squares = simd.multiply_add(gap, gap, squares)

@@ -9,20 +9,27 @@ from typing import NamedTuple
 import numpy as np
 
 from entroscale import _simd as simd
-from entroscale._compile import strict_kernel, subroutine
+from entroscale._compile import as_intp, strict_kernel, subroutine
 from entroscale._simd import LANES
 from entroscale._threads import Workers
 from entroscale._typing import Array, Floats
 from entroscale.neighbors import _kmeans
+from entroscale.neighbors._rows import (
+    centre_row,
+    padded_zeros,
+    round_up,
+)
 from entroscale.neighbors._tiles import (
     PANEL,
     TILE_ROWS,
-    centre_row,
+    coding_pays,
     empty_panels,
+    encode,
     multiply,
-    padded_zeros,
+    multiply_coded,
+    product_rounding,
+    put_coded_point,
     put_point,
-    round_up,
 )
 
 LARGEST_CELL = 1024
@@ -35,8 +42,9 @@ class Cells(NamedTuple):
 
     scale: float
     """The power of two by which the rows are multiplied."""
+    coded: bool
     rounding: float
-    """Float32 misses |a − b|² by less than this times |a|² + |b|²."""
+    """The panels miss |a − b|² by less than this times |a|² + |b|²."""
     centres: Floats
     radii: Floats
     panel_starts: Array
@@ -59,13 +67,15 @@ def build_cells(rows: Array, ids: Array, scale: float, workers: Workers) -> Cell
     slots = np.full(slot_starts[-1], -1, np.int32)
     slots[np.arange(len(members)) + np.repeat((slot_starts - starts)[:-1], sizes)] = members
     n_cells, n_columns = len(groups), rows.shape[1]
+    coded = coding_pays(n_columns)
     cells = Cells(
         scale=scale,
-        rounding=(2 * n_columns + 16) * 2.0**-24,
+        coded=coded,
+        rounding=product_rounding(n_columns, coded),
         centres=_kmeans.means(rows, members, starts, scale, workers),
         radii=np.zeros(n_cells),
         panel_starts=slot_starts // PANEL,
-        panels=empty_panels(len(slots), n_columns),
+        panels=empty_panels(len(slots), n_columns, coded),
         ids=slots,
         walls=np.empty((n_cells, n_cells), np.float32),
     )
@@ -97,7 +107,7 @@ def _partition(
 def point_towards(centres: Floats, home: int, others: Array, tile: Array, lengths: Floats) -> None:
     """Fill the tile with unit vectors from one centre towards others, and give their distances."""
     for i in range(len(others)):
-        length = np.sqrt(centre_row(centres, np.intp(others[i]), 1.0, centres[home], tile[i]))
+        length = np.sqrt(centre_row(centres, as_intp(others[i]), 1.0, centres[home], tile[i]))
         # Centres too close for float32 have no direction, and so no wall.
         lengths[i], factor = (length, 1 / length) if length > 2.0**-80 else (0.0, 0.0)
         for column in range(0, tile.shape[1], LANES):
@@ -119,19 +129,27 @@ def _fill(
     for cell in range(first, last):
         panels = cells.panels[cells.panel_starts[cell] : cells.panel_starts[cell + 1]]
         ids = cells.ids[cells.panel_starts[cell] * PANEL : cells.panel_starts[cell + 1] * PANEL]
-        size, radius = 0, 0.0
+        # The points start from 0 until the walls, which need bare products, are measured.
+        size, radius, point = as_intp(0), 0.0, tile[0]
         while size < len(ids) and ids[size] >= 0:
-            row = np.intp(ids[size])
-            squares[size] = centre_row(rows, row, cells.scale, cells.centres[cell], tile[0])
-            put_point(panels, size, tile[0], -2.0, 0.0)
-            radius = max(radius, np.sqrt(squares[size]))
+            square = centre_row(rows, as_intp(ids[size]), cells.scale, cells.centres[cell], point)
+            if cells.coded:
+                put_coded_point(panels, size, point, -2 * encode(point, square))
+            else:
+                put_point(panels, size, point, -2.0, 0.0)
+            squares[size], radius = square, max(radius, np.sqrt(square))
             size += 1
         cells.radii[cell] = radius
 
         for at in range(0, len(every_cell), TILE_ROWS):
             others = every_cell[at : at + TILE_ROWS]
             point_towards(cells.centres, cell, others, tile, lengths)
-            multiply(tile, panels, products)
+            if cells.coded:
+                for i in range(len(others)):
+                    encode(tile[i], 1.0)
+                multiply_coded(tile, panels, products)
+            else:
+                multiply(tile, panels, products)
             for i in range(len(others)):
                 least = simd.splat(np.float32(np.inf))
                 for slot in range(0, len(ids), LANES):

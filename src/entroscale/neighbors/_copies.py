@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from entroscale import _simd as simd
-from entroscale._compile import strict_kernel
+from entroscale._compile import as_intp, strict_kernel
 from entroscale._simd import LANES
 from entroscale._threads import Workers
 from entroscale._typing import Array, Floats
+from entroscale.neighbors._rows import (
+    round_up,
+    scaled_lanes,
+)
 from entroscale.neighbors._sort import sort_pairs
-from entroscale.neighbors._tiles import round_up, scaled_lanes
 
 
 class Copies(NamedTuple):
@@ -104,7 +107,7 @@ def _restore(
             if row < 0 or (n >= wanted and distance > keys[n - 1]):
                 break
             if n > wanted:
-                sort_pairs(keys, ids, np.intp(n))
+                sort_pairs(keys, ids, as_intp(n))
                 n = wanted
             is_sorted &= n == 0 or distance > keys[n - 1] or row > ids[n - 1]
             end = n + wanted
@@ -112,7 +115,7 @@ def _restore(
                 keys[n], ids[n] = distance, row
                 row, n = following[row], n + 1
         if not is_sorted:
-            sort_pairs(keys, ids, np.intp(n))
+            sort_pairs(keys, ids, as_intp(n))
 
         place = query
         while place >= 0:

@@ -122,7 +122,7 @@ class NeighborIndex:
 
     def _bytes_held(self) -> int:
         if is_sparse(self.rows):
-            return int(64 * self.rows.nnz)
+            return int(64 * self.rows.size)
         return int(self.rows.size * (13 if self.metric in ANGULAR_METRICS else 5))
 
     def _check_rows(self, values: Any, name: str) -> Array | Sparse:

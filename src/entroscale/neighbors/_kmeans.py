@@ -3,18 +3,20 @@
 import numpy as np
 
 from entroscale import _simd as simd
-from entroscale._compile import strict_kernel
+from entroscale._compile import as_intp, strict_kernel
 from entroscale._simd import LANES
 from entroscale._threads import Workers
 from entroscale._typing import Array, Floats
+from entroscale.neighbors._rows import (
+    centre_row,
+    padded_zeros,
+    scaled_lanes,
+)
 from entroscale.neighbors._tiles import (
     PANEL,
     TILE_ROWS,
-    centre_row,
     empty_panels,
     multiply,
-    padded_zeros,
-    scaled_lanes,
 )
 
 _SAMPLE_PER_CENTRE = 32
@@ -87,7 +89,7 @@ def _average(rows: Array, scale: float, members: Array, starts: Array, out: Floa
         mean, weight = out[cell], 1 / (starts[cell + 1] - starts[cell])
         for position in range(starts[cell], starts[cell + 1]):
             for column in range(0, len(mean), LANES):
-                lanes = scaled_lanes(rows, np.intp(members[position]), column, scale)
+                lanes = scaled_lanes(rows, as_intp(members[position]), column, scale)
                 simd.store(mean, column, simd.multiply_add(lanes, weight, simd.load(mean, column)))
 
 
@@ -105,7 +107,7 @@ def _assign(
     for first in range(0, len(ids), TILE_ROWS):
         n_rows = min(TILE_ROWS, len(ids) - first)
         for i in range(n_rows):
-            centre_row(rows, np.intp(ids[first + i]), scale, origin, tile[i])
+            centre_row(rows, as_intp(ids[first + i]), scale, origin, tile[i])
         multiply(tile, panels, scores)
         for i in range(n_rows):
             best, best_at = simd.splat(np.float32(np.inf)), simd.splat(np.int32(0))

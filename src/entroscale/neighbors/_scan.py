@@ -11,23 +11,27 @@ from typing import NamedTuple
 import numpy as np
 
 from entroscale import _simd as simd
-from entroscale._compile import strict_kernel, subroutine
+from entroscale._compile import as_intp, strict_kernel, subroutine
 from entroscale._simd import LANES
 from entroscale._threads import Workers
 from entroscale._typing import Array, Floats
 from entroscale.neighbors._candidates import append_hits, rank, thin
 from entroscale.neighbors._cells import LARGEST_CELL, Cells, point_towards
+from entroscale.neighbors._rows import (
+    centre_row,
+    padded_zeros,
+    round_up,
+    scaled_lanes,
+)
 from entroscale.neighbors._sort import sort_pairs
 from entroscale.neighbors._tiles import (
     PANEL,
     TILE_ROWS,
-    centre_row,
     empty_panels,
+    encode,
     multiply,
-    padded_zeros,
+    multiply_coded,
     put_point,
-    round_up,
-    scaled_lanes,
 )
 
 _LARGEST_BLOCK = 256
@@ -110,7 +114,7 @@ def scan(
 
     def search(first: int, last: int) -> int:
         if not hasattr(local, "space"):
-            local.space = _work_space(cells, largest, k)
+            local.space = _work_space(len(cells.walls), rows.shape[1], largest, k)
         blocks = starts[first : last + 1]
         return _search(cells, job, local.space, queries.ids, queries.homes, places, blocks)
 
@@ -130,8 +134,8 @@ def _block_starts(homes: Array, largest: int) -> Array:
     return np.append(edges[run] + part * sizes[run] // n_parts[run], len(homes))
 
 
-def _work_space(cells: Cells, n_queries: int, k: int) -> _Space:
-    n_slots, n_columns = round_up(n_queries, PANEL), cells.panels.shape[1] - 1
+def _work_space(n_cells: int, n_columns: int, n_queries: int, k: int) -> _Space:
+    n_slots = round_up(n_queries, PANEL)
     # An odd number of cache lines, so that the queries' buffers do not evict each other.
     capacity = round_up(2 * k + LARGEST_CELL + 6 * LANES, 2 * LANES) + LANES
     return _Space(
@@ -143,8 +147,8 @@ def _work_space(cells: Cells, n_queries: int, k: int) -> _Space:
         reaches=np.empty(n_slots, np.float32),
         active=np.empty(n_slots, np.int32),
         panels=empty_panels(n_queries, n_columns),
-        order=np.empty(len(cells.walls) + LANES, np.int32),
-        walls=np.empty(len(cells.walls) + LANES),
+        order=np.empty(n_cells + LANES, np.int32),
+        walls=np.empty(n_cells + LANES),
         tile=padded_zeros(TILE_ROWS, n_columns),
         lengths=np.empty(TILE_ROWS),
         projections=padded_zeros(TILE_ROWS, n_slots + LANES),
@@ -162,13 +166,13 @@ def _search(
     n_pairs = 0
     k = job.indices.shape[1] + job.skips_self
     for block in range(len(blocks) - 1):
-        start, home = blocks[block], np.intp(homes[blocks[block]])
+        start, home = blocks[block], as_intp(homes[blocks[block]])
         queries = ids[start : blocks[block + 1]]
         panels = space.panels[: (len(queries) + PANEL - 1) // PANEL]
 
         spread = 0.0
         for q in range(len(queries)):
-            row, point = np.intp(queries[q]), space.tile[0]
+            row, point = as_intp(queries[q]), space.tile[0]
             offset = np.sqrt(centre_row(job.queries, row, cells.scale, cells.centres[home], point))
             put_point(panels, q, point, -1.0, -cells.rounding * offset)
             spread = max(spread, (1 + 2 * cells.rounding) * offset)
@@ -200,14 +204,14 @@ def _search(
                     simd.store_packed(space.active, n_active, simd.lane_numbers() + q, reached)
                     n_active += simd.count(reached)
                 if n_active:
-                    n_pairs += _visit(cells, job, space, queries, np.intp(others[i]), n_active, k)
+                    n_pairs += _visit(cells, job, space, queries, as_intp(others[i]), n_active, k)
 
         for q in range(len(queries)):
             if space.counts[q] > k:
                 space.counts[q], _ = thin(
                     space.lower[q], space.upper[q], space.ids[q], space.counts[q], k
                 )
-            _rank(cells, job, space, q, np.intp(queries[q]))
+            _rank(cells, job, space, q, as_intp(queries[q]))
             _write(job, space, q, queries[q], places[start + q], 1 / cells.scale)
     return n_pairs
 
@@ -231,11 +235,16 @@ def _visit(
     for at in range(0, n_active, TILE_ROWS):
         n_rows = min(TILE_ROWS, n_active - at)
         for i in range(n_rows):
-            row = np.intp(queries[space.active[at + i]])
+            row = as_intp(queries[space.active[at + i]])
             space.lengths[i] = centre_row(job.queries, row, cells.scale, centre, space.tile[i])
-        multiply(space.tile, panels, space.scores)
+        if cells.coded:
+            for i in range(n_rows):
+                encode(space.tile[i], space.lengths[i])
+            multiply_coded(space.tile, panels, space.scores)
+        else:
+            multiply(space.tile, panels, space.scores)
         for i in range(n_rows):
-            q = np.intp(space.active[at + i])
+            q = as_intp(space.active[at + i])
             lower, upper, ids = space.lower[q], space.upper[q], space.ids[q]
             n = append_hits(
                 lower,
@@ -253,7 +262,7 @@ def _visit(
                 n, bound = thin(lower, upper, ids, n, k)
                 if n > 2 * k + 4 * LANES:  # Ties, or gaps too fine for float32.
                     space.counts[q] = n
-                    _rank(cells, job, space, q, np.intp(queries[q]))
+                    _rank(cells, job, space, q, as_intp(queries[q]))
                     n, bound = k, space.distances[k - 1] ** 2
                     for j in range(k):
                         lower[j] = (1 - 2.0**-22) * space.distances[j] ** 2 - _UNDERFLOW

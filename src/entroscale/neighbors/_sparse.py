@@ -5,13 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from entroscale import _simd as simd
-from entroscale._compile import strict_kernel, subroutine
+from entroscale._compile import as_intp, strict_kernel, subroutine
 from entroscale._simd import LANES
 from entroscale._threads import Workers
 from entroscale._typing import Array, Floats, Sparse
+from entroscale.neighbors._rows import (
+    padded_zeros,
+)
 from entroscale.neighbors._scale import power_of_two_scale
 from entroscale.neighbors._sort import sort_pairs
-from entroscale.neighbors._tiles import padded_zeros
 
 # A column this full is quicker to add whole, and takes at most five times its sparse memory.
 _FULL_SHARE = 1 / 8
@@ -51,7 +53,7 @@ class SparseSearch:
         self._rows = self._prepare(rows)
         self._used, where, counts = np.unique(rows.indices, return_inverse=True, return_counts=True)
         self._slots = np.argsort(np.argsort(-counts, kind="stable"))
-        n, n_full = rows.shape[0], np.count_nonzero(counts >= _FULL_SHARE * rows.shape[0])
+        n, n_full = rows.shape[0], int((counts >= _FULL_SHARE * rows.shape[0]).sum())
         by_slot = csr_array(
             (self._rows.values, self._slots[where], self._rows.starts), shape=(n, len(counts) + 1)
         ).T.tocsr()
@@ -154,15 +156,15 @@ def _search(
             simd.store_packed(ids, n, numbers, chosen)
             for i in range(n, n + simd.count(chosen)):
                 if np.isnan(keys[i]):
-                    keys[i] = _squared_distance(queries, query, rows, np.intp(ids[i]))
+                    keys[i] = _squared_distance(queries, query, rows, as_intp(ids[i]))
             n += simd.count(chosen)
             if n > 2 * k + LANES:
-                sort_pairs(keys, ids, np.intp(n))
+                sort_pairs(keys, ids, as_intp(n))
                 n, threshold = k, keys[k - 1]
 
         for i in range(n):
             keys[i] = np.sqrt(keys[i]) * unit
-        sort_pairs(keys, ids, np.intp(n))
+        sort_pairs(keys, ids, as_intp(n))
         for j in range(k):
             indices[query, j], distances[query, j] = ids[j], keys[j]
 

@@ -1,7 +1,9 @@
-"""Float32 products of a few rows with panels of points, accumulated in registers.
+"""Products of a few rows with panels of points, accumulated in registers.
 
-A panel holds `PANEL` points side by side, one line for each coordinate, and a last line from which
-each point's sum starts. BLAS would pack its operands anew for each of our many small products.
+A panel holds `PANEL` points side by side: a line for each coordinate, and a last line from which
+each point's sum starts. A coded panel holds two 16-bit integers in the place of one float32, which
+x86 processors multiply twice as fast, and has each point's unit in the line before the last.
+BLAS would pack its operands anew for each of our many small products.
 """
 
 from itertools import product
@@ -17,38 +19,43 @@ from entroscale import _simd as simd
 from entroscale._compile import inlined, subroutine
 from entroscale._simd import LANES
 from entroscale._typing import Array
+from entroscale.neighbors._rows import aligned_zeros, round_up
+
+_FEATURES = binding.get_host_cpu_features()
 
 PANEL = 2 * LANES
 # A tile fills most of the vector registers, of which AVX-512 has four times AVX2's bytes.
-TILE_ROWS, _TILE_VECTORS = (8, 2) if binding.get_host_cpu_features().get("avx512f") else (6, 1)
+TILE_ROWS, _TILE_VECTORS = (8, 2) if _FEATURES.get("avx512f") else (6, 1)
+_CODED_LENGTH = 32_760
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 
-def round_up(n: Any, multiple: int) -> Any:
-    return -(-n // multiple) * multiple
+def coding_pays(n_columns: int) -> bool:
+    """Say whether coded panels are quicker, and still pick few needless candidates."""
+    return bool(_FEATURES.get("avx2")) and 24 <= n_columns <= 20_000
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float32) -> Array:
-    """Give zeros that start on a cache line, since a vector across two costs two loads."""
-    n_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.zeros(n_bytes + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + n_bytes].view(dtype).reshape(shape)
+def product_rounding(n_columns: int, coded: bool) -> float:
+    """Bound the error of |a|² + |b|² − 2a·b from panels, as a share of |a|² + |b|²."""
+    if not coded:
+        return (2 * n_columns + 16) * 2.0**-24
+    # Each entry is within half a unit, and the integer sum is exact.
+    miss = 0.51 * n_columns**0.5 / _CODED_LENGTH
+    return float(2 * miss + miss**2 + 2.0**-19)
 
 
-def empty_panels(n_points: int, n_columns: int) -> Array:
+def empty_panels(n_points: int, n_columns: int, coded: bool = False) -> Array:
     """Give room for the points. A slot left empty sums to NaN, which passes no comparison."""
-    panels = aligned_zeros((round_up(n_points, PANEL) // PANEL, n_columns + 1, PANEL))
+    n_lines = (n_columns + 1) // 2 + 2 if coded else n_columns + 1
+    panels = aligned_zeros((round_up(n_points, PANEL) // PANEL, n_lines, PANEL))
     panels[:, -1] = np.nan
     return panels
 
 
-def padded_zeros(n_rows: int, n_columns: int, dtype: type = np.float32) -> Array:
-    """Give a table whose rows are whole vectors long."""
-    return aligned_zeros((n_rows, round_up(n_columns, LANES)), dtype)
-
-
 @inlined
 def put_point(panels: Array, slot: int, point: Array, factor: float, start: float) -> None:
+    """Enter `factor·point`."""
     panel, lane = panels[slot // PANEL], slot % PANEL
     for column in range(len(panel) - 1):
         panel[column, lane] = factor * point[column]
@@ -56,66 +63,107 @@ def put_point(panels: Array, slot: int, point: Array, factor: float, start: floa
 
 
 @inlined
-def scaled_lanes(rows: Array, row: int, column: int, scale: float) -> simd.Lanes:
-    """Give a row's entries from `column` on, scaled, in float64, with zeros past its end."""
-    inside = simd.lane_numbers() < rows.shape[1] - column
-    lanes = simd.load_where(rows, row * rows.shape[1] + column, inside)
-    return simd.convert(lanes, np.float64) * scale
+def put_coded_point(panels: Array, slot: int, point: Array, unit: float) -> None:
+    """Enter a point that `encode` has coded, to start from 0."""
+    panel, lane = panels[slot // PANEL], slot % PANEL
+    for pair in range(len(panel) - 2):
+        panel[pair, lane] = point[pair]
+    panel[len(panel) - 2, lane], panel[len(panel) - 1, lane] = unit, 0
 
 
 @inlined
-def centre_row(rows: Array, row: int, scale: float, centre: Array, out: Array) -> float:
-    """Write `scale·rows[row] − centre` in float32, and give its squared length."""
-    squares = simd.splat(0.0)
-    for column in range(0, len(centre), LANES):
-        offset = scaled_lanes(rows, row, column, scale) - simd.load(centre, column)
-        simd.store(out, column, simd.convert(offset, np.float32))
-        squares = simd.multiply_add(offset, offset, squares)
-    return simd.total(squares)  # type: ignore[no-any-return]
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _multiply_tile(_: Any, left: Any, panel: Any, out: Any, first_column: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        left, panel, out = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args[:3], values, strict=False)
-        )
-        integer = context.get_value_type(types.intp)
-        vector = ir.VectorType(ir.FloatType(), LANES)
-        depth = builder.sub(builder.extract_value(panel.shape, 0), integer(1))
-
-        def address(array: Any, row: Any, column: Any, pointee: Any = vector) -> Any:
-            row_start = builder.mul(row, builder.extract_value(array.shape, 1))
-            pointer = builder.gep(array.data, [builder.add(row_start, column)])
-            return builder.bitcast(pointer, pointee.as_pointer())
-
-        for first_lane in range(0, PANEL, _TILE_VECTORS * LANES):
-            lanes = [integer(first_lane + LANES * v) for v in range(_TILE_VECTORS)]
-            starts = [builder.load(address(panel, depth, lane), align=4) for lane in lanes]
-            sums = [
-                [cgutils.alloca_once_value(builder, start) for start in starts]
-                for _ in range(TILE_ROWS)
-            ]
-            with cgutils.for_range(builder, depth) as loop:
-                line = [builder.load(address(panel, loop.index, lane), align=4) for lane in lanes]
-                for row, row_sums in enumerate(sums):
-                    entry = builder.load(address(left, integer(row), loop.index, ir.FloatType()))
-                    factor = simd.emit_splat(builder, entry)
-                    for points, total in zip(line, row_sums, strict=True):
-                        term = builder.fmul(factor, points, flags=["contract"])
-                        added = builder.fadd(builder.load(total), term, flags=["contract"])
-                        builder.store(added, total)
-            for row, v in product(range(TILE_ROWS), range(_TILE_VECTORS)):
-                target = address(out, integer(row), builder.add(values[3], lanes[v]))
-                builder.store(builder.load(sums[row][v]), target, align=4)
-        return context.get_dummy_value()
-
-    return types.none(left, panel, out, types.intp), generate
+def encode(point: Array, sq_length: float) -> float:
+    """Rewrite a padded float32 point in place as 16-bit integers, with their unit at its end."""
+    codes, unit = point.view(np.int16), np.sqrt(sq_length) / _CODED_LENGTH
+    factor = 1 / unit if sq_length > 2.0**-120 else 0.0
+    for column in range(0, len(point), LANES):
+        whole = simd.convert(simd.rint(simd.load(point, column) * factor), np.int32)
+        simd.store(codes, column, simd.convert(whole, np.int16))
+    point[-1] = unit
+    return unit  # type: ignore[no-any-return]
 
 
 @subroutine
 def multiply(left: Array, panels: Array, out: Array) -> None:
     """Set `out[i, j]` to point j's start plus its product with `left[i]`, for `TILE_ROWS` rows."""
     for panel in range(len(panels)):
-        _multiply_tile(left, panels[panel], out, panel * PANEL)
+        _multiply_floats(left, panels[panel], out, panel * PANEL)
+
+
+@subroutine
+def multiply_coded(left: Array, panels: Array, out: Array) -> None:
+    """Do as `multiply` does, for coded rows and panels."""
+    for panel in range(len(panels)):
+        _multiply_pairs(left, panels[panel], out, panel * PANEL)
+
+
+def _add_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(total, builder.fmul(a, b, flags=["contract"]), flags=["contract"])
+
+
+def _add_pair_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    """Spell out `pmaddwd`, in a form that is right on every processor."""
+    narrow, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
+    terms = builder.mul(*(builder.sext(builder.bitcast(pairs, narrow), wide) for pairs in (a, b)))
+    halves = (ir.Constant(_INTEGERS, list(range(first, 2 * LANES, 2))) for first in (0, 1))
+    return builder.add(
+        total, builder.add(*(builder.shuffle_vector(terms, terms, h) for h in halves))
+    )
+
+
+def _emit_tile(
+    builder: Any, left: Any, panel: Any, out: Any, first_column: Any, coded: bool
+) -> None:
+    integer = first_column.type
+
+    def last_index(array: Any, axis: int) -> Any:
+        return builder.sub(builder.extract_value(array.shape, axis), integer(1))
+
+    def address(array: Any, row: Any, column: Any) -> Any:
+        row_start = builder.mul(row, builder.extract_value(array.shape, 1))
+        return builder.gep(array.data, [builder.add(row_start, column)])
+
+    def from_left(row: Any, column: Any) -> Any:
+        return simd.emit_splat(builder, builder.load(address(left, row, column)))
+
+    def from_panel(line: Any, lane: Any) -> Any:
+        pointer = builder.bitcast(address(panel, line, lane), _FLOATS.as_pointer())
+        return builder.load(pointer, align=4)
+
+    last = last_index(panel, 0)
+    depth = builder.sub(last, integer(int(coded)))
+    add_term = _add_pair_products if coded else _add_product
+    for first_lane in range(0, PANEL, _TILE_VECTORS * LANES):
+        lanes = [integer(first_lane + LANES * vector) for vector in range(_TILE_VECTORS)]
+        places = list(product(map(integer, range(TILE_ROWS)), lanes))
+        starts = [_INTEGERS(None) if coded else from_panel(last, lane) for _, lane in places]
+        sums = [cgutils.alloca_once_value(builder, start) for start in starts]
+        with cgutils.for_range(builder, depth) as loop:
+            for (row, lane), total in zip(places, sums, strict=True):
+                factors = from_left(row, loop.index), from_panel(loop.index, lane)
+                builder.store(add_term(builder, builder.load(total), *factors), total)
+
+        results = [builder.load(total) for total in sums]
+        for i, (row, lane) in enumerate(places if coded else ()):
+            scaled = builder.fmul(builder.sitofp(results[i], _FLOATS), from_panel(depth, lane))
+            row_unit = from_left(row, last_index(left, 1))
+            results[i] = _add_product(builder, from_panel(last, lane), scaled, row_unit)
+        for (row, lane), result in zip(places, results, strict=True):
+            target = address(out, row, builder.add(first_column, lane))
+            builder.store(result, builder.bitcast(target, _FLOATS.as_pointer()), align=4)
+
+
+def _tile_product(coded: bool) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(signature.args[:3], values, strict=False)
+        left, panel, out = (context.make_array(kind)(context, builder, a) for kind, a in pairs)
+        _emit_tile(builder, left, panel, out, values[3], coded)
+        return context.get_dummy_value()
+
+    def declare(_: Any, left: Any, panel: Any, out: Any, first_column: Any) -> Any:
+        return types.none(left, panel, out, types.intp), generate
+
+    return intrinsic(declare)
+
+
+_multiply_floats, _multiply_pairs = _tile_product(coded=False), _tile_product(coded=True)

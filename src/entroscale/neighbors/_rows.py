@@ -1,0 +1,47 @@
+"""Rows as whole vectors: padded, aligned, scaled and centred."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from entroscale import _simd as simd
+from entroscale._compile import inlined
+from entroscale._simd import LANES
+from entroscale._typing import Array
+
+
+def round_up(n: Any, multiple: int) -> Any:
+    return -(-n // multiple) * multiple
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float32) -> Array:
+    """Give zeros that start on a cache line, since a vector across two costs two loads."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(n_bytes + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + n_bytes].view(dtype).reshape(shape)
+
+
+def padded_zeros(n_rows: int, n_columns: int, dtype: type = np.float32) -> Array:
+    """Give a table whose rows are whole vectors long."""
+    return aligned_zeros((n_rows, round_up(n_columns, LANES)), dtype)
+
+
+@inlined
+def scaled_lanes(rows: Array, row: int, column: int, scale: float) -> simd.Lanes:
+    """Give a row's entries from `column` on, scaled, in float64, with zeros past its end."""
+    inside = simd.lane_numbers() < rows.shape[1] - column
+    lanes = simd.load_where(rows, row * rows.shape[1] + column, inside)
+    return simd.convert(lanes, np.float64) * scale
+
+
+@inlined
+def centre_row(rows: Array, row: int, scale: float, centre: Array, out: Array) -> float:
+    """Write `scale·rows[row] − centre` in float32, and give its squared length."""
+    squares = simd.splat(0.0)
+    for column in range(0, len(centre), LANES):
+        offset = scaled_lanes(rows, row, column, scale) - simd.load(centre, column)
+        simd.store(out, column, simd.convert(offset, np.float32))
+        squares = simd.multiply_add(offset, offset, squares)
+    return simd.total(squares)  # type: ignore[no-any-return]
