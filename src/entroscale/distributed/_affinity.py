@@ -3,28 +3,35 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
-from dask.base import compute
 
-from entroscale import _progress
 from entroscale._threads import Workers
 from entroscale._typing import Array, Floats
 from entroscale._validation import as_floats, check_choice, check_finite, check_shape
 from entroscale.affinity import Settings, Status
 from entroscale.affinity._calibrate import solve_rows
-from entroscale.affinity._result import average, count_rows, warn_of_missed_targets
+from entroscale.affinity._result import average, count_rows, warn_of_counts
 from entroscale.distributed import _search
 from entroscale.distributed._groups import Group, deal_rows
 from entroscale.distributed._layout import find_layout, take_sample
 from entroscale.distributed._result import DistributedGraph
 from entroscale.distributed._sizes import WAVE, block_starts
-from entroscale.distributed._tasks import Key, Tasks, block_keys, find_seats
+from entroscale.distributed._tasks import Key, Seat, Tasks, block_keys, find_seats
 from entroscale.neighbors._angular import ANGULAR_METRICS, check_directions, from_chords, unit_rows
 
 METRICS = ("euclidean", *ANGULAR_METRICS)
+
+
+class Built(NamedTuple):
+    """A graph, with what the command line also tells of it."""
+
+    graph: DistributedGraph
+    bandwidth: da.Array
+    n_tied: int
+    worst_error: float
 
 
 def entropic_affinity(
@@ -58,20 +65,17 @@ def entropic_affinity(
         PerplexityWarning: Once, if some rows have too many ties.
     """
     settings = Settings(perplexity=perplexity, n_neighbors=n_neighbors, metric=metric)
-    return build(x, settings, n_groups)[0]
+    return build(x, settings, n_groups).graph
 
 
-def build(
-    x: da.Array, settings: Settings, n_groups: int | None = None
-) -> tuple[DistributedGraph, da.Array, da.Array]:
-    """Give the graph, with each row's bandwidth and the perplexity that it reached."""
+def build(x: da.Array, settings: Settings, n_groups: int | None = None) -> Built:
+    """Do the work of `entropic_affinity`."""
     check_choice(settings.metric, "metric", METRICS)
     x, metric, seats = _with_known_shape(x), str(settings.metric), find_seats()
     n_rows, dtype = x.shape[0], as_floats(np.empty(0, x.dtype), "x").dtype
     k = settings.plan(n_rows - 1)
     target = settings.target(k, n_rows)
-    row_bytes = x.shape[1] * (8 if metric in ANGULAR_METRICS else dtype.itemsize)
-    starts = block_starts(n_rows, row_bytes, k, seats, n_groups)
+    starts = plan_blocks(x.shape, dtype, settings, seats, n_groups)
     spans, sizes = list(pairwise(starts.tolist())), tuple(np.diff(starts).tolist())
 
     x = x.rechunk((sizes, -1), method="tasks").persist()
@@ -80,6 +84,7 @@ def build(
         tasks.add("check", (at,), partial(_checked, metric=metric, first_row=spans[at][0]), key)
         for at, key in enumerate(block_keys(x))
     ]
+    del x  # So that the workers can drop each block once it is dealt out.
     solved = []
     for at, parts in enumerate(_add_search(tasks, blocks, starts, k)):
         own = target[slice(*spans[at])] if isinstance(target, np.ndarray) else target
@@ -95,14 +100,25 @@ def build(
         "precision": (narrow, np.float64),
         "status": (narrow, np.int8),
         "bandwidth": (narrow, np.float64),
-        "perplexity": (narrow, np.float64),
+        "tallies": (((1,) * len(sizes), (2,)), np.float64),
     }
-    with _progress.task("Searching neighbours"), tasks.running(solved, outputs) as arrays:
-        del x, tasks  # The workers may now drop each block of rows once it is dealt out.
-        *graph, bandwidth, reached = arrays
-        status = graph[-1].compute()
-    warn_of_missed_targets(status)
-    return DistributedGraph(*graph), bandwidth, reached
+    *graph, bandwidth, tallies = tasks.run(solved, outputs, "Searching neighbours").values()
+    n_tied, errors = tallies.compute().T
+    # Every row has all k neighbours, so only ties can keep one from its target.
+    warn_of_counts({Status.TIED: int(n_tied.sum())}, n_rows)
+    return Built(DistributedGraph(*graph), bandwidth, int(n_tied.sum()), float(errors.max()))
+
+
+def plan_blocks(
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    settings: Settings,
+    seats: Sequence[Seat],
+    n_groups: int | None = None,
+) -> Array:
+    """Give the first row of each block that `build` will work in, and the end."""
+    row_bytes = shape[1] * (8 if settings.metric in ANGULAR_METRICS else dtype.itemsize)
+    return block_starts(shape[0], row_bytes, settings.plan(shape[0] - 1), seats, n_groups)
 
 
 def _with_known_shape(x: da.Array) -> da.Array:
@@ -132,6 +148,9 @@ def _add_search(tasks: Tasks, blocks: Sequence[Key], starts: Array, k: int) -> l
     parcels = tasks.exchange("rows", dealt)
     groups = [tasks.add("group", (at,), Group, parcels[at], layout) for at in homes]
     walls = [tasks.add("walls", (at,), Group.walls, groups[at]) for at in homes]
+    tasks.hurry("walls")
+    if n_groups <= len(tasks.seats):  # With more groups, their questions would pile up.
+        tasks.hurry("ask")
 
     search_own, answer = partial(_search.search_own, k=k), partial(_search.answer, k=k)
     # Groups with near numbers are near, so the early waves shrink the radii for the later ones.
@@ -178,4 +197,6 @@ def _calibrated(
         for each in (target if isinstance(target, list) else [target])
     )
     calibration = average(scales) if isinstance(target, list) else next(scales)
-    return {"indices": indices, "distances": distances, **vars(calibration)}
+    errors = np.abs(calibration.perplexity / target - 1)[calibration.status == Status.CONVERGED]
+    tallies = np.array([[count_rows(calibration.status, Status.TIED), errors.max(initial=0)]])
+    return {"indices": indices, "distances": distances, "tallies": tallies, **vars(calibration)}

@@ -4,6 +4,10 @@ from typing import NamedTuple
 
 import dask.array as da
 
+from entroscale.distributed._edges import write_edges
+from entroscale.distributed._folder import replacing_folder
+from entroscale.io._atomic import PathLike
+
 
 class DistributedGraph(NamedTuple):
     """An entropic-affinity graph as Dask arrays, computed and held by the workers.
@@ -21,3 +25,20 @@ class DistributedGraph(NamedTuple):
     probabilities: da.Array
     precision: da.Array
     status: da.Array
+
+    def to_parquet(self, path: PathLike) -> int:
+        """Write the symmetric affinity (C + Cᵀ)/2 as an edge list, and count its edges.
+
+        The columns are `source` and `target`, which are row numbers, and `weight`. Each edge is
+        there in both directions, and the files in the order of their names are sorted by source
+        and then by target.
+
+        Args:
+            path: A folder, on a file system that the client and every worker share. It appears
+                only when it is complete. It may replace an empty folder or an earlier edge list.
+
+        Raises:
+            ValueError: If `path` holds anything else, or a worker cannot see it.
+        """
+        with replacing_folder(path) as folder:
+            return write_edges(self.indices, self.probabilities, folder)

@@ -75,7 +75,9 @@ def answer(group: Group, question: Question, *, k: int) -> Answer:
     )
 
 
-def merge(found: Found, answers: Sequence[Answer], start: int = 0, stop: int | None = None) -> Found:
+def merge(
+    found: Found, answers: Sequence[Answer], start: int = 0, stop: int | None = None
+) -> Found:
     """Take up the neighbours on offer to the rows from `start` to `stop`."""
     merged = Found(*(array[start:stop].copy() for array in found))
     for positions, starts, indices, distances in answers:

@@ -1,16 +1,17 @@
 """Dask task graphs whose tasks each have a home worker."""
 
 import secrets
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import dask.array as da
+import numpy as np
 from dask.base import persist
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
-from distributed import Client, Scheduler, futures_of, get_client
+from distributed import Client, Future, Scheduler, as_completed, futures_of, get_client
 
+from entroscale import _progress
 from entroscale._memory import memory_limit
 from entroscale._threads import thread_count
 
@@ -26,7 +27,7 @@ class Seat(NamedTuple):
 
 def find_seats() -> list[Seat]:
     """List the threads that will run the tasks, with the workers taking turns."""
-    client = _current_client()
+    client = current_client()
     if client is None:
         n_threads = thread_count(-1)
         return [Seat(None, memory_limit() / n_threads)] * n_threads
@@ -48,51 +49,73 @@ class Tasks:
     """
 
     def __init__(self, seats: Sequence[Seat], inputs: Sequence[da.Array]) -> None:
-        self._seats, self._inputs = seats, inputs
+        self.seats, self._inputs = seats, inputs
         self._token = secrets.token_hex(8)
         self._tasks: dict[Key, Any] = {}
         self._workers: dict[Key, list[str | None]] = {}
+        self._urgent: set[str] = set()
 
     def add(self, name: str, place: Key, function: Callable[..., Any], *arguments: Any) -> Key:
         """Add a task whose home is `place[0]`. Its arguments are keys, or lists of keys."""
         key = (f"{name}-{self._token}", *place)
         self._tasks[key] = (function, *arguments)
-        self._workers[key] = [self._seats[place[0] % len(self._seats)].address]
+        self._workers[key] = [self.seats[place[0] % len(self.seats)].address]
         return key
+
+    def hurry(self, name: str) -> None:
+        """Put the tasks of this name before all others, since other workers wait for them."""
+        self._urgent.add(f"{name}-{self._token}")
 
     def exchange(self, name: str, senders: Sequence[Key]) -> list[list[Key]]:
         """From tasks that each give a parcel for every home, list the parcels of each home."""
+        self.hurry(name)
         return [
             [self.add(name, (at, home), itemgetter(home), key) for at, key in enumerate(senders)]
             for home in range(len(senders))
         ]
 
-    @contextmanager
-    def running(
-        self, parts: Sequence[Key], outputs: Mapping[str, tuple[Any, Any]]
-    ) -> Iterator[Sequence[da.Array]]:
-        """Start computing arrays, and stop if the enclosed block fails or is interrupted.
+    def run(
+        self, parts: Sequence[Key], outputs: Mapping[str, tuple[Any, Any]], label: str
+    ) -> dict[str, da.Array]:
+        """Compute arrays, and leave them with the workers. A failure or Ctrl-C stops the work.
 
         Each of `parts` gives a dictionary with a block of rows for each of `outputs`, which maps
         the arrays' names to their chunks and types.
         """
         for name, (chunks, _) in outputs.items():
+            self.hurry(name)
             for home, part in enumerate(parts):
                 self.add(name, (home, *[0] * (len(chunks) - 1)), itemgetter(name), part)
-        homes = {"workers": self._workers.get, "allow_other_workers": True}
-        layer = MaterializedLayer(self._tasks, annotations=homes)
+        with _progress.task(label):
+            arrays = self._start(outputs)
+            if client := current_client():
+                _wait(client, futures_of(arrays))
+        return dict(zip(outputs, arrays, strict=True))
+
+    def total(self, counts: Sequence[Key], label: str) -> int:
+        """Run tasks that each give a number, and add these up."""
+        part = self.add("sum", (0,), lambda values: {"total": np.array([sum(values)])}, counts)
+        return int(self.run([part], {"total": (((1,),), np.int64)}, label)["total"].compute()[0])
+
+    def _start(self, outputs: Mapping[str, tuple[Any, Any]]) -> Sequence[da.Array]:
+        priorities = {key: int(key[0] in self._urgent) for key in self._tasks}
+        advice = {"workers": self._workers.get, "priority": priorities.get}
+        layer = MaterializedLayer(self._tasks, annotations={**advice, "allow_other_workers": True})
         graph = HighLevelGraph.from_collections(self._token, layer, self._inputs)
-        lazy = [
-            da.Array(graph, f"{name}-{self._token}", chunks, dtype)
-            for name, (chunks, dtype) in outputs.items()
-        ]
-        started = persist(*lazy, optimize_graph=False)
-        try:
-            yield started
-        except BaseException:
-            if client := _current_client():
-                client.cancel(futures_of(started))
-            raise
+        self._inputs = ()  # Workers may drop an input's blocks as soon as the tasks are done.
+        lazy = [da.Array(graph, f"{name}-{self._token}", *kind) for name, kind in outputs.items()]
+        arrays: Sequence[da.Array] = persist(*lazy, optimize_graph=False)
+        return arrays
+
+
+def _wait(client: Client, futures: "Sequence[Future[Any]]") -> None:
+    try:
+        for future in as_completed(futures):
+            if future.status in ("error", "cancelled"):
+                future.result()
+    except BaseException:
+        client.cancel(futures)
+        raise
 
 
 def block_keys(array: da.Array) -> list[Key]:
@@ -100,7 +123,8 @@ def block_keys(array: da.Array) -> list[Key]:
     return [(array.name, at, *[0] * (array.ndim - 1)) for at in range(array.numblocks[0])]
 
 
-def _current_client() -> Client | None:
+def current_client() -> Client | None:
+    """Give the client that Dask would use, if there is one."""
     try:
         return get_client()
     except ValueError:

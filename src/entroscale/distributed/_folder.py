@@ -1,0 +1,77 @@
+"""A folder of Parquet files that many workers write, and that appears whole or not at all."""
+
+import re
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from entroscale.distributed._tasks import current_client
+from entroscale.io._arrow import Cells
+from entroscale.io._atomic import PathLike, replacing
+
+POINTS = "_points"
+"""The subfolder with a row for each point. Readers of the edges skip a name that starts with _."""
+
+_OURS = re.compile(rf"edges-\d+\.parquet|{POINTS}|{POINTS}/points-\d+\.parquet|.*\.DS_Store")
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuse a path whose replacement would lose anything but an earlier edge list."""
+    if not path.absolute().parent.is_dir():
+        raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
+    if path.exists() and not path.is_dir():
+        raise ValueError(f"cannot write {path}: it is a file, and the edges need a folder")
+    for entry in path.rglob("*"):
+        if not _OURS.fullmatch(name := entry.relative_to(path).as_posix()):
+            raise ValueError(
+                f"cannot write {path}: it holds {name}, which is not part of an edge list. "
+                "Name a new folder"
+            )
+
+
+@contextmanager
+def replacing_folder(path: PathLike) -> Iterator[Path]:
+    """Give an empty folder that the workers can see, which becomes `path` once it is filled."""
+    check_replaceable(Path(path))
+    target = Path(path).resolve()  # A symbolic link stays a link.
+    tag = f"{secrets.token_hex(4)}-{target.name[-40:]}"
+    draft, earlier = target.with_name(f".partial-{tag}"), target.with_name(f".earlier-{tag}")
+    draft.mkdir()
+    try:
+        if target.exists():
+            shutil.copymode(target, draft)
+        _check_shared(draft)
+        yield draft
+        for leftover in draft.rglob(".partial-*"):  # From a worker that died while it wrote.
+            leftover.unlink(missing_ok=True)
+        check_replaceable(Path(path))
+        if target.exists():
+            target.rename(earlier)
+        draft.rename(target)
+    finally:
+        if earlier.exists() and not target.exists():
+            earlier.rename(target)
+        shutil.rmtree(draft, ignore_errors=True)
+    shutil.rmtree(earlier, ignore_errors=True)
+
+
+def write_part(columns: Mapping[str, Cells], path: Path) -> None:
+    """Write one file of the folder."""
+    table = pa.Table.from_arrays(list(columns.values()), names=list(columns))
+    with replacing(path) as draft:
+        parquet.write_table(table, draft, use_dictionary=False)
+
+
+def _check_shared(folder: Path) -> None:
+    client = current_client()
+    for address, is_seen in (client.run(folder.is_dir) if client else {}).items():
+        if not is_seen:
+            raise ValueError(
+                f"the worker at {address} cannot see {folder.parent}: write to a folder that "
+                "every machine has mounted under the same path"
+            )
