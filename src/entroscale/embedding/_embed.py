@@ -58,7 +58,10 @@ class Options:
 def embed(
     graph: Graph, options: Options, random_state: Any = 0, n_jobs: int | None = -1
 ) -> tuple[Floats, float]:
-    """Give the map of a graph, and its KL divergence."""
+    """Give the map of a graph, and its KL divergence.
+
+    This is `TSNE.fit` on a `Graph`, without scikit-learn, which is slow to import.
+    """
     copies, n_dims = find_copies(graph.neighbors), options.n_components
     n = len(copies.distinct)
     _check_job(graph, options, n)
@@ -71,7 +74,7 @@ def embed(
     elif options.init == "random":
         start = shrunk(rng.standard_normal((n, n_dims)), rng)
     elif options.init == "spectral" or graph.rows is None:
-        start = shrunk(spectral_layout(affinity, n_dims, rng)[rows], rng)
+        start = shrunk(spectral_layout(affinity, n_dims, rng, n_jobs)[rows], rng)
     else:
         reach = graph.neighbors.distances[:, (graph.n_neighbors - 1) // 2]
         scores = principal_components(graph.rows, copies.distinct, reach, n_dims, rng, n_jobs)

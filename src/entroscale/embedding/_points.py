@@ -23,7 +23,8 @@ class Points:
     """
 
     def __init__(self, positions: Array) -> None:
-        self.n, self.n_dims = positions.shape
+        self.n: int = positions.shape[0]
+        self.n_dims: int = positions.shape[1]
         self.planes = aligned_zeros(max(2, self.n_dims), self.n)
         self.planes[: self.n_dims, : self.n] = positions.T
         self.pairs = np.ascontiguousarray(self.planes[:2].T).view(np.int64).ravel()

@@ -11,6 +11,7 @@ _SAMPLE_ROWS = 5000
 _SAMPLE_ENTRIES = 1 << 22
 _SPARE_AXES = 8
 _POWER_STEPS = 5
+_ROUGHLY = 1e-3
 
 
 def shrunk(start: Array, rng: np.random.Generator) -> Floats:
@@ -59,13 +60,17 @@ def _leading_axes(sample: Array | Sparse, n_dims: int, rng: np.random.Generator)
     return np.asarray(axes * np.sign(axes[np.abs(axes).argmax(axis=0), range(axes.shape[1])]))
 
 
-def spectral_layout(affinity: Sparse, n_dims: int, rng: np.random.Generator) -> Floats:
+def spectral_layout(
+    affinity: Sparse, n_dims: int, rng: np.random.Generator, n_jobs: int | None
+) -> Floats:
     """Lay out each sizeable component of a graph by its own leading eigenvectors.
 
     Those of the whole graph would only tell the components apart. No edge says where a component
     belongs, so their centres are random.
     """
     from scipy.sparse.csgraph import connected_components
+
+    from entroscale.affinity._spectrum import leading_eigenvectors
 
     n = affinity.shape[0]
     # In a symmetric matrix the strong components are the weak ones, and need no transpose.
@@ -75,17 +80,9 @@ def spectral_layout(affinity: Sparse, n_dims: int, rng: np.random.Generator) -> 
     for component in np.flatnonzero(sizes > max(2 * n_dims + 2, n // 100)):
         rows = np.flatnonzero(components == component)
         part = affinity if n_components == 1 else affinity[rows][:, rows]
-        vectors = _eigenvectors(part, n_dims + 1, rng)[:, 1:]
+        vectors = leading_eigenvectors(
+            part, n_dims + 1, tol=_ROUGHLY, random_state=int(rng.integers(2**31)), n_jobs=n_jobs
+        )[1][:, 1:]
         layout[rows] = vectors / vectors.std(axis=0)
     centres = 3 * rng.standard_normal((n_components, n_dims))
     return np.asarray(centres[components] + layout * np.sqrt(sizes / n)[components, None])
-
-
-def _eigenvectors(affinity: Sparse, n_vectors: int, rng: np.random.Generator) -> Floats:
-    from scipy.sparse import diags_array
-    from scipy.sparse.linalg import eigsh
-
-    scale = diags_array(np.asarray(affinity.sum(axis=1)).ravel() ** -0.5)
-    start = rng.standard_normal(affinity.shape[0])
-    vectors = eigsh(scale @ affinity @ scale, n_vectors, which="LA", tol=1e-3, v0=start)[1]
-    return np.asarray(scale @ vectors[:, ::-1])

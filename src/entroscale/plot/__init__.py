@@ -1,0 +1,9 @@
+"""Pictures of maps and images, and the interactive report. They need the `plot` extra."""
+
+from entroscale._extras import needs_extra
+
+with needs_extra("plot"):
+    from entroscale.plot._figures import draw_map, draw_pixel_values, draw_segmentation
+    from entroscale.plot._report import write_report
+
+__all__ = ["draw_map", "draw_pixel_values", "draw_segmentation", "write_report"]

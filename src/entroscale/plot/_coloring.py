@@ -1,0 +1,138 @@
+"""Colours for labels and for numbers, the same in pictures and in the report."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import LogNorm, Normalize, to_hex
+
+from entroscale._typing import Array, Floats
+from entroscale._validation import as_floats, as_rows
+
+MISSING = "#c4c4c4"
+COLORMAP = "viridis"
+_TAB20 = [to_hex(color) for color in colormaps["tab20"](range(20))]
+_DISTINCT = [
+    # Grey is kept for the unlabelled rows.
+    *({"#7f7f7f": "#1b2a49", "#c7c7c7": "#ffd92f"}.get(c, c) for c in _TAB20[::2] + _TAB20[1::2]),
+    *(
+        to_hex(colormaps["tab20b"](hue + shade))
+        for shade in (0, 2, 1, 3)
+        for hue in range(0, 20, 4)
+    ),
+]
+_SHADES = 255
+_LONGEST_TEXT = 40
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Row i has the name `names[codes[i]]` and the colour `palette[codes[i]]`.
+
+    Unlabelled rows, if there are any, make the last category.
+    """
+
+    codes: Array
+    palette: list[str]
+    names: list[str]
+    counts: Array
+
+    def largest(self, limit: int) -> Array:
+        """Give the codes of the largest categories, in order."""
+        return np.sort(np.argsort(-self.counts, stable=True)[:limit])
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Row i has the colour `palette[codes[i]]`. The last colour is that of NaN."""
+
+    codes: Array
+    palette: list[str]
+    values: Floats
+    norm: Normalize
+
+
+def as_map(embedding: Any) -> Floats:
+    """Give a map's first two coordinates. A line becomes a band, so that its points show."""
+    points = as_rows(embedding, "embedding").astype(np.float64, copy=False)
+    if points.shape[1] > 1:
+        return points[:, :2]
+    height = np.random.default_rng(0).uniform(0, np.ptp(points) / 10, len(points))
+    return np.column_stack([points[:, 0], height])
+
+
+def square_around(points: Floats) -> tuple[float, float, float]:
+    """Give the left edge, bottom edge and side of a square that holds the points."""
+    lows, highs = (np.array([bound(axis) for axis in points.T]) for bound in (np.min, np.max))
+    side = 1.06 * float((highs - lows).max()) or 1.0
+    left, bottom = (lows + highs - side) / 2
+    return float(left), float(bottom), side
+
+
+def per_row(entries: Any, n: int, name: str) -> Array:
+    """Require one entry for each row."""
+    array = np.asarray(entries, dtype=None if hasattr(entries, "dtype") else object)
+    if array.shape != (n,):
+        raise ValueError(
+            f"{name} must have one entry for each of {n} rows; got shape {array.shape}"
+        )
+    return array
+
+
+def categorize(labels: Array) -> Categories:
+    """Group labels by their text, in natural order. None, NaN and "" are unlabelled."""
+    if labels.dtype.kind in "biuf":
+        distinct, codes = np.unique(labels, return_inverse=True)
+        texts = [_text(label) for label in distinct.tolist()]
+        names = [text for text in texts if text]
+    else:
+        seen: dict[Any, int] = {}
+        codes = np.array([seen.setdefault(label, len(seen)) for label in labels.tolist()])
+        texts = [_text(label) for label in seen]
+        names = sorted(set(texts) - {""}, key=_natural_order)
+    numbers = {name: number for number, name in enumerate([*names, ""])}
+    codes = np.array([numbers[text] for text in texts])[codes]
+    palette = [_DISTINCT[number % len(_DISTINCT)] for number in range(len(names))]
+    if "" in texts:
+        names, palette = [*names, "(unlabelled)"], [*palette, MISSING]
+    return Categories(codes, palette, names, np.bincount(codes))
+
+
+def scale(values: Any) -> Scale:
+    """Colour numbers between their 1st and 99th percentiles, in logarithms if they span 30-fold."""
+    numbers = as_floats(values, "values").astype(np.float64, copy=False)
+    finite = numbers[np.isfinite(numbers)] if np.isfinite(numbers).any() else np.zeros(1)
+    low, high = np.quantile(finite, [0.01, 0.99])
+    if low == high:
+        low, high = finite.min(), finite.max()
+    if low == high:
+        low, high = low - (abs(low) or 1) / 2, high + (abs(high) or 1) / 2
+    # Probabilities read best on a plain scale, however small the least of them is.
+    is_wide = 0 < 30 * low < high and not 0.1 < finite.max() <= 1
+    norm = (LogNorm if is_wide else Normalize)(low, high)
+    shares = np.asarray(norm(np.clip(np.nan_to_num(numbers, nan=low), low, high)))
+    codes = np.where(np.isnan(numbers), _SHADES, np.rint(shares * (_SHADES - 1))).astype(np.uint8)
+    palette = [to_hex(color) for color in colormaps[COLORMAP](np.linspace(0, 1, _SHADES))]
+    return Scale(codes, [*palette, MISSING], numbers, norm)
+
+
+def shortened(text: str, limit: int = _LONGEST_TEXT) -> str:
+    """Fit text on one short line."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[: 2 * limit]).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def _text(label: object) -> str:
+    if isinstance(label, str):
+        return label
+    if isinstance(label, float) and label.is_integer():
+        return str(int(label))  # Whole numbers turn into floats when a column has gaps.
+    return "" if str(label) in ("None", "nan", "<NA>", "NaT") else str(label)
+
+
+def _natural_order(text: str) -> tuple[list[str], str]:
+    return [
+        part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", text.lower())
+    ], text

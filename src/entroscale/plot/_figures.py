@@ -1,0 +1,223 @@
+"""Still pictures, drawn by Matplotlib with no window and no global state."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from entroscale._typing import Array, Floats
+from entroscale.io._atomic import PathLike, replacing
+from entroscale.plot._coloring import (
+    COLORMAP,
+    MISSING,
+    Categories,
+    Scale,
+    as_map,
+    categorize,
+    per_row,
+    scale,
+    shortened,
+    square_around,
+)
+
+_INCHES = 7.0
+_DOTS_PER_INCH = 144
+_MOST_MARKERS = 10_000
+_LEGEND_ROWS = 30
+_LEGEND_COLUMNS = 2
+_PLAIN = "#1f5fa8"
+# Without these, Matplotlib reads $x$ in a user's text as mathematics.
+_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def draw_map(
+    embedding: Any,
+    path: PathLike | None = None,
+    *,
+    labels: Any = None,
+    values: Any = None,
+    legend: str | None = None,
+    title: str | None = None,
+) -> Figure:
+    """Draw a map, coloured by a category or by a number.
+
+    Up to 10,000 points are markers. More are summed into pixels, each with the mean colour of its
+    points and a shade for their number, so that no group hides another.
+
+    Args:
+        embedding: One row for each point. Of three coordinates, the first two are drawn.
+        path: Where to write the picture. The suffix picks the format, such as .png, .pdf or .svg.
+        labels: A category for each row, of any type. None, NaN and "" are drawn grey.
+        values: A number for each row, instead of `labels`. NaN is drawn grey.
+        legend: What the colours stand for.
+        title: A line above the picture.
+
+    Returns:
+        The Matplotlib figure.
+    """
+    points = as_map(embedding)
+    if labels is not None and values is not None:
+        raise ValueError("a map has one colour for each point: give labels or values, not both")
+    figure, axes = _canvas(title)
+    codes, palette = np.zeros(len(points), np.intp), [_PLAIN]
+    if labels is not None:
+        categories = categorize(per_row(labels, len(points), "labels"))
+        codes, palette = categories.codes, categories.palette
+        _add_legend(axes, categories, legend)
+    elif values is not None:
+        numbers = scale(per_row(values, len(points), "values"))
+        codes, palette = numbers.codes, numbers.palette
+        _add_color_bar(axes, numbers, legend)
+    left, bottom, side = square_around(points)
+    if len(points) <= _MOST_MARKERS:
+        _add_markers(axes, points, codes, palette)
+    else:
+        pixels = _summed((points - (left, bottom)) / side, codes, palette)
+        extent = (left, left + side, bottom, bottom + side)
+        axes.imshow(pixels, origin="lower", extent=extent, interpolation="none")
+    axes.set(xlim=(left, left + side), ylim=(bottom, bottom + side), aspect="equal")
+    return _written(figure, path)
+
+
+def draw_pixel_values(
+    values: Any,
+    path: PathLike | None = None,
+    *,
+    legend: str | None = None,
+    title: str | None = None,
+) -> Figure:
+    """Draw one number for each pixel of an image, such as its bandwidth.
+
+    Args:
+        values: An array of shape (height, width).
+        path: Where to write the picture, as in `draw_map`.
+        legend: What the numbers are.
+        title: A line above the picture.
+    """
+    grid = _as_grid(values, "values")
+    numbers = scale(grid.ravel())
+    figure, axes = _canvas(title)
+    axes.imshow(_bytes(numbers.palette)[numbers.codes.reshape(grid.shape)])
+    _add_color_bar(axes, numbers, legend)
+    return _written(figure, path)
+
+
+def draw_segmentation(
+    segments: Any, path: PathLike | None = None, *, image: Any = None, title: str | None = None
+) -> Figure:
+    """Draw the segment of each pixel of an image.
+
+    Args:
+        segments: An array of labels, of shape (height, width).
+        path: Where to write the picture, as in `draw_map`.
+        image: The image, grey or with channels last. It shows through the segments' colours.
+        title: A line above the picture.
+    """
+    grid = _as_grid(segments, "segments")
+    categories = categorize(grid.ravel())
+    pixels = _bytes(categories.palette)[categories.codes.reshape(grid.shape)]
+    if image is not None:
+        pixels = (0.5 * pixels + 127 * _brightness(image, grid.shape)).astype(np.uint8)
+    figure, axes = _canvas(title)
+    axes.imshow(pixels)
+    _add_legend(axes, categories, "segment")
+    return _written(figure, path)
+
+
+def _canvas(title: str | None) -> tuple[Figure, Axes]:
+    figure = Figure((_INCHES, _INCHES), _DOTS_PER_INCH)
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.set_axis_off()
+    if title:
+        axes.set_title(shortened(title, 70), **_LITERAL)
+    return figure, axes
+
+
+def _written(figure: Figure, path: PathLike | None) -> Figure:
+    if path is not None:
+        with replacing(path) as draft:
+            kind = Path(path).suffix[1:] or "png"
+            figure.savefig(draft, format=kind, dpi=_DOTS_PER_INCH, bbox_inches="tight")
+    return figure
+
+
+def _add_markers(axes: Axes, points: Floats, codes: Array, palette: list[str]) -> None:
+    # Shuffled, so that a file sorted by label does not put its last label on top. Grey goes below.
+    order = np.random.default_rng(0).permutation(len(points))
+    order = order[np.argsort((np.array(palette) != MISSING)[codes[order]], stable=True)]
+    area = min(40.0, 2000 / len(points) ** 0.68)
+    colors = to_rgba_array(palette, alpha=0.85)[codes[order]]
+    axes.scatter(points[order, 0], points[order, 1], s=area, c=colors, linewidths=0)
+
+
+def _summed(places: Floats, codes: Array, palette: list[str]) -> Array:
+    """Give RGBA pixels for points in the unit square."""
+    from scipy.ndimage import gaussian_filter
+
+    side = round(_INCHES * _DOTS_PER_INCH)
+    column, row = (places * side).astype(np.intp).T
+    pixel = row * side + column
+    channels = [*_bytes(palette)[codes].T, None]
+    sums = np.array([np.bincount(pixel, weights, side**2) for weights in channels], np.float32)
+    radius = max(0.4, 1.2 * (_MOST_MARKERS / len(places)) ** 0.3)
+    sums = gaussian_filter(sums.reshape(4, side, side), (0, radius, radius), truncate=2.5)
+    # In units of one point's peak. A lone point shows at any size, and a crowd is opaque.
+    crowding = sums[3] * (2 * np.pi * radius**2)
+    opacity = -np.expm1(-crowding * min(2.0, 0.4 + 2 / np.quantile(crowding.flat[pixel], 0.5)))
+    pixels = np.empty((side, side, 4), np.uint8)
+    pixels[..., :3] = np.moveaxis(np.rint(sums[:3] / np.maximum(sums[3], 1e-20)), 0, -1)
+    pixels[..., 3] = 255 * opacity
+    return pixels
+
+
+def _add_legend(axes: Axes, categories: Categories, heading: str | None) -> None:
+    shown = categories.largest(_LEGEND_ROWS * _LEGEND_COLUMNS - 1)
+    texts = [shortened(categories.names[code]) for code in shown]
+    colors = [categories.palette[code] for code in shown]
+    if n_more := len(categories.names) - len(shown):
+        texts, colors = [*texts, f"and {n_more:,} more"], [*colors, "none"]
+    markers = [Line2D([], [], marker="o", linestyle="", color=color) for color in colors]
+    legend = axes.legend(
+        markers,
+        texts,
+        title=shortened(heading) if heading else None,
+        loc="center left",
+        bbox_to_anchor=(1, 0.5),
+        ncols=-(-len(texts) // _LEGEND_ROWS),
+        frameon=False,
+        alignment="left",
+        handletextpad=0.2,
+    )
+    for text in [legend.get_title(), *legend.get_texts()]:
+        text.set(**_LITERAL)
+
+
+def _add_color_bar(axes: Axes, numbers: Scale, heading: str | None) -> None:
+    colors = ScalarMappable(numbers.norm, COLORMAP)
+    bar = axes.figure.colorbar(colors, axes.inset_axes((1.03, 0.2, 0.025, 0.6)), extend="both")
+    bar.set_label(shortened(heading or ""), **_LITERAL)
+
+
+def _bytes(palette: list[str]) -> Array:
+    return np.frombuffer(bytes.fromhex("".join(palette).replace("#", "")), np.uint8).reshape(-1, 3)
+
+
+def _as_grid(entries: Any, name: str) -> Array:
+    grid = np.asarray(entries)
+    if grid.ndim != 2 or grid.size == 0:
+        raise ValueError(f"{name} must have the shape (height, width); got {grid.shape}")
+    return grid
+
+
+def _brightness(image: Any, shape: tuple[int, ...]) -> Array:
+    """Give an image as one channel from 0 to 1."""
+    channels = np.atleast_3d(np.asarray(image, np.float32))
+    if channels.shape[:-1] != shape:
+        raise ValueError(f"image has shape {np.shape(image)}, but the segments have {shape}")
+    grey = channels[..., : 3 if channels.shape[2] >= 3 else 1].mean(axis=2, keepdims=True)
+    return np.asarray((grey - grey.min()) / (np.ptp(grey) or 1))
