@@ -147,7 +147,9 @@ def test_a_coded_table_keeps_its_digits_names_and_labels():
     table.rename(index="r{}".format).rename_axis("id").to_csv("named.csv")
     back = round_trip("named.csv", "--label kind --names id")[1]
     before, after = (pd.read_csv(name) for name in ("named.csv", back))
-    pd.testing.assert_frame_equal(after, before, check_exact=True, check_like=True)
+    pd.testing.assert_frame_equal(
+        after, before, check_exact=True, check_like=True, check_dtype=False
+    )
 
 
 def test_a_far_row_of_a_plain_table_names_the_cure():

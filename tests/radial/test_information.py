@@ -10,7 +10,7 @@ from entroscale import (
     dependence_reduction,
     multi_information,
 )
-from entroscale.radial import compare_transforms, residual_dependence
+from entroscale.radial import compare_transforms, optimal_ratio, residual_dependence
 from tests.radial import oracle
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -60,7 +60,9 @@ def test_each_transform_removes_what_theory_says():
 def test_the_papers_constant_adds_dependence_in_two_dimensions():
     rows = stats.multivariate_t(np.zeros(2), df=1, seed=0).rvs(50_000)
     found = compare_transforms(rows)
-    assert found.paper < -0.05 < 0.1 < found.optimal
+    assert found.paper < 0 < found.optimal
+    left = residual_dependence(0.5, 2, optimal_ratio(0.5, 2))
+    assert found.optimal == pytest.approx(float(oracle.t_information(0.5, 2)) - left, abs=0.01)
 
 
 def with_a_stray_value(rows):
@@ -78,7 +80,8 @@ def with_a_stray_value(rows):
         lambda rows: np.insert(rows, 3, 5.0, axis=1),
         lambda rows: pd.DataFrame(np.round(rows, 1), columns=list("abcdefgh")),
         lambda rows: np.vstack([rows, rows]),
-        lambda rows: np.repeat(rows, 5, axis=0),
+        lambda rows: np.repeat(rows.round(5), 5, axis=0),
+        lambda rows: np.vstack([rows, np.zeros((9, 8))]),
     ],
 )
 def test_changes_that_leave_the_reduction_alone(change):

@@ -9,14 +9,14 @@ from scipy import special
 
 from entroscale._threads import map_blocks, serial_blas
 from entroscale._typing import Array, Floats
-from entroscale._validation import as_rows
+from entroscale._validation import as_rows, check_shape
 from entroscale.radial._copula import copula_information
 from entroscale.radial._divisive import DivisiveNormalization
 from entroscale.radial._fit import Span, require_more_rows_than_columns
 from entroscale.radial._gaussianization import RadialGaussianization
 from entroscale.radial._products import Projection, over_blocks
 from entroscale.radial._student import MultivariateT
-from entroscale.radial._ties import dither, quantization_steps
+from entroscale.radial._ties import dither, quantization_steps, without_copies
 from entroscale.radial._transformer import RadialTransformer
 
 _WINDOW = 3  # Wider spacings are biased on heavy tails.
@@ -28,12 +28,12 @@ def multi_information(X: ArrayLike, *, n_jobs: int | None = -1) -> float:
     It is the mean log density, in nats, of a t copula fitted to the ranks, less its small-sample
     bias. That is tight for t or Gaussian data under any change of each column's scale, however
     nonlinear, and blind to such dependence as a parabola's. Ties are broken at random with a fixed
-    seed, and constant columns are set aside.
+    seed. Constant columns are set aside, and so are copies of rows in finely measured data.
 
     Raises:
         ValueError: Some columns are linearly dependent, so that the answer is infinite.
     """
-    rows = as_rows(X)
+    rows = without_copies(as_rows(X), n_jobs)
     varying = _varying_columns(rows, n_jobs)
     if len(varying) < 2:
         return 0.0
@@ -46,7 +46,8 @@ def dependence_reduction(X: ArrayLike, fitted_transform: Any, *, n_jobs: int | N
 
     This is Σ H(xₖ) − Σ H(yₖ) + E log |det J|, which takes only entropies in one dimension and
     assumes no model. It is negative if the transform adds dependence. Quantized columns are
-    dithered by one step with a fixed seed, and constant ones are set aside.
+    dithered by one step with a fixed seed. Constant columns are set aside, and so are copies of
+    rows in finely measured data.
 
     Args:
         X: The rows.
@@ -58,7 +59,7 @@ def dependence_reduction(X: ArrayLike, fitted_transform: Any, *, n_jobs: int | N
     """
     if not all(hasattr(fitted_transform, name) for name in ("transform", "log_det_jacobian")):
         raise ValueError("fitted_transform must have the methods transform and log_det_jacobian")
-    rows = as_rows(X, min_rows=_WINDOW + 1)
+    rows = without_copies(as_rows(X), n_jobs)
     varying = _varying_columns(rows, n_jobs)
     if isinstance(fitted_transform, RadialTransformer):
         fitted_transform._rows(X)
@@ -105,9 +106,9 @@ def compare_transforms(
         model: The model to whiten and normalize by. By default it is fitted to `X`.
         n_jobs: The number of threads.
     """
-    rows = as_rows(X, min_rows=_WINDOW + 1)
+    rows = without_copies(as_rows(X), n_jobs)
     varying = _varying_columns(rows, n_jobs)
-    model = model or MultivariateT.fit(rows, n_jobs=n_jobs)
+    model = model or MultivariateT.fit(X, n_jobs=n_jobs)
     if (model.dim, model.rank) != (rows.shape[1], len(varying)):
         raise ValueError(
             f"the model has {model.dim} columns, of which {model.rank} vary freely, "
@@ -163,6 +164,7 @@ def _dithered(rows: Array, n_jobs: int | None) -> Array:
 
 def _entropies(rows: Array, columns: Array, n_jobs: int | None) -> float:
     """Sum the columns' entropies, estimated from the spacings of their sorted values."""
+    check_shape(rows.shape, "X", min_rows=_WINDOW + 1)
     n = len(rows)
 
     def work(start: int, stop: int) -> float:

@@ -33,14 +33,18 @@ def residual_dependence(beta: float, dim: int, ratio: float = 1.0) -> float:
 
 @lru_cache(maxsize=256)
 def optimal_ratio(beta: float, dim: int) -> float:
-    """Give the c/α at which `residual_dependence` is least. In one dimension, any will do: 1."""
+    """Give the c/α at which `residual_dependence` is least.
+
+    In one dimension any will do, and this gives 1. With extreme tails in few dimensions, such as
+    β = 0.2 in two, every constant adds dependence, so this gives one at which DN is near linear.
+    """
     beta = as_positive(beta, "beta", allow_inf=True)
     if as_count(dim, "dim") == 1:
         return 1.0
     # The ratio tends to 2 as 1/β, and the dependence fades into rounding error.
     if beta > (largest := max(200.0, 20.0 * dim)):
         return 2 + (optimal_ratio(largest, dim) - 2) * largest / beta
-    bounds = (0.5, min(4 + math.log(dim) + 2 / beta, 200))
+    bounds = (0.5, min(4 + math.log(dim) + 8 / beta, 200))
     best = optimize.minimize_scalar(_Residual(beta, dim), bounds=bounds, options={"xatol": 1e-5})
     return math.exp(best.x)
 

@@ -67,6 +67,24 @@ def spike_rows(rows: Array, n_jobs: int | None) -> Array | None:
     return np.isin(hashes, hashes[spikes]) if spikes else None
 
 
+def without_copies(rows: Array, n_jobs: int | None) -> Array:
+    """Keep one of each repeated row, unless coarse quantization can explain the repeats.
+
+    If a column alone tells most rows apart, copies come from resampling or from padding.
+    """
+    hashes = _row_hashes(rows, n_jobs)
+    if np.diff(np.sort(hashes)).all():
+        return rows
+    distinct = rows[np.sort(np.unique(hashes, return_index=True)[1])]
+    is_fine = any(len(np.unique(column)) > 0.5 * len(distinct) for column in distinct.T)
+    # A few columns on a grid look fine too, but there the copies lie where the rows are dense.
+    if is_fine and (
+        rows.shape[1] > 3 or not quantization_steps(rows, n_jobs, only_grids=True).all()
+    ):
+        return distinct
+    return rows
+
+
 def quantization_steps(rows: Array, n_jobs: int | None, *, only_grids: bool = False) -> Floats:
     """Give the median gap between each column's distinct values, or 0 if it has no ties.
 
