@@ -1,0 +1,64 @@
+"""A sparse matrix times a few dense columns: the step that spectral methods repeat."""
+
+import numpy as np
+
+from entroscale import _simd as simd
+from entroscale._compile import kernel
+from entroscale._simd import LANES
+from entroscale._threads import Workers
+from entroscale._typing import Array, Floats, Sparse
+
+_BLOCK_ENTRIES = 1 << 16
+
+
+def multiply(
+    matrix: Sparse,
+    columns: Floats,
+    workers: Workers,
+    factor: float = 1.0,
+    plus: Floats | None = None,
+) -> Floats:
+    """Give factor · matrix @ columns + plus, for float64 CSR. One pass serves 16 columns."""
+    n_rows = matrix.shape[0]
+    out = np.empty((n_rows, columns.shape[1]))
+    addend = out[:0] if plus is None else np.ascontiguousarray(plus)
+    arguments = matrix.indptr, matrix.indices, matrix.data, np.ascontiguousarray(columns), factor
+    block = max(1, _BLOCK_ENTRIES * n_rows // max(1, matrix.nnz))
+    workers.map_blocks(lambda *rows: _multiply(*arguments, addend, out, *rows), n_rows, block)
+    return out
+
+
+def normalized(affinity: Sparse) -> tuple[Sparse, Floats]:
+    """Give D^(−½)·W·D^(−½) in float64, and the diagonal of D^½, where D holds W's row sums."""
+    degrees = affinity @ np.ones(affinity.shape[1])
+    roots = np.sqrt(np.where(degrees > 0, degrees, 1.0))
+    values = affinity.data / np.repeat(roots, np.diff(affinity.indptr))
+    values /= roots[affinity.indices]
+    arrays = values, affinity.indices.copy(), affinity.indptr.copy()
+    return type(affinity)(arrays, shape=affinity.shape), roots
+
+
+@kernel
+def _multiply(
+    pointers: Array,
+    indices: Array,
+    values: Floats,
+    columns: Floats,
+    factor: float,
+    addend: Floats,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> None:
+    width = columns.shape[1]
+    for first in range(0, width, LANES):
+        present = simd.lane_numbers() < width - first
+        for row in range(start, stop):
+            total = simd.splat(0.0)
+            for at in range(pointers[row], pointers[row + 1]):
+                lanes = simd.load_where(columns, simd.entry(indices, at) * width + first, present)
+                total = simd.multiply_add(lanes, simd.entry(values, at), total)
+            total *= factor
+            if len(addend):
+                total += simd.load_where(addend, row * width + first, present)
+            simd.store_where(out, row * width + first, total, present)

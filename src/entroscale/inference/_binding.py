@@ -1,0 +1,88 @@
+"""Outlier probabilities: the chance that no other point binds to a given one."""
+
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from entroscale._threads import map_blocks
+from entroscale._typing import Floats
+from entroscale.affinity import Graph
+from entroscale.affinity._calibrate import solve_rows
+from entroscale.inference._structure import copy_groups
+from entroscale.neighbors import Neighbors
+
+CONTAMINATION = 0.1
+_BLOCK_ENTRIES = 1 << 16
+
+
+class Kernels(NamedTuple):
+    """Point i binds to one at distance d with the weight peakᵢ·exp(−precisionᵢ·(d − nearestᵢ))."""
+
+    peak: Floats
+    precision: Floats
+    nearest: Floats
+
+
+def outlier_probabilities(graph: Graph, n_jobs: int | None = -1) -> tuple[Floats, Kernels]:
+    """Give each point's outlier probability at the graph's perplexity, and its binding kernel."""
+    neighbors, n = graph.neighbors, graph.n_points
+    indices, distances = neighbors.indices, neighbors.distances
+    # Passed as if they were squared, the distances enter the kernel as they are.
+    targets = np.full(n, graph.perplexity)
+    binding = solve_rows(distances, targets, squared=True, dtype=np.float64, n_jobs=n_jobs)
+    nearest = np.where(indices[:, 0] < 0, 0, distances[:, 0])
+    kernels = Kernels(binding.probabilities[:, 0].copy(), binding.precision, nearest)
+
+    # A point that is in nobody's list would score exactly 1, like every other such point. The
+    # tails of its own neighbours' kernels, which their lists cut off, tell those points apart.
+    probabilities = np.ones(n)
+    if graph.n_neighbors < n - 1:
+        probabilities = unchosen(neighbors, kernels, distances[:, -1].copy(), n_jobs)
+
+    def bind(start: int, stop: int) -> None:
+        missed = 1 - binding.probabilities[start:stop].ravel()
+        np.multiply.at(probabilities, indices[start:stop].ravel(), missed)
+
+    map_blocks(bind, n, max(1, _BLOCK_ENTRIES // graph.n_neighbors), 1)
+    groups, lowest = copy_groups(neighbors), np.ones(n)
+    np.minimum.at(lowest, groups, probabilities)
+    return lowest[groups], kernels
+
+
+def outlier_threshold(probabilities: Floats, contamination: float = CONTAMINATION) -> float:
+    """Give the probability that this share of the points exceed. 1 exceeds it, however common."""
+    quantile = np.quantile(probabilities, 1 - as_contamination(contamination))
+    return float(min(quantile, np.nextafter(1, 0)))
+
+
+def unchosen(
+    neighbors: Neighbors, kernels: Kernels, beyond: Floats | None, n_jobs: int | None
+) -> Floats:
+    """Give the probability that none of a row's neighbours binds to it, if it is offered to them.
+
+    With `beyond`, each neighbour is offered only the rows farther than its entry there.
+    """
+
+    def offer(start: int, stop: int) -> Floats:
+        others = neighbors.indices[start:stop].astype(np.intp)
+        distances = neighbors.distances[start:stop]
+        is_offered = others >= 0 if beyond is None else (others >= 0) & (distances > beyond[others])
+        gaps = kernels.nearest[others] - distances
+        # A tied row's precision is inf, and inf·0 must count as 0.
+        exponents = np.zeros_like(gaps)
+        np.multiply(kernels.precision[others], gaps, out=exponents, where=is_offered & (gaps != 0))
+        with np.errstate(over="ignore", under="ignore"):
+            weights = np.exp(exponents) * kernels.peak[others] * is_offered
+            probabilities: Floats = 1 / (1 + weights).prod(axis=1)
+        return probabilities
+
+    n_rows, width = neighbors.indices.shape
+    return np.concatenate(map_blocks(offer, n_rows, max(1, _BLOCK_ENTRIES // width), n_jobs))
+
+
+def as_contamination(value: object) -> float:
+    """Require a share of the rows that can be called outliers."""
+    if not isinstance(value, Real) or not 0 < float(value) <= 0.5:
+        raise ValueError(f"contamination must be a share above 0 and at most 0.5; got {value!r}")
+    return float(value)

@@ -1,0 +1,116 @@
+"""Labels spread over a graph, solved so that the farthest rows are right too.
+
+Scores fall exponentially with the number of edges to a label. Far from all labels they drown in
+any solver's tolerance, and then in underflow. So each round keeps only the rows whose scores are
+large, and the next solves for the rest, with those as their labels and the scale set back to 1.
+"""
+
+from numbers import Real
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
+
+from entroscale import _progress
+from entroscale._memory import require_memory
+from entroscale._threads import Workers, serial_blas
+from entroscale._typing import Array, Floats, Sparse
+from entroscale.affinity import Graph
+from entroscale.affinity._products import multiply, normalized
+from entroscale.inference._structure import nearest_across_gaps, without_copies
+
+ALPHA = 0.95
+TOLERANCE = 1e-3
+_TABLES_HELD = 9
+# The least total score that a round keeps, where its largest source is 1.
+_KEPT = 1e-4
+
+
+def spread_labels(
+    graph: Graph,
+    codes: Array,
+    alpha: float = ALPHA,
+    tol: float = TOLERANCE,
+    n_jobs: int | None = -1,
+) -> tuple[Floats, int]:
+    """Spread class numbers from 0 up to the points that have −1.
+
+    Returns:
+        Each point's share of each class, all 0 where none reaches; and the iterations taken.
+    """
+    alpha, tol = as_fraction(alpha, "alpha"), as_fraction(tol, "tol")
+    n_classes = int(codes.max()) + 1
+    require_memory(
+        8 * len(codes) * n_classes * _TABLES_HELD,
+        f"spreading {n_classes:,} classes over {len(codes):,} rows",
+        "check that the labels are classes, and not names or measurements",
+    )
+    affinity, nodes = without_copies(graph)
+    given = np.zeros((affinity.shape[0], n_classes))
+    np.add.at(given, (nodes[codes >= 0], codes[codes >= 0]), 1)
+    # Among m copies merged into one node, a label has the pull that it had on one of them.
+    shares, n_iterations = _diffuse(
+        affinity, given / np.sqrt(np.bincount(nodes))[:, None], alpha, tol, n_jobs
+    )
+    labelled = np.unique(nodes[codes >= 0])
+    shares[labelled] = given[labelled] / given[labelled].sum(axis=1, keepdims=True)
+
+    shares = shares[nodes]
+    is_stranded = shares.sum(axis=1) == 0
+    if is_stranded.any() and (sources := nearest_across_gaps(graph, is_stranded)) is not None:
+        shares[is_stranded] = shares[sources]
+    return shares, n_iterations
+
+
+def as_fraction(value: object, name: str) -> float:
+    """Require a number strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(f"{name} must be a number above 0 and below 1; got {value!r}")
+    return float(value)
+
+
+def _diffuse(
+    affinity: Sparse, seeds: Floats, alpha: float, tol: float, n_jobs: int | None
+) -> tuple[Floats, int]:
+    """Solve (I − α·D^(−½)·W·D^(−½))·F = seeds.
+
+    Returns:
+        F with its rows scaled to sum to 1, or 0 where no seed reaches; and the iterations taken.
+    """
+    adjacency, _ = normalized(affinity)
+    shares, waiting, n_iterations = np.zeros_like(seeds), np.arange(len(seeds)), 0
+    with (
+        Workers(n_jobs) as workers,
+        serial_blas(),
+        _progress.task("Spreading labels", len(seeds)) as advance,
+    ):
+        while (largest := seeds.max(initial=0)) > 0:
+            seeds = seeds / largest
+            scores, n_steps = _solve(adjacency, seeds, alpha, tol * _KEPT, workers)
+            totals = scores.sum(axis=1, keepdims=True)
+            is_kept = totals[:, 0] >= _KEPT
+            shares[waiting[is_kept]] = scores[is_kept] / totals[is_kept]
+            advance(int(is_kept.sum()))
+            n_iterations += n_steps
+
+            scores[~is_kept] = 0
+            edges, waiting = adjacency[~is_kept], waiting[~is_kept]
+            seeds = multiply(edges, scores, workers, alpha, seeds[~is_kept])
+            adjacency = edges[:, ~is_kept]
+    return shares, n_iterations
+
+
+def _solve(
+    adjacency: Sparse, seeds: Floats, alpha: float, residual: float, workers: Workers
+) -> tuple[Floats, int]:
+    """Run conjugate gradients on all the classes as one system, since they share a spectrum."""
+    n_steps = 0
+
+    def apply(flat: Floats) -> Floats:
+        nonlocal n_steps
+        n_steps += 1
+        scores = flat.reshape(seeds.shape)
+        return multiply(adjacency, scores, workers, -alpha, scores).ravel()
+
+    operator = LinearOperator((seeds.size, seeds.size), apply, dtype=np.float64)
+    scores, _ = cg(operator, seeds.ravel(), rtol=0, atol=residual)
+    return np.maximum(scores, 0).reshape(seeds.shape), n_steps

@@ -1,0 +1,56 @@
+"""A graph behind openTSNE's interface for affinities."""
+
+from typing import Any
+
+import numpy as np
+
+from entroscale._extras import needs_extra
+from entroscale._typing import Array, Floats, Sparse
+from entroscale.affinity import conditional_matrix
+from entroscale.interop._fitted import as_graph
+
+with needs_extra("interop"):
+    from openTSNE.affinity import Affinities
+
+
+class GraphAffinities(Affinities):  # type: ignore[misc]
+    """What `to_opentsne` gives.
+
+    Attributes:
+        graph: The `Graph`.
+        P: (C + Cᵀ)/2n, in float64. It is a copy, since openTSNE scales it in place.
+    """
+
+    def __init__(self, graph: object) -> None:
+        super().__init__()
+        self._adopt(graph)
+
+    @property
+    def n_samples(self) -> int:
+        """The number of fitted points."""
+        return self.graph.n_points
+
+    def set_perplexity(self, new_perplexity: Any) -> None:
+        """Calibrate the stored neighbours again, with no search."""
+        self._adopt(self.graph.with_perplexity(new_perplexity))
+
+    def to_new(
+        self, data: Any, perplexity: Any = None, return_distances: bool = False
+    ) -> Sparse | tuple[Sparse, Array, Floats]:
+        """Give new points' probabilities over the fitted ones, and if asked their neighbours."""
+        graph = self.graph
+        neighbors, calibration = graph.query(data, perplexity)
+        indices, distances = neighbors.indices, neighbors.distances
+        weights = calibration.probabilities.astype(np.float64)
+        P = conditional_matrix(indices, weights, graph.n_points, graph.settings.n_jobs)
+        if not return_distances:
+            return P
+        # openTSNE would take the −1 that pads a short row for the last point.
+        is_padding = indices < 0
+        indices, distances = (np.where(is_padding, a[:, :1], a) for a in (indices, distances))
+        return P, indices, distances
+
+    def _adopt(self, graph: object) -> None:
+        self.graph = as_graph(graph)
+        self.P = self.graph.affinity.astype(np.float64, copy=True)
+        self.P.data /= self.graph.n_points
