@@ -20,7 +20,12 @@ from entroscale._threads import serial_blas
 from entroscale._typing import Array, Floats
 from entroscale.radial._checks import check_lengths
 from entroscale.radial._products import Lengths, Projection, all_lengths, weighted_moments
-from entroscale.radial._shape import flatness, independent_columns, inverse_factor
+from entroscale.radial._shape import (
+    flatness,
+    full_rank_factors,
+    independent_columns,
+    inverse_factor,
+)
 from entroscale.radial._tails import CollapseError, Radii, fit_free, fit_tied
 from entroscale.radial._ties import (
     dither,
@@ -236,11 +241,6 @@ def _maximize(
 
 def _factored(shape: Floats) -> tuple[Floats, Floats]:
     """Give the matrix that whitens rows, and each column's variance given all the others."""
-    try:
-        whitener = inverse_factor(shape)[1]
-    except np.linalg.LinAlgError:
-        raise CollapseError from None
-    variances = 1 / np.einsum("ij,ij->i", whitener, whitener)
-    if not (variances > 1e-14 * shape.diagonal()).all():
+    if not (factors := full_rank_factors(shape, 1e-14)):
         raise CollapseError
-    return whitener, variances
+    return factors[1:]

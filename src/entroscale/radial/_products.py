@@ -131,13 +131,8 @@ def _scaled_lengths(rows: Array, terms: Floats, lengths: Floats) -> None:
     for i in range(rows.shape[0]):
         total = 0.0
         for j in range(rows.shape[1]):
-            total += _scaled_gap(rows[i, j], terms[0, j], terms[1, j]) ** 2
+            total += ((rows[i, j] - terms[0, j]) * terms[1, j]) ** 2
         lengths[i] = total
-
-
-@inlined
-def _scaled_gap(value: float, centre: float, scale: float) -> float:
-    return (value - centre) * scale
 
 
 @kernel

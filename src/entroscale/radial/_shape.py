@@ -5,6 +5,7 @@ Everything is done on the correlations, so the columns' units never matter.
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -42,6 +43,20 @@ def inverse_factor(matrix: Floats) -> tuple[Floats, Floats]:
     if failure:
         raise np.linalg.LinAlgError("shape must be positive semi-definite")
     return factor, lapack.dtrtri(factor, lower=True)[0].T
+
+
+def full_rank_factors(matrix: Floats, tolerance: float) -> tuple[Floats, Floats, Floats] | None:
+    """Give `inverse_factor`, and each column's variance given all the others.
+
+    Give None if any of those is below `tolerance` of the column's own variance.
+    """
+    try:
+        factor, whitener = inverse_factor(matrix)
+    except np.linalg.LinAlgError:
+        return None
+    variances = 1 / np.einsum("ij,ij->i", whitener, whitener)
+    is_full = (variances > tolerance * matrix.diagonal()).all()
+    return (factor, whitener, variances) if is_full else None
 
 
 class Sphere:
@@ -84,28 +99,33 @@ class Ellipsoid:
         self.matrix = read_only(matrix)
         self.dim = len(matrix)
         self.variances = matrix.diagonal().copy()
-        self.basis = independent_columns(matrix, max(1e-14, 4 * self.dim * _EPSILON))
+        self.basis = np.arange(self.dim)
+        tolerance = max(1e-14, 4 * self.dim * _EPSILON)
+        # Limiting BLAS would take longer than factoring a small matrix, which it never threads.
+        with serial_blas() if self.dim > 24 else nullcontext():
+            if factors := full_rank_factors(matrix, tolerance):
+                self.factor, self.whitener, _ = factors
+                self.log_det = 2 * float(np.log(self.factor.diagonal()).sum())
+            else:
+                self._factor_in_span(tolerance)
         self.rank = len(self.basis)
-        if self.rank == 0 or self.variances.min() < 0:
-            raise ValueError("shape must be positive semi-definite, and not all 0")
-        self._others = np.delete(np.arange(self.dim), self.basis)
-        self.factor, self.whitener = np.zeros((2, self.dim, self.rank))
-        with serial_blas():
-            factor, whitener = inverse_factor(matrix[self.basis][:, self.basis])
-            self.factor[self.basis], self.whitener[self.basis] = factor, whitener
-            self.log_det = 2 * float(np.log(factor.diagonal()).sum())
-            if self.rank < self.dim:
-                self._extend_to_other_columns()
 
-    def _extend_to_other_columns(self) -> None:
-        others = self._others
+    def _factor_in_span(self, tolerance: float) -> None:
+        self.basis = basis = independent_columns(self.matrix, tolerance)
+        if len(basis) == 0 or self.variances.min() < 0:
+            raise ValueError("shape must be positive semi-definite, and not all 0")
+        self._others = others = np.delete(np.arange(self.dim), basis)
+        factor, whitener = inverse_factor(self.matrix[basis][:, basis])
+        self.factor, self.whitener = np.zeros((2, self.dim, len(basis)))
+        self.factor[basis], self.whitener[basis] = factor, whitener
         self.factor[others] = self.matrix[others] @ self.whitener
         scales = np.sqrt(self.variances)
         unexplained = self.matrix[others] - self.factor[others] @ self.factor.T
         if (abs(unexplained) > 1e-8 * np.outer(scales[others], scales)).any():
             raise ValueError("shape must be positive semi-definite")
         slopes = self.whitener @ self.factor[others].T
-        self.log_det += float(np.log1p(np.linalg.svd(slopes, compute_uv=False) ** 2).sum())
+        stretch = np.log1p(np.linalg.svd(slopes, compute_uv=False) ** 2).sum()
+        self.log_det = float(2 * np.log(factor.diagonal()).sum() + stretch)
         # A centred row times this is what the basis fails to predict of the other columns.
         self._departure = -slopes
         self._departure[others, np.arange(len(others))] = 1
@@ -188,7 +208,7 @@ Shape: TypeAlias = Sphere | Ellipsoid
 def as_shape(matrix: Floats) -> Shape:
     """Factor a symmetric matrix."""
     variance, dim = float(matrix[0, 0]), len(matrix)
-    if variance > 0 and (matrix.diagonal() == variance).all() and np.count_nonzero(matrix) == dim:
+    if variance > 0 and np.count_nonzero(matrix) == dim and (matrix.diagonal() == variance).all():
         return Sphere(variance, dim)
     return Ellipsoid(matrix)
 

@@ -317,6 +317,8 @@ def _checked_shape(shape: ArrayLike, dim: int) -> Shape:
     if matrix.shape != (dim, dim):
         raise ValueError(f"shape must be a number or {dim}×{dim} like loc, not {matrix.shape}")
     check_finite(matrix, "shape")
+    if (matrix == matrix.T).all():
+        return as_shape(matrix.copy())
     scales = np.sqrt(abs(matrix.diagonal()))
     if (abs(matrix - matrix.T) > 1e-6 * scales * scales[:, None]).any():
         raise ValueError("shape must be symmetric")
