@@ -8,8 +8,8 @@ import typer
 from entroscale import __version__
 from entroscale.cli._analyses import cluster, embed, outliers, spread
 from entroscale.cli._frame import as_command
-from entroscale.cli._normalization import denormalize, dependence, fit, normalize
 from entroscale.cli._graph import graph
+from entroscale.cli._normalization import denormalize, dependence, fit, normalize
 from entroscale.cli._terminal import Summary
 
 app = typer.Typer(

@@ -1,6 +1,5 @@
 """Arguments and options that several commands take."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,9 +12,9 @@ if TYPE_CHECKING:
     from entroscale.io import Choices, Table
 
 
-def output_option(*flags: str, help: str) -> Any:
+def output_option(*flags: str, help: str, **details: Any) -> Any:
     """Declare a path that the command writes. It is checked before the work starts."""
-    return typer.Option(*flags, writable=True, readable=False, metavar="FILE", help=help)
+    return typer.Option(*flags, writable=True, readable=False, metavar="FILE", help=help, **details)
 
 
 def _reading(*flags: str, **details: Any) -> Any:
@@ -56,41 +55,43 @@ class Source:
     decimal: Annotated[
         str | None, _reading(metavar=".|,", help="The decimal mark, where 1,234 could be either.")
     ] = None
-    part: Annotated[
+    encoding: Annotated[
+        str | None, _reading(metavar="NAME", help="The text's encoding, if it is not Unicode.")
+    ] = None
+    sheet: Annotated[str | None, _reading(metavar="NAME", help="The sheet of a workbook.")] = None
+    use_rep: Annotated[
         str | None,
-        _reading(
-            "--use-rep",
-            "--sheet",
-            "--array",
-            metavar="NAME",
-            help="The representation in an .h5ad, sheet of a workbook or array of an .npz.",
-        ),
+        _reading(metavar="NAME", help="The array of an .npz or .h5ad (there X_pca, or else X)."),
     ] = None
 
     def choices(self) -> "Choices":
         """Give the options in the reader's terms."""
         from entroscale.io import Choices
 
-        picked, dropped = self.columns or (), self.drop or ()
         return Choices(
-            self.label, self.names, picked, dropped, self.header, self.decimal, self.part
+            label=self.label,
+            names=self.names,
+            columns=self.columns or (),
+            drop=self.drop or (),
+            header=self.header,
+            decimal=self.decimal,
+            encoding=self.encoding,
+            part=self.use_rep or self.sheet,
         )
 
     def read(self) -> "Table":
-        """Read the file, and pass the reader's notes on as warnings."""
+        """Read the file."""
         from entroscale.io import read_table
 
-        table = read_table(self.path, self.choices())
-        for note in table.notes:
-            warnings.warn(note, stacklevel=1)
-        return table
+        return read_table(self.path, self.choices())
 
 
 def describe(table: "Table") -> Summary:
     """Give the part of a summary that says what was read."""
     return {
         "rows": table.rows.shape[0],
-        "features": table.rows.shape[1],
+        "features": table.rows.shape[1] or None,
         "columns_used": table.columns,
         "columns_set_aside": table.set_aside,
+        "notes": table.notes,
     }

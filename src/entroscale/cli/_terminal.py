@@ -1,4 +1,4 @@
-"""What a command prints: progress and warnings on standard error, the summary on standard output."""
+"""What a command prints: progress and warnings to standard error, the summary to the output."""
 
 import json
 import math
@@ -87,8 +87,8 @@ class Terminal(Reporter):
             shown = {name: value for name, value in summary.items() if value not in (None, [], {})}
             width = max(map(len, shown)) + 2
             for name, value in shown.items():
-                line = f"{name.replace('_', ' '):{width}}{_as_text(value)}"
-                print(_printable(line), file=stream)
+                for text in value if name == "notes" else [_as_text(value)]:
+                    print(_printable(f"{name.replace('_', ' '):{width}}{text}"), file=stream)
 
     def _running_bars(self) -> Any:
         from rich import console, progress

@@ -4,12 +4,13 @@ from entroscale.io._atomic import replacing
 from entroscale.io._read import read_table
 from entroscale.io._saved import load, read_state, restoring, save, write_state
 from entroscale.io._table import Choices, Column, Table
-from entroscale.io._write import write_rows
+from entroscale.io._write import check_row_format, write_rows, write_segments
 
 __all__ = [
     "Choices",
     "Column",
     "Table",
+    "check_row_format",
     "load",
     "read_state",
     "read_table",
@@ -17,5 +18,6 @@ __all__ = [
     "restoring",
     "save",
     "write_rows",
+    "write_segments",
     "write_state",
 ]

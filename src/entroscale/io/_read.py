@@ -1,18 +1,70 @@
-"""The one reader that all commands share."""
+"""The one reader that all commands share. Each format's libraries load only when it is met."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from entroscale.io._arrays import map_npy
-from entroscale.io._atomic import PathLike
+from entroscale import _progress
+from entroscale.io import _matrices
+from entroscale.io._atomic import STANDARD_STREAM, PathLike
+from entroscale.io._media import media_kind
 from entroscale.io._table import Choices, Table
 
 
 def read_table(path: PathLike, choices: Choices | None = None) -> Table:
-    """Read the points of a file."""
+    """Read the points of a file, and account for every column that is not one of their features.
+
+    Args:
+        path: Delimited text, Parquet, Excel, `.npy`, `.npz`, Matrix Market, `.h5ad`, an image or
+            a saved graph, as its suffix says. "-" is text on standard input.
+        choices: Which columns to use, and whatever else the file alone does not say.
+
+    Raises:
+        ValueError: The file is damaged, ambiguous or too large. The message names the place.
+    """
     path = Path(path)
-    if path.suffix == ".npy":
-        return Table(map_npy(path))
-    columns = path.read_text().partition("\n")[0].split(",")
-    return Table(np.loadtxt(path, delimiter=",", skiprows=1, ndmin=2), columns)
+    name = "standard input" if path == STANDARD_STREAM else str(path)
+    if path != STANDARD_STREAM:
+        path.stat()  # A missing file gets the same error in every format.
+    try:
+        with _progress.task(f"Reading {name}"):
+            return _reader_for(path)(path, choices or Choices())
+    except (OSError, ValueError) as error:
+        if getattr(error, "filename", None) or str(error).startswith(f"{name} "):
+            raise
+        raise ValueError(f"{name}: {error}") from error
+
+
+def _reader_for(path: Path) -> Callable[[Path, Choices], Table]:
+    suffix = path.suffix.lower()
+    if suffix in (".parquet", ".pq") or (path != STANDARD_STREAM and path.is_dir()):
+        from entroscale.io._parquet import read_parquet
+
+        return read_parquet
+    if suffix in (".xlsx", ".xlsm"):
+        from entroscale.io._excel import read_excel
+
+        return read_excel
+    if suffix == ".h5ad":
+        from entroscale.io._anndata import read_anndata
+
+        return read_anndata
+    if suffix in (".npy", ".npz"):
+        return _matrices.read_npy if suffix == ".npy" else _matrices.read_archive
+    if ".mtx" in (each.lower() for each in path.suffixes[-2:]):
+        return _matrices.read_matrix_market
+    if suffix in (".xls", ".ods", ".zip", ".xz") or media_kind(path) == "sound":
+        raise ValueError(f"points are not read from {suffix} files: save them as CSV or .xlsx")
+    if media_kind(path) == "image":
+        return _read_image
+    from entroscale.io._text import read_text
+
+    return read_text
+
+
+def _read_image(path: Path, choices: Choices) -> Table:
+    from entroscale.io._media_image import read_pixel_rows
+
+    pixels, shape = read_pixel_rows(path)
+    header = ["row", "column", "L", "u", "v"][: pixels.shape[1]]
+    return replace(_matrices.selected(pixels, header, choices), image_shape=shape)

@@ -2,10 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
-from entroscale._state import State
+import numpy as np
+
+from entroscale._state import State, stored_array
 from entroscale._typing import Array, Sparse
+
+if TYPE_CHECKING:
+    from entroscale.affinity import Graph
+    from entroscale.neighbors import Neighbors
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,7 @@ class Choices:
         drop: Columns to leave out. `first:last` is a range.
         header: Whether the first row names the columns. None lets the file decide.
         decimal: The decimal mark, "." or ",". None lets the file decide.
+        encoding: The encoding of a text file. None is UTF-8, or what a byte-order mark says.
         part: The sheet of a workbook, the array of an `.npz` or the representation in an `.h5ad`.
     """
 
@@ -28,15 +35,36 @@ class Choices:
     drop: Sequence[str] = ()
     header: bool | None = None
     decimal: str | None = None
+    encoding: str | None = None
     part: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"--decimal must be . or , but is {self.decimal!r}")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError as error:
+            raise ValueError(f"--encoding: {error}") from error
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column that is carried from the input to the output, as the text that the file had."""
+    """A column that is carried from the input to the output: text, or whole numbers."""
 
     name: str
     values: Array
+
+    def to_state(self) -> State:
+        """Give the column for a saved file. As JSON, one long text does not widen the rest."""
+        is_text = self.values.dtype.kind not in "iu"
+        return {"name": self.name, "values": self.values.tolist() if is_text else self.values}
+
+    @classmethod
+    def from_state(cls, state: State, n_rows: int) -> Self:
+        """Take back what `to_state` gave."""
+        if isinstance(state["values"], list) and len(state["values"]) == n_rows:
+            return cls(str(state["name"]), np.array(list(map(str, state["values"])), dtype=object))
+        return cls(str(state["name"]), stored_array(state, "values", "iu", (n_rows,)))
 
 
 @dataclass(frozen=True)
@@ -49,10 +77,13 @@ class Table:
         names: The rows' names.
         label: The column chosen as the label. An empty cell is an empty string.
         set_aside: Why each of the other columns is not a feature.
-        notes: What the user should know about how the file was read.
+        notes: What was skipped or assumed in reading. A doubt is a warning instead.
         image_shape: The height and width, if the rows are the pixels of an image.
-        graph: The state of a saved graph, if the file is one.
+        graph: The graph, if the file is a saved one.
+        preparation: What was done to the rows before that graph was built.
+        neighbors: The neighbours, if the file holds those in place of points.
         anndata: The AnnData, if the file is one.
+        representation: The name of the AnnData's array that the rows are.
     """
 
     rows: Array | Sparse
@@ -62,5 +93,8 @@ class Table:
     set_aside: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     image_shape: tuple[int, int] | None = None
-    graph: State | None = None
+    graph: "Graph | None" = None
+    preparation: State | None = None
+    neighbors: "Neighbors | None" = None
     anndata: Any = None
+    representation: str | None = None

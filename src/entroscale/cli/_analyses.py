@@ -1,0 +1,183 @@
+"""`entroscale embed`, `cluster`, `spread` and `outliers`: one row out for each row in."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from entroscale.cli._neighborhood import Neighborhood
+from entroscale.cli._options import Source, output_option
+from entroscale.cli._pictures import Pictures
+from entroscale.cli._scales import Scales
+from entroscale.cli._terminal import Summary
+
+if TYPE_CHECKING:
+    from entroscale._typing import Array
+
+_NO_LABEL = ("na", "n/a", "nan", "?", "-1", "-1.0")
+_Output = Annotated[
+    Path,
+    output_option(
+        "--output",
+        "-o",
+        help="A .csv, .tsv, .parquet, .npy or .h5ad file, or - for standard output.",
+    ),
+]
+
+
+def embed(
+    source: Source,
+    output: _Output,
+    options: Neighborhood,
+    scales: Scales,
+    pictures: Pictures,
+    dimensions: Annotated[int, typer.Option(min=1, max=3, metavar="N", help="1, 2 or 3.")] = 2,
+    exaggeration: Annotated[
+        float, typer.Option(metavar="X", help="2 to 4 keeps the clusters of a huge map apart.")
+    ] = 1.0,
+    max_iter: Annotated[int, typer.Option(min=1, metavar="N", help="Number of steps.")] = 750,
+    init: Annotated[
+        str, typer.Option(metavar="START", help="auto, pca, spectral or random.")
+    ] = "auto",
+) -> Summary:
+    """Make a t-SNE map, on which each row lies near its neighbours."""
+    from entroscale.embedding._embed import Options
+    from entroscale.embedding._embed import embed as lay_out
+    from entroscale.io import check_row_format, write_rows
+
+    check_row_format(output)
+    layout = Options(
+        n_components=dimensions, exaggeration=exaggeration, max_iter=max_iter, init=init
+    )
+    if dimensions != 2 and (pictures.plot or pictures.report):
+        raise ValueError("--plot and --report show maps of 2 dimensions")
+    job, graph = scales.build(source, options)
+    embedding, divergence = lay_out(graph, layout, options.seed, options.jobs)
+    coordinates = {f"tsne_{number}": axis for number, axis in enumerate(embedding.T, 1)}
+    write_rows(output, job.original, coordinates, key="tsne")
+    pictures.draw(job, graph, source.path.name, embedding=embedding)
+    return job.describe(graph) | {"kl_divergence": divergence}
+
+
+def cluster(
+    source: Source,
+    output: Annotated[
+        Path,
+        output_option(
+            "--output",
+            "-o",
+            help="A .csv, .tsv, .parquet, .npy or .h5ad file, - for standard output, "
+            "or a .png for an image's segmentation.",
+        ),
+    ],
+    options: Neighborhood,
+    pictures: Pictures,
+    clusters: Annotated[
+        int, typer.Option("--clusters", "-n", min=1, metavar="N", help="Number of clusters.")
+    ] = 8,
+) -> Summary:
+    """Split the rows into clusters, or an image into segments, by spectral clustering."""
+    import numpy as np
+
+    from entroscale.inference import SpectralClustering
+    from entroscale.io import check_row_format, write_rows, write_segments
+
+    is_picture = output.suffix.lower() == ".png"
+    if not is_picture:
+        check_row_format(output)
+    job = options.job(source)
+    shape = job.original.image_shape
+    if is_picture and shape is None:
+        raise ValueError("-o can be a .png only for an image: for a picture of rows, use --plot")
+    model = SpectralClustering(clusters, **job.parameters).fit(job.points)
+    if is_picture:
+        write_segments(output, model.labels_.reshape(shape))
+    else:
+        write_rows(output, job.original, {"cluster": model.labels_})
+    pictures.draw(job, model.graph_, source.path.name, ("cluster", model.labels_))
+    sizes = np.bincount(model.labels_)
+    return job.describe(model.graph_) | {"clusters": len(sizes), "cluster_sizes": sizes}
+
+
+def spread(
+    source: Source,
+    output: _Output,
+    options: Neighborhood,
+    pictures: Pictures,
+    unlabelled: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT",
+            help="What stands for no label, besides an empty cell. By default: NA, ? or -1.",
+        ),
+    ] = None,
+    alpha: Annotated[
+        float | None,
+        typer.Option(metavar="A", help="How far labels travel, between 0 and 1."),
+    ] = None,
+) -> Summary:
+    """Give every row a label, from the few that the --label column has."""
+    import numpy as np
+
+    from entroscale.inference import LabelSpreading
+    from entroscale.io import check_row_format, write_rows
+
+    check_row_format(output)
+    job = options.job(source)
+    if job.original.label is None:
+        raise ValueError("spread needs --label: the column with the labels that are known")
+    classes, codes = _known_labels(job.original.label.values, unlabelled)
+    chosen: dict[str, Any] = {} if alpha is None else {"alpha": alpha}
+    model = LabelSpreading(**chosen, **job.parameters).fit(job.points, codes)
+    predicted = classes[model.transduction_]
+    confidence = model.label_distributions_.max(axis=1)
+    write_rows(output, job.original, {"predicted": predicted, "confidence": confidence})
+    pictures.draw(job, model.graph_, source.path.name, ("predicted", predicted))
+    known = codes >= 0
+    return job.describe(model.graph_) | {
+        "classes": classes,
+        "labelled_rows": known.sum(),
+        "labels_changed": np.count_nonzero(model.transduction_[known] != codes[known]),
+    }
+
+
+def outliers(
+    source: Source,
+    output: _Output,
+    options: Neighborhood,
+    pictures: Pictures,
+    contamination: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Flag this share of the rows, such as 0.01."),
+    ] = None,
+) -> Summary:
+    """Give each row's probability of being an outlier, by stochastic outlier selection."""
+    from entroscale.inference import StochasticOutlierSelection
+    from entroscale.io import check_row_format, write_rows
+
+    check_row_format(output)
+    job = options.job(source)
+    share = "auto" if contamination is None else contamination
+    model = StochasticOutlierSelection(contamination=share, **job.parameters)
+    is_outlier = model.fit_predict(job.points) == -1
+    probability = model.outlier_probability_
+    write_rows(output, job.original, {"outlier_probability": probability, "outlier": is_outlier})
+    pictures.draw(job, model.graph_, source.path.name, ("outlier probability", probability))
+    return job.describe(model.graph_) | {"outliers": is_outlier.sum()}
+
+
+def _known_labels(labels: "Array", unlabelled: str | None) -> tuple["Array", "Array"]:
+    """Give the classes, and each row's position among them, or −1."""
+    import numpy as np
+
+    marks = {"", *(_NO_LABEL if unlabelled is None else [unlabelled.casefold()])}
+    found = sorted(set(labels.tolist()))
+    classes = [label for label in found if str(label).casefold() not in marks]
+    if not classes:
+        raise ValueError("the --label column has no labels to spread")
+    positions = {label: position for position, label in enumerate(classes)}
+    codes = np.array([positions.get(label, -1) for label in labels.tolist()])
+    if (codes >= 0).all():
+        warnings.warn("every row has a label. --unlabelled says what stands for none", stacklevel=1)
+    return np.array(classes, labels.dtype), codes

@@ -1,0 +1,146 @@
+"""`entroscale graph`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from entroscale.cli._neighborhood import Neighborhood, graph_option
+from entroscale.cli._options import Source, describe, output_option
+from entroscale.cli._pictures import Pictures
+from entroscale.cli._scales import Scales
+from entroscale.cli._terminal import Summary
+
+if TYPE_CHECKING:
+    from entroscale.affinity import Graph
+
+_Output = Annotated[
+    Path,
+    output_option(
+        "--output",
+        "-o",
+        help="A saved graph (.npz), Matrix Market (.mtx), an edge list (.csv, .tsv, .parquet) "
+        "or scanpy's neighbours (.h5ad).",
+    ),
+]
+_ROWS_SAMPLED = 1000
+
+
+def graph(
+    source: Source,
+    output: _Output,
+    options: Neighborhood,
+    scales: Scales,
+    pictures: Pictures,
+    conditional: Annotated[
+        bool,
+        typer.Option("--conditional", help="Write C, whose rows sum to 1, not (C + Cᵀ)/2."),
+    ] = False,
+    solver: Annotated[
+        Literal["halley", "euler", "newton", "brent", "ridders", "bisection"] | None,
+        graph_option(metavar="NAME", help="halley, euler, newton, brent, ridders or bisection."),
+    ] = None,
+    onto: Annotated[
+        Path | None,
+        graph_option(metavar="GRAPH", help="Link INPUT's rows to the points of this saved graph."),
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ADDRESS|local", help="Build on a Dask cluster, from Parquet into a folder."
+        ),
+    ] = None,
+) -> Summary:
+    """Build the graph in which every point has the same effective number of neighbours."""
+    from entroscale.io import _graphs
+    from entroscale.io._write import output_format
+
+    if onto or scheduler:
+        extras = vars(scales) | vars(pictures) | {"solver": solver}
+        extras |= {"onto": onto, "conditional": conditional} if scheduler else {}
+        if given := [name.replace("_", "-") for name, value in extras.items() if value]:
+            raise ValueError(
+                f"--{given[0]} does not go with --{'scheduler' if scheduler else 'onto'}"
+            )
+    if scheduler:
+        return _on_cluster(source, output, options, scheduler)
+    if onto:
+        output_format(output, _graphs.MATRIX_SUFFIXES)
+        return _link(source, output, options, onto)
+    if output_format(output, _graphs.GRAPH_SUFFIXES) == ".h5ad" and conditional:
+        raise ValueError("--conditional does not apply to .h5ad, which takes scanpy's weights")
+    job, built = scales.build(source, options)
+    if solver:
+        built = _solved_by(solver, built)
+    _graphs.write_graph(output, built, job.table, conditional)
+    pictures.draw(job, built, source.path.name)
+    return job.describe(built) | {
+        "evaluations_per_row": built.calibration.n_evaluations.mean() if solver else None,
+        "connected_components": _count_components(built),
+    }
+
+
+def _count_components(graph: "Graph") -> int:
+    from scipy.sparse.csgraph import connected_components
+
+    # The matrix is symmetric, so its strong components serve, and need no transpose.
+    return int(connected_components(graph.affinity, connection="strong", return_labels=False))
+
+
+def _solved_by(solver: str, graph: "Graph") -> "Graph":
+    from entroscale.affinity import calibrate
+
+    if isinstance(graph.perplexity, list):
+        raise ValueError("--solver takes one perplexity, not --perplexities")
+    squares, dtype = graph.neighbors.distances**2, graph.calibration.probabilities.dtype
+    solved = calibrate(squares, graph.perplexity, solver=solver, n_jobs=graph.settings.n_jobs)
+    solved = replace(solved, probabilities=solved.probabilities.astype(dtype, copy=False))
+    return replace(graph, calibration=solved)
+
+
+def _link(source: Source, output: Path, options: Neighborhood, onto: Path) -> Summary:
+    from entroscale.affinity import Status, conditional_matrix
+    from entroscale.affinity._result import count_rows
+    from entroscale.cli._preparation import matching_rows
+    from entroscale.io import read_table
+    from entroscale.io._graphs import write_matrix
+
+    fitted, new = read_table(onto), source.read()
+    if fitted.graph is None or new.graph is not None:
+        raise ValueError("--onto takes a saved graph, and INPUT is then the new points")
+    job = replace(options, squared=False).job_of(fitted)
+    points: Any = options.distances(new)
+    if fitted.graph.rows is not None and new.neighbors is None:
+        options.refuse("rows", "squared")
+        points = matching_rows(new, fitted)
+    neighbors, calibration = job.points.query(points, options.perplexity)
+    weights = calibration.probabilities
+    matrix = conditional_matrix(neighbors.indices, weights, fitted.graph.n_points, options.jobs)
+    write_matrix(output, matrix, new, fitted)
+    return describe(new) | {
+        "points_in_graph": fitted.graph.n_points,
+        "neighbors": neighbors.indices.shape[1],
+        "recall": neighbors.recall,
+        "tied_rows": count_rows(calibration.status, Status.TIED),
+    }
+
+
+def _on_cluster(source: Source, output: Path, options: Neighborhood, scheduler: str) -> Summary:
+    from entroscale.affinity import Settings
+    from entroscale.distributed import parquet_graph, parquet_schema
+    from entroscale.io._parquet import read_parquet
+    from entroscale.io._selection import ROW_NAMES
+
+    options.refuse("--scheduler", "squared", "normalize", "pca", "device")
+    if options.search == "approximate":
+        raise ValueError("--scheduler always searches exactly")
+    settings = Settings(**options.parameters())
+    titles = parquet_schema(source.path).names
+    sample = read_parquet(source.path, source.choices(), _ROWS_SAMPLED)
+    features = [title for title in titles if title not in sample.set_aside]
+    kept = [title for title, why in sample.set_aside.items() if why in (ROW_NAMES, "label")]
+    summary = parquet_graph(source.path, features, output, settings, scheduler, keep=kept)
+    del summary["columns"]
+    summary["worst_perplexity_error"] = summary.pop("worst_error")
+    return describe(sample) | summary

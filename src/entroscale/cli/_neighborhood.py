@@ -1,0 +1,173 @@
+"""The options that define a graph, and the way from a file to what the library takes."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from entroscale.cli._options import Jobs, Seed, Source, describe
+from entroscale.cli._terminal import Summary
+
+if TYPE_CHECKING:
+    from entroscale.affinity import Graph
+    from entroscale.io import Table
+
+
+def graph_option(*flags: str, **details: Any) -> Any:
+    """Declare an option that shapes the graph."""
+    return typer.Option(*flags, rich_help_panel="The graph", show_default=False, **details)
+
+
+@dataclass(frozen=True)
+class Job:
+    """An input, made ready.
+
+    Attributes:
+        original: The table as it was read, whose names and labels the output carries.
+        table: That table after `--normalize` and `--pca`.
+        points: Rows, distances, neighbours or a saved graph.
+        parameters: What `Settings` and the estimators take.
+    """
+
+    original: "Table"
+    table: "Table"
+    points: Any
+    parameters: dict[str, Any]
+
+    def graph(self, **changes: Any) -> "Graph":
+        """Build the graph, or calibrate the saved one again if a perplexity was asked for."""
+        from entroscale.affinity import Graph, Settings, build_graph
+
+        settings = Settings(**self.parameters | changes)
+        if not isinstance(self.points, Graph):
+            names = None if settings.metric == "precomputed" else self.table.columns
+            return build_graph(self.points, settings, names)
+        if settings.perplexity is None and settings.perplexities is None:
+            return self.points
+        return self.points.with_perplexity(settings.perplexity, perplexities=settings.perplexities)
+
+    def describe(self, graph: "Graph") -> Summary:
+        """Say what was read, and how well the graph met its target."""
+        from entroscale.affinity import Status
+
+        target = graph.perplexity
+        if not isinstance(target, float | list):
+            target = f"{target.min():g} to {target.max():g}"
+        return describe(self.original) | {
+            "neighbors": graph.n_neighbors,
+            "search": graph.neighbors.method or "given",
+            "recall": graph.neighbors.recall,
+            "perplexity": target,
+            "worst_perplexity_error": graph.worst_error,
+            "tied_rows": graph.count(Status.TIED),
+            "rows_short_of_neighbors": graph.count(Status.FEW_NEIGHBORS),
+        }
+
+
+@dataclass(frozen=True)
+class Neighborhood:
+    """The options of every command that builds a graph."""
+
+    perplexity: Annotated[
+        float | None,
+        graph_option("--perplexity", "-p", metavar="P", help="Effective number of neighbours."),
+    ] = None
+    neighbors: Annotated[
+        str | None,
+        graph_option("--neighbors", "-k", metavar="K|all", help="Neighbours to keep: usually 3P."),
+    ] = None
+    metric: Annotated[
+        str | None,
+        graph_option(
+            metavar="NAME",
+            help="euclidean (the default), cosine, correlation, any of scikit-learn's, "
+            "or precomputed if INPUT is a matrix of distances.",
+        ),
+    ] = None
+    squared: Annotated[
+        bool, graph_option("--squared", help="INPUT's distances are squared, as FAISS's are.")
+    ] = False
+    search: Annotated[
+        str | None, graph_option(metavar="METHOD", help="auto (the default), exact or approximate.")
+    ] = None
+    normalize: Annotated[
+        bool, graph_option("--normalize", help="Apply divisive normalization first.")
+    ] = False
+    pca: Annotated[
+        int | None, graph_option(min=1, metavar="N", help="Reduce to N principal components first.")
+    ] = None
+    device: Annotated[
+        str, graph_option(metavar="NAME", help="cpu (the default), or a GPU such as cuda.")
+    ] = "cpu"
+    jobs: Jobs = -1
+    seed: Seed = 0
+
+    def parameters(self) -> dict[str, Any]:
+        """Give the options in the library's terms, checked."""
+        from entroscale.affinity import Settings
+
+        k = self.neighbors
+        if k is not None and k != "all" and not k.isdecimal():
+            raise ValueError(f"--neighbors must be a whole number or 'all'; got {k!r}")
+        parameters: dict[str, Any] = {
+            "perplexity": self.perplexity,
+            "n_neighbors": int(k) if k and k != "all" else k,
+            "metric": self.metric or "euclidean",
+            "search": self.search or "auto",
+            "random_state": self.seed,
+            "n_jobs": self.jobs,
+            "device": self.device,
+        }
+        Settings(**parameters)
+        return parameters
+
+    def job(self, source: Source) -> Job:
+        """Read the input, once the options have passed their checks."""
+        self.parameters()
+        return self.job_of(source.read())
+
+    def job_of(self, table: "Table") -> Job:
+        """Prepare a table."""
+        from entroscale.cli._preparation import prepared
+
+        parameters = self.parameters()
+        if table.graph is not None:
+            self.refuse(
+                "a saved graph", "neighbors", "metric", "squared", "search", "normalize", "pca"
+            )
+            settings = replace(table.graph.settings, n_jobs=self.jobs, device=self.device)
+            parameters["metric"] = settings.metric
+            return Job(table, table, replace(table.graph, settings=settings), parameters)
+        if table.neighbors is not None or self.metric == "precomputed":
+            self.refuse("distances", "search", "normalize", "pca")
+            return Job(table, table, self.distances(table), parameters)
+        self.refuse("rows, without --metric precomputed", "squared")
+        ready = prepared(table, self.normalize, self.pca, self.seed)
+        return Job(table, ready, ready.rows, parameters)
+
+    def distances(self, table: "Table") -> Any:
+        """Give the neighbours or the matrix of distances that a table holds, not squared."""
+        given = table.rows if table.neighbors is None else table.neighbors
+        if not self.squared:
+            return given
+        if table.neighbors is None:
+            return _root(table.rows)
+        return replace(table.neighbors, distances=_root(table.neighbors.distances))
+
+    def refuse(self, what: str, *names: str) -> None:
+        """Refuse the first of some options that was given, rather than ignore it."""
+        for name in names:
+            if getattr(self, name) != getattr(Neighborhood, name):
+                raise ValueError(f"--{name} does not apply to {what}")
+
+
+def _root(squares: Any) -> Any:
+    """A negative number stays as it is, for the library to refuse or to take as padding."""
+    import numpy as np
+
+    from entroscale._validation import is_sparse
+
+    roots = squares.astype(np.result_type(squares.dtype, np.float32))
+    values = roots.data if is_sparse(roots) else roots
+    np.sqrt(values, out=values, where=values > 0)
+    return roots

@@ -1,0 +1,101 @@
+"""`--plot` and `--report`."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from entroscale import _progress
+from entroscale.cli._neighborhood import Job
+from entroscale.cli._options import output_option
+
+if TYPE_CHECKING:
+    from entroscale._typing import Array
+    from entroscale.affinity import Graph
+
+
+_USUAL_NEIGHBORS = 90
+
+
+@dataclass(frozen=True)
+class Pictures:
+    """The pictures that were asked for. Their needs are checked before the work starts."""
+
+    plot: Annotated[
+        Path | None,
+        output_option(help="Draw the result on a map, or on the image, as .png, .pdf or .svg."),
+    ] = None
+    report: Annotated[
+        Path | None, output_option(help="Write an interactive .html page that works offline.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.plot and self.plot.suffix.lower() not in (".png", ".pdf", ".svg"):
+            raise ValueError(f"--plot must end in .png, .pdf or .svg; got {self.plot}")
+        if self.plot or self.report:
+            import_module("entroscale.plot")
+
+    def draw(
+        self,
+        job: Job,
+        graph: "Graph",
+        title: str,
+        result: tuple[str, "Array"] | None = None,
+        embedding: "Array | None" = None,
+    ) -> None:
+        """Show a named result: numbers if it is of floats, and otherwise categories.
+
+        With no result, the colours are those of the input's label, or else of the bandwidths.
+        """
+        if not self.plot and not self.report:
+            return
+        from entroscale import plot
+
+        table = job.original
+        given = [result, table.label and (table.label.name, table.label.values)]
+        shown = [each for each in given if each]
+        bandwidth = graph.bandwidth.reshape(graph.n_points, -1).mean(axis=1)
+        name, colors = shown[0] if shown else ("bandwidth", bandwidth)
+        image_shape = table.image_shape if embedding is None else None
+        if embedding is None and (self.report or image_shape is None):
+            embedding = _map_of(job, graph)
+        with _progress.task("Drawing"):
+            if self.plot and image_shape and _is_numbers(colors):
+                plot.draw_pixel_values(colors.reshape(image_shape), self.plot, legend=name)
+            elif self.plot and image_shape:
+                plot.draw_segmentation(
+                    colors.reshape(image_shape), self.plot, image=_lightness(job)
+                )
+            elif self.plot:
+                coloring: Any = {"values" if _is_numbers(colors) else "labels": colors}
+                plot.draw_map(embedding, self.plot, legend=name, **coloring)
+            if self.report:
+                plot.write_report(
+                    self.report,
+                    embedding,
+                    graph,
+                    names=table.names and table.names.values,
+                    labels={name: each for name, each in shown if not _is_numbers(each)},
+                    values={name: each for name, each in shown if _is_numbers(each)},
+                    title=title,
+                )
+
+
+def _is_numbers(values: "Array") -> bool:
+    return values.dtype.kind == "f"
+
+
+def _lightness(job: Job) -> "Array | None":
+    table = job.original
+    if table.image_shape is None or table.columns is None or "L" not in table.columns:
+        return None
+    return table.rows[:, table.columns.index("L")].reshape(table.image_shape)
+
+
+def _map_of(job: Job, graph: "Graph") -> "Array":
+    from entroscale.embedding._embed import Options, embed
+
+    # The few neighbours that suit clusters and outliers would break a map into crumbs.
+    if graph.n_neighbors < min(_USUAL_NEIGHBORS, graph.n_points - 1):
+        graph = job.graph(perplexity=None, n_neighbors=None)
+    return embed(graph, Options(), job.parameters["random_state"], job.parameters["n_jobs"])[0]

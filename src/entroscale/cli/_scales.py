@@ -1,0 +1,60 @@
+"""Several perplexities averaged, or one for each point."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated
+
+from entroscale.cli._neighborhood import Job, Neighborhood, graph_option
+from entroscale.cli._options import Source
+
+if TYPE_CHECKING:
+    from entroscale.affinity import Graph
+
+
+@dataclass(frozen=True)
+class Scales:
+    """The other ways to give a perplexity."""
+
+    perplexities: Annotated[
+        str | None,
+        graph_option(metavar="P,Q", help="Average several perplexities, such as 30,300."),
+    ] = None
+    perplexity_column: Annotated[
+        str | None, graph_option(metavar="COLUMN", help="Take each row's perplexity from here.")
+    ] = None
+
+    def build(self, source: Source, options: Neighborhood) -> tuple[Job, "Graph"]:
+        """Read the input and build its graph."""
+        if sum(each is not None for each in (options.perplexity, *vars(self).values())) > 1:
+            raise ValueError("give one of --perplexity, --perplexities and --perplexity-column")
+        if self.perplexity_column is not None:
+            return _build_per_row(source, options, self.perplexity_column)
+        try:
+            averaged = self.perplexities and [float(p) for p in self.perplexities.split(",")]
+        except ValueError:
+            raise ValueError("--perplexities takes numbers with commas between: 30,300") from None
+        job = options.job(source)
+        return job, job.graph(perplexities=averaged or None)
+
+
+def _build_per_row(source: Source, options: Neighborhood, name: str) -> tuple[Job, "Graph"]:
+    from entroscale._validation import is_sparse
+    from entroscale.io._selection import find_column, numbered
+
+    if source.columns:
+        source = replace(source, columns=[*source.columns, name])
+    table = source.read()
+    if table.graph is not None:
+        raise ValueError("--perplexity-column does not apply to a saved graph")
+    titles = table.columns or numbered(table.rows.shape[1])
+    chosen = find_column(titles, name, "--perplexity-column", "column of numbers")
+    others = [position for position in range(len(titles)) if position != chosen]
+    targets = table.rows[:, [chosen]]
+    job = options.job_of(
+        replace(
+            table,
+            rows=table.rows[:, others],
+            columns=[titles[position] for position in others],
+            set_aside=table.set_aside | {titles[chosen]: "perplexity"},
+        )
+    )
+    return job, job.graph(perplexity=(targets.toarray() if is_sparse(targets) else targets)[:, 0])

@@ -1,0 +1,53 @@
+"""Between NumPy and Arrow. Arrow's own conversions import pandas, which doubles a small job."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from entroscale._typing import Array
+
+Cells: TypeAlias = Any
+"""An Arrow array, chunked or not."""
+
+
+def from_numpy(values: Array) -> Cells:
+    """Wrap a one-dimensional array of numbers, booleans or text."""
+    if values.dtype.kind == "b":
+        return from_numpy(values.view(np.uint8)).cast(pa.bool_())
+    if values.dtype.kind not in "fiu":
+        return from_texts([str(value) for value in values.tolist()])
+    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
+
+
+def from_texts(texts: Sequence[str]) -> Cells:
+    """Pack strings."""
+    joined = "".join(texts)
+    sized: Sequence[str | bytes] = texts if joined.isascii() else [t.encode() for t in texts]
+    offsets = np.zeros(len(texts) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, sized), np.int64, len(texts)), out=offsets[1:])
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(joined.encode())]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
+
+
+def to_numpy(cells: Cells) -> Array:
+    """Give numbers or booleans that have no nulls. The result may be read-only."""
+    if pa.types.is_boolean(cells.type):
+        return to_numpy(cells.cast(pa.uint8())).view(np.bool_)
+    chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
+    parts = [np.from_dlpack(chunk) for chunk in chunks]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def to_texts(cells: Cells) -> Array:
+    """Give an object array of strings with no outer spaces. A null becomes an empty string."""
+    values = (cells if is_text(cells) else cells.cast(pa.large_string())).to_pylist()
+    return np.array([value.strip() if value else "" for value in values], dtype=object)
+
+
+def is_text(cells: Cells) -> bool:
+    """Tell a column of strings."""
+    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))

@@ -1,0 +1,46 @@
+"""Tables from Parquet, whose columns already have types."""
+
+import json
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from entroscale._memory import require_memory
+from entroscale.io._features import Grid, table_of
+from entroscale.io._table import Choices, Table
+
+
+def read_parquet(path: Path, choices: Choices, n_rows: int | None = None) -> Table:
+    """Read a file, or a folder of them in the order of their names, or just its first rows."""
+    paths = sorted(path.rglob("*.parquet")) if path.is_dir() else [path]
+    if not paths:
+        raise ValueError("it is a folder with no .parquet files")
+    try:
+        files = [parquet.ParquetFile(each) for each in paths]
+        if n_rows is None:
+            require_memory(sum(map(_size, files)), "reading it", "for a graph, pass --scheduler")
+            parts = [file.read() for file in files]
+        else:
+            batches = (batch for file in files for batch in file.iter_batches(n_rows))
+            parts = [pa.Table.from_batches(list(islice(batches, 1)), files[0].schema_arrow)]
+        cells = pa.concat_tables(parts, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise ValueError(f"it is damaged, or is not Parquet: {error}") from error
+    if choices.names is None:
+        choices = replace(choices, names=_pandas_index(cells.schema))
+    return table_of(Grid(cells.column_names, cells.columns), choices)
+
+
+def _size(file: parquet.ParquetFile) -> int:
+    """Give the bytes of memory that the footer promises."""
+    groups = [file.metadata.row_group(i) for i in range(file.metadata.num_row_groups)]
+    n_values = sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
+    return int(max(16 * n_values, sum(group.total_byte_size for group in groups)))
+
+
+def _pandas_index(schema: pa.Schema) -> str | None:
+    indices = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", [])
+    return next((name for name in indices if name in schema.names), None)
