@@ -3,13 +3,13 @@
 import functools
 import gzip
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 
 CACHE = Path(__file__).parent.parent / "build" / "data"
-FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
-WORDNET = Path(os.environ.get("WORDNET", "/usr/share/wordnet"))
 
 
 def cached(make):
@@ -28,14 +28,25 @@ def cached(make):
     return load
 
 
-def _require(folder, package, variable):
-    if not folder.exists():
-        raise SystemExit(f"{folder} is missing: install Debian's {package}, or set {variable}")
+def debian_data(package, folder):
+    """Give a package's `folder` under /usr/share: the installed one, or else a fetched copy."""
+    installed, fetched = Path("/usr/share") / folder, CACHE / package / "usr" / "share" / folder
+    if installed.exists():
+        return installed
+    if not fetched.exists():
+        if not shutil.which("apt-get"):
+            raise SystemExit(f"Unpack Debian's package {package} in {CACHE / package}")
+        CACHE.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["apt-get", "download", package], cwd=CACHE, check=True)
+        [archive] = CACHE.glob(f"{package}_*.deb")
+        subprocess.run(["dpkg-deb", "--extract", archive, CACHE / package], check=True)
+        archive.unlink()
+    return fetched
 
 
 def _fashion_file(kind, header_bytes):
-    _require(FASHION, "dataset-fashion-mnist", "FASHION_MNIST")
-    parts = (FASHION / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k"))
+    folder = debian_data("dataset-fashion-mnist", "datasets/fashion-mnist")
+    parts = (folder / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k"))
     return np.concatenate(
         [np.frombuffer(gzip.decompress(p.read_bytes()), np.uint8)[header_bytes:] for p in parts]
     )
@@ -101,8 +112,8 @@ def photograph_pixels():
 
 def _glosses():
     """The 117,659 definitions of Princeton's WordNet, with their examples."""
-    _require(WORDNET, "wordnet-base", "WORDNET")
-    files = (WORDNET / f"data.{part}" for part in ("noun", "verb", "adj", "adv"))
+    folder = debian_data("wordnet-base", "wordnet")
+    files = (folder / f"data.{part}" for part in ("noun", "verb", "adj", "adv"))
     lines = (line for file in files for line in file.read_text().splitlines())
     return [line.partition(" | ")[2].strip() for line in lines if " | " in line]
 

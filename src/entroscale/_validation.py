@@ -24,7 +24,7 @@ def as_floats(values: Any, name: str) -> Array:
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries: fill them or drop their rows")
     try:
-        array = np.asarray(values)
+        array = _frame_values(values) if _is_frame(values) else np.asarray(values)
         if array.dtype.kind == "c":
             raise ValueError("Complex data not supported")
         if array.dtype.kind in "mMV":
@@ -101,6 +101,22 @@ def as_count(value: object, name: str, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be a whole number of at least {minimum}; got {value!r}")
     return int(value)
+
+
+def _is_frame(values: object) -> bool:
+    return "pandas" in sys.modules and isinstance(values, sys.modules["pandas"].DataFrame)
+
+
+def _frame_values(frame: Any) -> Array:
+    """Convert by column. NumPy would make an object of each cell where the types are mixed."""
+    for column, dtype in frame.dtypes.items():
+        if dtype.kind not in "biuf":
+            try:
+                frame[column].astype(object).astype(np.float64)
+            except (TypeError, ValueError):
+                raise ValueError(f"column {column!r} holds {dtype}: drop it") from None
+    dtype = np.float32 if all(dtype == np.float32 for dtype in frame.dtypes) else np.float64
+    return np.asarray(frame.to_numpy(dtype, na_value=np.nan))
 
 
 def _float_type(dtype: np.dtype[Any]) -> type:

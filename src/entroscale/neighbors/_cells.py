@@ -34,7 +34,6 @@ from entroscale.neighbors._tiles import (
 
 LARGEST_CELL = 1024
 _MAX_DEPTH = 3
-_CELL_SIZE_PER_ROOT = 0.6
 
 
 class Cells(NamedTuple):
@@ -59,7 +58,7 @@ class Cells(NamedTuple):
 
 def build_cells(rows: Array, ids: Array, scale: float, workers: Workers) -> Cells:
     """Index `rows[ids]`."""
-    cell_size = min(max(128, int(_CELL_SIZE_PER_ROOT * len(ids) ** 0.5)), LARGEST_CELL // 2)
+    cell_size = _cell_size(len(ids), rows.shape[1])
     groups = _partition(rows, ids, scale, cell_size, workers)
     sizes = np.array([len(members) for members in groups])
     members, starts = np.concatenate(groups), np.concatenate([[0], np.cumsum(sizes)])
@@ -88,6 +87,12 @@ def build_cells(rows: Array, ids: Array, scale: float, workers: Workers) -> Cell
     block = max(1, (1 << 27) // (cell_size * n_cells * cells.centres.shape[1]))
     workers.map_blocks(fill, n_cells, block, "Indexing rows")
     return cells
+
+
+def _cell_size(n_rows: int, n_columns: int) -> int:
+    """Small cells prune more, but each visit has a fixed cost, and wide rows make many visits."""
+    least = 128 if n_columns < 16 else 320
+    return min(max(least, int(0.6 * n_rows**0.5)), LARGEST_CELL // 2)
 
 
 def _partition(

@@ -64,9 +64,8 @@ class NeighborIndex:
             within: One distance for each query. Rows beyond it are not sought, which is quicker,
                 and padding takes their place.
         """
-        k, n = as_count(k, "k"), self.rows.shape[0]
-        if k > (available := n - (queries is None)):
-            raise ValueError(f"k is {k}, but {n} row(s) give at most {available} neighbour(s)")
+        n = self.rows.shape[0]
+        k = as_neighbor_count(k, n, are_own=queries is None)
         if queries is not None:
             queries = self._check_queries(queries)
         n_queries = n if queries is None else queries.shape[0]
@@ -136,13 +135,23 @@ class NeighborIndex:
     def _check_queries(self, values: Any) -> Array | Sparse:
         """Give the queries in the form of the rows, dense or sparse."""
         queries = self._check_rows(values, "queries")
-        if queries.shape[1] != self.rows.shape[1]:
-            raise ValueError(
-                f"queries has {queries.shape[1]} columns, but X has {self.rows.shape[1]}"
-            )
+        check_query_columns(queries.shape[1], self.rows.shape[1])
         if is_sparse(self.rows):
             return queries if is_sparse(queries) else as_sparse_rows(queries, "queries")
         return queries if isinstance(queries, np.ndarray) else queries.toarray()
+
+
+def as_neighbor_count(k: object, n_rows: int, are_own: bool) -> int:
+    """Require a k that the rows can supply, to their own number or to new points."""
+    count = as_count(k, "k")
+    if count > (available := n_rows - are_own):
+        raise ValueError(f"k is {k}, but {n_rows} row(s) give at most {available} neighbour(s)")
+    return count
+
+
+def check_query_columns(n_given: int, n_expected: int) -> None:
+    if n_given != n_expected:
+        raise ValueError(f"queries has {n_given} columns, but X has {n_expected}")
 
 
 def _is_callers_to_change(rows: Array | Sparse, given: Any) -> bool:

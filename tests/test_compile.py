@@ -1,0 +1,60 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import entroscale
+
+CALLER = """
+from entroscale._callee import step
+from entroscale._compile import kernel
+
+@kernel
+def run(x):
+    return step(x)
+"""
+CALLEE = """
+from entroscale._compile import inlined
+
+@inlined
+def step(x):
+    return x + {}
+"""
+
+
+@pytest.fixture
+def package(tmp_path):
+    """A copy of the package's helpers, with a kernel whose callee is in another file."""
+    folder = tmp_path / "entroscale"
+    folder.mkdir()
+    for source in Path(entroscale.__file__).parent.glob("*.py"):
+        shutil.copy(source, folder)
+    (folder / "_caller.py").write_text(CALLER)
+    (folder / "_callee.py").write_text(CALLEE.format(1))
+    return folder
+
+
+def result_and_cache_hits(package, **environment):
+    script = "from entroscale._caller import run; print(run(10), len(run.stats.cache_hits))"
+    inherited = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
+    printed = subprocess.check_output(
+        [sys.executable, "-B", "-c", script], cwd=package.parent, env=inherited | environment
+    )
+    return tuple(map(int, printed.split()))
+
+
+def test_the_cache_is_used_until_a_callee_changes(package):
+    assert result_and_cache_hits(package) == (11, 0)
+    assert result_and_cache_hits(package) == (11, 1)
+    (package / "_callee.py").write_text(CALLEE.format(2))
+    assert result_and_cache_hits(package) == (12, 0)
+
+
+def test_kernels_run_where_no_folder_is_writable(package):
+    # A file in a folder's place stops root too, as permissions would not.
+    blocked = package / "__pycache__"
+    blocked.touch()
+    assert result_and_cache_hits(package, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == (11, 0)
