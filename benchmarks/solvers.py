@@ -56,10 +56,8 @@ def describe_bounds(sq_distances):
     print(f"\n{np.sum(~solved):,} rows are tied, and need no iteration.")
     for method in "tight", "paper":
         lower, upper = es.precision_bounds(sq_distances[solved], PERPLEXITY, method=method)
-        print(
-            f"{method.capitalize()} bounds: the upper is a median {np.median(upper / root[solved]):.1f}× "
-            f"the root, and they span a mean {np.log(upper / lower).mean():.1f} in log precision."
-        )
+        excess, span = np.median(upper / root[solved]), np.log(upper / lower).mean()
+        print(f"{method} bounds: median upper/root {excess:.1f}, mean log(upper/lower) {span:.1f}")
 
 
 def compare(name):

@@ -93,8 +93,16 @@ def test_faiss_with_short_rows():
 def test_short_rows_are_reported():
     matrix = sparse.csr_array(np.triu(cdist(X[:10], X[:10])))
     with pytest.warns(es.PerplexityWarning, match=r"3 of 10 rows \(FEW_NEIGHBORS\)"):
-        graph = es.EntropicAffinity(metric="precomputed").fit(matrix)
+        graph = es.EntropicAffinity(3, metric="precomputed").fit(matrix)
     assert_allclose(graph.conditional_.toarray().sum(axis=1), [1] * 9 + [0])
+
+
+def test_the_default_perplexity_suits_the_usual_row_not_the_longest():
+    stored = kneighbors_graph(X, 15).toarray() > 0
+    stored[0] = True
+    graph = es.EntropicAffinity(metric="precomputed").fit(sparse.csr_array(cdist(X, X) * stored))
+    assert (graph.perplexity_, graph.n_neighbors_) == (5, 90)
+    assert not graph.calibration_.status.any()
 
 
 def spoiled(value):

@@ -199,6 +199,7 @@ def build_graph(
     if isinstance(X, Neighbors) or settings.metric == "precomputed":
         neighbors, dtype = given_neighbors(X, settings.wanted_neighbors, n_jobs=settings.n_jobs)
         n_points, n_available = neighbors.indices.shape
+        settings = settings.for_rows_of(np.count_nonzero(neighbors.indices >= 0, axis=1))
         target = _planned_target(settings, n_points, n_available, dtype)
     else:
         index = _new_index(X, settings, copy=True)

@@ -1,20 +1,23 @@
 """CSR matrices from (n, k) arrays of neighbours and weights.
 
 A row of W + Wᵀ merges the edges that leave a point with those that reach it. The latter are first
-dealt into buckets of rows, inside the result's own arrays; each bucket is then finished in cache.
-So nothing is written at random across memory, and little is held beside the result.
+dealt into buckets of rows; each bucket is then finished in cache, and its memory given back. So
+nothing is written at random across memory, and little is held beside the result.
 """
 
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
+from entroscale import _progress
 from entroscale._compile import strict_kernel
 from entroscale._threads import Workers
 from entroscale._typing import Array, Sparse
 
 _BLOCK_ENTRIES = 1 << 16
 _MOST_HANDS = 256
+_BUCKETS_PER_THREAD = 16
 _INT32_LIMIT = 2**31
 
 _Rows: TypeAlias = tuple[Array, Array, Array]
@@ -51,47 +54,81 @@ def symmetric_matrix(indices: Array, weights: Array, n_jobs: int | None = -1) ->
     """Give (W + Wᵀ)/2, exactly symmetric, for the square W that `conditional_matrix` gives."""
     n_rows, width = indices.shape
     indices, weights = _read_only(indices), _read_only(weights)
-    bits = max(1, _BLOCK_ENTRIES // width).bit_length() - 1
-    bucket, n_buckets = 1 << bits, ((n_rows - 1) >> bits) + 1
-    hand = max(bucket, -(-n_rows // _MOST_HANDS))  # The rows whose edges one call deals.
-    counts = np.zeros((-(-n_rows // hand), n_buckets), np.int64)
+    # Room for the worst case, of which only the pages that are written take any memory.
+    lengths, columns, values = _new_rows(n_rows, 2 * indices.size, n_rows, weights)
+    end = 0
 
-    def count(start: int, stop: int) -> None:
-        _count(indices[start:stop], weights[start:stop], bits, counts[start // hand])
-
-    def deal(start: int, stop: int) -> None:
-        edges = indices[start:stop], weights[start:stop]
-        _deal(*edges, start, bits, cursors[start // hand], places, columns, values)
-
-    def finish(start: int, stop: int) -> int:
-        first, last = arrivals[start >> bits], arrivals[(start >> bits) + 1]
-        part = slice(first + start * width, last + stop * width)
+    def finish(first: int, start: int, stop: int) -> slice:
+        """Merge a bucket of the wave from row `first`, clear of its neighbours; say where."""
+        rows = slice(first + start, first + stop)
         leaving = _new_rows(stop - start, (stop - start) * width, n_rows, weights)
-        arriving = _new_rows(stop - start, last - first, n_rows, weights)
-        _sort_edges(indices[start:stop], weights[start:stop], leaving)
-        _group(places[first:last], columns[part], values[part], arriving)
-        return _average(leaving, arriving, (lengths[start:stop], columns[part], values[part]))
+        _sort_edges(indices[rows], weights[rows], leaving)
+        at = end + start * width + arrivals.between(first, rows.start)
+        size = _average(leaving, arrivals.of(rows), (lengths[rows], columns[at:], values[at:]))
+        return slice(at, at + size)
 
-    def close_gaps(which: int, _: int) -> None:
-        array, end = (columns, values)[which], 0
-        for number, size in enumerate(sizes):
-            offset = arrivals[number] + number * bucket * width
-            array[end : end + size] = array[offset : offset + size]
-            end += size
-
-    with Workers(n_jobs) as workers:
-        workers.map_blocks(count, n_rows, hand)
-        arrivals = np.concatenate([[0], counts.sum(axis=0).cumsum()])
-        cursors = counts.cumsum(axis=0) - counts + arrivals[:-1]
-        # Each bucket has room for the edges that reach it, and then for those that leave it.
-        lengths, columns, values = _new_rows(n_rows, arrivals[-1] + indices.size, n_rows, weights)
-        places = np.empty(arrivals[-1], np.uint16)
-        workers.map_blocks(deal, n_rows, hand)
-        sizes = workers.map_blocks(finish, n_rows, bucket, "Symmetrizing")
-        workers.map_blocks(close_gaps, 2, 1)
+    with Workers(n_jobs) as workers, _progress.task("Symmetrizing", n_rows) as advance:
+        arrivals = _Arrivals(indices, weights, workers)
+        wave = arrivals.bucket * _BUCKETS_PER_THREAD * workers.n_threads
+        for first in range(0, n_rows, wave):
+            size = min(wave, n_rows - first)
+            for part in workers.map_blocks(partial(finish, first), size, arrivals.bucket):
+                start, end = end, end + part.stop - part.start
+                columns[start:end], values[start:end] = columns[part], values[part]
+            arrivals.release(first + size)
+            advance(size)
     for array in columns, values:
-        array.resize(sum(sizes), refcheck=False)
+        array.resize(end, refcheck=False)
     return _csr((lengths, columns, values), n_rows)
+
+
+class _Arrivals:
+    """The edges of positive weight, dealt into buckets by the row that they reach.
+
+    The first bucket lies last in memory, so that the arrays can shrink as the result grows.
+    """
+
+    def __init__(self, indices: Array, weights: Array, workers: Workers) -> None:
+        n_rows, width = indices.shape
+        bits = max(1, _BLOCK_ENTRIES // width).bit_length() - 1
+        self.bucket = 1 << bits
+        hand = max(self.bucket, -(-n_rows // _MOST_HANDS))  # The rows whose edges one call deals.
+        counts = np.zeros((-(-n_rows // hand), -(-n_rows // self.bucket)), np.int64)
+
+        def count(start: int, stop: int) -> None:
+            _count(indices[start:stop], weights[start:stop], bits, counts[start // hand])
+
+        def deal(start: int, stop: int) -> None:
+            rows = slice(start, stop)
+            _deal(indices[rows], weights[rows], start, bits, cursors[start // hand], self._edges)
+
+        workers.map_blocks(count, n_rows, hand)
+        self._ends = counts.sum() - np.concatenate([[0], counts.sum(axis=0).cumsum()])
+        cursors = counts.cumsum(axis=0) - counts + self._ends[1:]
+        kinds = np.uint16, _index_type(n_rows), weights.dtype
+        self._edges = tuple(np.empty(self._ends[0], kind) for kind in kinds)
+        workers.map_blocks(deal, n_rows, hand)
+
+    def between(self, start: int, stop: int) -> int:
+        """Count the edges that reach the rows of whole buckets."""
+        return self._end(start) - self._end(stop)
+
+    def of(self, rows: slice) -> _Rows:
+        """Give the rows of Wᵀ that make up one bucket."""
+        part = slice(self._end(rows.stop), self._end(rows.start))
+        places, sources, weights = (array[part] for array in self._edges)
+        lengths = np.zeros(rows.stop - rows.start, np.int64)
+        grouped = lengths, np.empty_like(sources), np.empty_like(weights)
+        _group(places, sources, weights, grouped)
+        return grouped
+
+    def release(self, n_rows: int) -> None:
+        """Give back the memory of the first rows' edges. No view of them may be alive."""
+        for array in self._edges:
+            array.resize(self._end(n_rows), refcheck=False)
+
+    def _end(self, row: int) -> int:
+        return int(self._ends[-(-row // self.bucket)])
 
 
 def _read_only(array: Array) -> Array:
@@ -166,22 +203,19 @@ def _deal(
     first_row: int,
     bits: int,
     cursors: Array,
-    places: Array,
-    columns: Array,
-    values: Array,
+    edges: tuple[Array, ...],
 ) -> None:
     """Append each edge to the bucket that it reaches, with the place there of its target."""
-    width = indices.shape[1]
+    places, sources, values = edges
     for row in range(len(indices)):
-        for at in range(width):
+        for at in range(indices.shape[1]):
             target, weight = indices[row, at], weights[row, at]
             if weight > 0:
-                bucket = target >> bits
-                cursor = cursors[np.uint64(bucket)]
-                cursors[np.uint64(bucket)] = cursor + 1
-                places[np.uint64(cursor)] = target & ((1 << bits) - 1)
-                slot = np.uint64(cursor + bucket * (width << bits))
-                columns[slot], values[slot] = first_row + row, weight
+                bucket = np.uint64(target >> bits)
+                slot = np.uint64(cursors[bucket])
+                cursors[bucket] += 1
+                places[slot] = target & ((1 << bits) - 1)
+                sources[slot], values[slot] = first_row + row, weight
 
 
 @strict_kernel

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 
@@ -88,15 +88,19 @@ def count_rows(statuses: Array, status: Status) -> int:
 
 def warn_of_missed_targets(statuses: Array) -> None:
     """Give one `PerplexityWarning`, with the counts and causes, if any row missed its target."""
-    if not np.any(statuses):
-        return
-    counts = {status: count_rows(statuses, status) for status in _CAUSES}
-    message = "; ".join(
-        f"{count} of {len(statuses)} rows ({status.name}) have {_CAUSES[status]}"
-        for status, count in counts.items()
-        if count
-    )
-    warnings.warn(message, PerplexityWarning, stacklevel=_callers_level())
+    if np.any(statuses):
+        warn_of_counts({status: count_rows(statuses, status) for status in _CAUSES}, len(statuses))
+
+
+def warn_of_counts(counts: Mapping[Status, int], n_rows: int) -> None:
+    """Warn as `warn_of_missed_targets` does, from the number of rows with each status."""
+    causes = [
+        f"{counts[status]} of {n_rows} rows ({status.name}) have {cause}"
+        for status, cause in _CAUSES.items()
+        if counts.get(status)
+    ]
+    if causes:
+        warnings.warn("; ".join(causes), PerplexityWarning, stacklevel=_callers_level())
 
 
 def _callers_level() -> int:

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from entroscale._state import State
 from entroscale._threads import thread_count
-from entroscale._typing import Floats
+from entroscale._typing import Array, Floats
 from entroscale._validation import as_count, check_choice
 from entroscale.affinity._checks import as_perplexities, as_targets, check_reachable
 
@@ -78,6 +78,14 @@ class Settings:
             return max(1.0, min(_USUAL_PERPLEXITY, n_neighbors / _NEIGHBORS_PER_PERPLEXITY))
         targets = as_targets(self.perplexity, n_rows, n_neighbors)
         return targets if np.ndim(self.perplexity) else float(self.perplexity)
+
+    def for_rows_of(self, lengths: Array) -> Self:
+        """Where given rows are uneven, take the default perplexity from the median one."""
+        usual = int(np.median(lengths))
+        if self.perplexity is None and self.perplexities is None and usual < lengths.max():
+            width = self.n_neighbors or int(lengths.max())
+            return replace(self, perplexity=self.target(usual, len(lengths)), n_neighbors=width)
+        return self
 
     def to_state(self) -> State:
         """Give what `from_state` needs. A file names no device, so it opens on any machine."""

@@ -35,7 +35,7 @@ def given_neighbors(
     if isinstance(source, Neighbors):
         candidates, shape, dtype = _of_lists(source, n_points)
     elif is_sparse(source):
-        candidates, shape, dtype = _of_sparse(source, n_points)
+        candidates, shape, dtype = _of_sparse(source, n_points, k)
     else:
         candidates, shape, dtype = _of_dense(source, n_points, k)
     n_rows = shape[0]
@@ -107,7 +107,7 @@ def _of_lists(
 
 
 def _of_sparse(
-    matrix: Sparse, n_points: int | None
+    matrix: Sparse, n_points: int | None, k: int | None
 ) -> tuple[_Candidates, tuple[int, ...], np.dtype[Any]]:
     _check_matrix_shape(matrix.shape, n_points)
     if matrix.format in ("bsr", "dia"):
@@ -122,15 +122,31 @@ def _of_sparse(
         raise _not_a_distance("X", data[bad[0]], row, matrix.indices[bad[0]])
     if data.size and not 0 <= matrix.indices.min() <= matrix.indices.max() < matrix.shape[1]:
         raise ValueError("X is a damaged sparse matrix: it holds a column number out of range")
+    others = matrix.indices
+    if k:
+        others, data, lengths = _trim_hubs(others, data, lengths, k)
+    pointers = np.concatenate([[0], lengths.cumsum()])
 
     def candidates(start: int, stop: int) -> tuple[Array, Array]:
         stored = np.arange(max(1, lengths[start:stop].max())) < lengths[start:stop, None]
-        entries = slice(matrix.indptr[start], matrix.indptr[stop])
+        entries = slice(pointers[start], pointers[stop])
         columns, values = np.full(stored.shape, -1), np.full(stored.shape, np.inf)
-        columns[stored], values[stored] = matrix.indices[entries], data[entries]
+        columns[stored], values[stored] = others[entries], data[entries]
         return columns, values
 
     return candidates, (matrix.shape[0], max(1, int(lengths.max()))), data.dtype
+
+
+def _trim_hubs(columns: Array, values: Array, lengths: Array, k: int) -> tuple[Array, Array, Array]:
+    """Cut the few very long rows to their nearest, lest every row be padded to their length."""
+    limit = int(4 * max(k, lengths.mean()))
+    if lengths.max() <= limit:
+        return columns, values, lengths
+    kept, ends = np.ones(len(values), bool), lengths.cumsum()
+    for row in np.flatnonzero(lengths > limit):
+        entries = slice(ends[row] - lengths[row], ends[row])
+        kept[entries][np.lexsort((columns[entries], values[entries]))[limit:]] = False
+    return columns[kept], values[kept], np.minimum(lengths, limit)
 
 
 def _of_dense(
