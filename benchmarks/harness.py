@@ -4,7 +4,7 @@ import multiprocessing
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,15 @@ class Peer:
 
 
 @dataclass(frozen=True)
+class Growth:
+    """The same job on the smaller data that `load()` gives, and how much longer ours may take."""
+
+    name: str
+    load: Callable[[], Any]
+    at_most: float
+
+
+@dataclass(frozen=True)
 class Case:
     """One job. Its callables cross to another process: top-level functions, or partials of them.
 
@@ -41,6 +50,7 @@ class Case:
     agree: Callable[[Any, Any, Any], str] | None = None
     warm_up: Callable[[Any], Any] = first_rows
     memory_limit_gib: float | None = None
+    growth: Growth | None = None
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,13 @@ def compare(case):
     fits = not (case.memory_limit_gib and ours.peak_gib > case.memory_limit_gib)
     met = fits
     _print_row(case.name, "entroscale", ours, "", "" if fits else "OVER THE MEMORY LIMIT")
+    if growth := case.growth:
+        growth.load()
+        smaller = measure(replace(case, load=growth.load), case.ours)
+        ratio = ours.seconds / smaller.seconds
+        met &= ratio <= growth.at_most
+        limit = f"{'at most' if ratio <= growth.at_most else 'OVER'} {growth.at_most:g}"
+        _print_row("", growth.name, smaller, "", f"time grows {ratio:.1f}× ({limit})")
     for peer in case.peers:
         theirs = measure(case, peer.run)
         ratio = theirs.seconds / ours.seconds
