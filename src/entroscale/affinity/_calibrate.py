@@ -19,7 +19,7 @@ from entroscale.neighbors._given import check_distances
 TOLERANCE = 1e-10
 _BLOCK_ENTRIES = 1 << 18
 # The entropy that a caller computes from the result has rounding errors of its own.
-_SAFETY = 0.99
+SAFETY = 0.99
 
 
 def calibrate(
@@ -126,7 +126,7 @@ def solve_rows(
             own_starts,
             guesses,
             method,
-            _SAFETY * float(tol),
+            SAFETY * float(tol),
             new_history(method),
             new_work_space(len(block), width),
             results,

@@ -20,8 +20,8 @@ Results: TypeAlias = tuple[Array, Floats, Floats, Array, Array, Floats]
 _CONVERGED, _TIED, _FEW_NEIGHBORS = map(int, Status)
 
 # A row is solved in units of its ⌈K⌉-th gap, where its root lies between about 1e-9 and 100.
-# A gap of `_FAR` then has a weight of exactly 0, and stands for any larger one and for padding.
-_FAR = 1e100
+# A gap of `FAR` then has a weight of exactly 0, and stands for any larger one and for padding.
+FAR = 1e100
 _RESCALING = 2.0**600
 # On images, pixels and noise of any dimension, the precision times the mean gap of the nearest
 # 3K neighbours is within about a tenth of this.
@@ -150,7 +150,7 @@ def _load(
     """Put a row's gaps in its lane, and note its bounds, a guess at its root and its unit."""
     pivot = np.float64(ranked[at, math.ceil(target) - 1])
     # An exact change of units, lest a square overflow or underflow.
-    unit = 1 / _RESCALING if pivot > _FAR else _RESCALING if pivot < 1 / _FAR else 1.0
+    unit = 1 / _RESCALING if pivot > FAR else _RESCALING if pivot < 1 / FAR else 1.0
     pivot, nearest = pivot * unit, ranked[at, 0] * unit
     # d² − d₁² is taken as (d − d₁)(d + d₁), which keeps the digits of a far row's gaps.
     pivot_gap = (pivot - nearest) * (1.0 if squared else pivot + nearest)
@@ -164,8 +164,8 @@ def _load(
         simd.prefetch(values, (at + LANES) * width + column)
         simd.prefetch(values, (at + LANES) * width + column + LANES // 2)
         scaled = simd.convert(loaded, np.float64) * unit
-        gap = simd.minimum((scaled - nearest) * simd.multiply_add(scaled, form[2], form[3]), _FAR)
-        simd.store(gaps, lane * gaps.shape[1] + column, simd.where(inside, gap, _FAR))
+        gap = simd.minimum((scaled - nearest) * simd.multiply_add(scaled, form[2], form[3]), FAR)
+        simd.store(gaps, lane * gaps.shape[1] + column, simd.where(inside, gap, FAR))
 
     sixth = _span(size, target) / 6
     mean_gap = (
@@ -184,7 +184,7 @@ def _load(
 def _gap(value: float, form: tuple[float, float, float, float]) -> float:
     unit, nearest, slope, offset = form
     gap = (value * unit - nearest) * (value * unit * slope + offset)
-    return gap if gap < _FAR else _FAR
+    return gap if gap < FAR else FAR
 
 
 @inlined

@@ -17,8 +17,8 @@ SOLVERS = ("bisection", "brent", "ridders", "newton", "halley", "euler")
 _BISECTION, _BRENT, _RIDDERS, _NEWTON, _HALLEY, _EULER = range(len(SOLVERS))
 
 # Some rows' roots lie on a bound, so a step this far past one is taken to mean the bound.
-_OVERSHOOT = 0.01
-_RESOLUTION = 2e-16
+OVERSHOOT = 0.01
+RESOLUTION = 2e-16
 
 
 def new_history(solver: int) -> Floats | None:
@@ -45,7 +45,7 @@ def find_roots(
         The roots, F at them, and the counts of evaluations. `evaluate` leaves the weights.
     """
     lower, upper = bounds
-    low, high = lower - _OVERSHOOT, upper + _OVERSHOOT
+    low, high = lower - OVERSHOOT, upper + OVERSHOOT
     last_step = older_step = simd.splat(np.inf)
     n_evaluations = simd.splat(0.0)
     if history is not None:
@@ -57,7 +57,7 @@ def find_roots(
         low = simd.where(error > 0.0, point, low)
         high = simd.where(error > 0.0, high, point)
         left, right = simd.maximum(low, lower), simd.minimum(high, upper)
-        is_wide = right - left > _RESOLUTION * (simd.absolute(left) + simd.absolute(right) + 1.0)
+        is_wide = right - left > RESOLUTION * (simd.absolute(left) + simd.absolute(right) + 1.0)
         unsolved = unsolved & (simd.absolute(error) > tol) & is_wide
         if simd.count(unsolved) == 0:
             return point, error, n_evaluations
