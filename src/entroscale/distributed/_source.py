@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from entroscale._typing import Array
-from entroscale.io._features import _decoded, _kind, _matrix
+from entroscale.io._stacking import decoded, kind_of, matrix_of
 
 # A row group can be as large as the file, so it is read a little at a time.
 _BATCH_ROWS = 8192
@@ -45,15 +45,15 @@ class Source:
     def rows(self, columns: Sequence[str], start: int, stop: int) -> Array:
         """Read features as the one-machine reader does, with its refusal of any cell in doubt."""
         table = self.cells(columns, start, stop)
-        features = {title: _decoded(table[title]) for title in columns}
+        features = {title: decoded(table[title]) for title in columns}
         with _naming(self.name):
             for title, cells in features.items():
-                if _kind(cells) not in ("numbers", "empty"):
+                if kind_of(cells) not in ("numbers", "empty"):
                     raise ValueError(
                         f"column {title!r} is stored as {cells.type}, but a cluster reads only "
                         "numbers: convert the column, or set it aside with --drop"
                     )
-            return _matrix(features, lambda row: f"row {start + row + 1}")[0]
+            return matrix_of(features, lambda row: f"row {start + row + 1}")[0]
 
     def cells(self, columns: Sequence[str], start: int, stop: int) -> pa.Table:
         """Read some columns of the rows from `start` to `stop`."""
