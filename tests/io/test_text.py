@@ -129,14 +129,14 @@ def test_ordinary_first_rows_are_not_doubted(read, seed):
 @pytest.mark.parametrize("n_columns", [1, 3])
 def test_pandas_default_header(read, index, n_columns):
     content = pd.DataFrame(VALUES[:, :n_columns]).to_csv(index=index)
-    with pytest.warns(UserWarning, match="taken as the header.*--no-header"):
+    with pytest.warns(UserWarning, match=r"taken as the header.*--no-header"):
         np.testing.assert_array_equal(read(content).rows, VALUES[:, :n_columns])
 
 
 @pytest.mark.parametrize("header", [["400", "410", "420"], ["9000.5", "9100.5", "9200.5"]])
 def test_header_of_wavelengths_must_be_settled(read, header):
     content = text(header=header, values=VALUES / 1000)
-    with pytest.raises(ValueError, match="line 1 .* --header or --no-header"):
+    with pytest.raises(ValueError, match=r"line 1 .* --header or --no-header"):
         read(content)
     assert read(content, header=True).columns == header
     assert len(read(content, header=False).rows) == len(VALUES) + 1
@@ -169,7 +169,7 @@ def test_text_column_is_set_aside_or_picked_in_any_case(read):
     content = with_names(lambda i: ["oak", "", "1984", "NA", "elm"][i % 5], "Kind")
     assert read(content).set_aside == {"Kind": "text"}
     assert read(content, label="kind").label.values[:4].tolist() == ["oak", "", "1984", "NA"]
-    with pytest.raises(ValueError, match="no column 'Kinds'. Did you mean 'Kind'"):
+    with pytest.raises(ValueError, match=r"no column 'Kinds'. Did you mean 'Kind'"):
         read(content, label="Kinds")
     with pytest.raises(ValueError, match="'Kind' is text"):
         read(content, columns=["Kind,x"])
@@ -236,7 +236,7 @@ def test_is_refused_with_the_cause(read, kind):
 
 def test_comma_that_could_be_either_must_be_settled(read):
     content = "x;y\n1,234;5\n7,500;6\n"
-    with pytest.raises(ValueError, match="line 2, column 'x'.*--decimal"):
+    with pytest.raises(ValueError, match=r"line 2, column 'x'.*--decimal"):
         read(content)
     assert read(content, decimal=",").rows[0, 0] == 1.234
     assert read(content, decimal=".").rows[0, 0] == 1234

@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -42,8 +42,8 @@ def embed(
     ] = "auto",
 ) -> Summary:
     """Make a t-SNE map, on which each row lies near its neighbours."""
-    from entroscale.embedding._embed import Options
-    from entroscale.embedding._embed import embed as lay_out
+    from entroscale.embedding import Options
+    from entroscale.embedding import embed as lay_out
     from entroscale.io import check_row_format, write_rows
 
     check_row_format(output)
@@ -80,7 +80,8 @@ def cluster(
     """Split the rows into clusters, or an image into segments, by spectral clustering."""
     import numpy as np
 
-    from entroscale.inference import SpectralClustering
+    from entroscale.inference._clusters import spectral_clusters
+    from entroscale.inference._defaults import CLUSTERING
     from entroscale.io import check_row_format, write_rows, write_segments
 
     is_picture = output.suffix.lower() == ".png"
@@ -90,14 +91,15 @@ def cluster(
     shape = job.original.image_shape
     if is_picture and shape is None:
         raise ValueError("-o can be a .png only for an image: for a picture of rows, use --plot")
-    model = SpectralClustering(clusters, **job.parameters).fit(job.points)
+    graph = job.graph_for(CLUSTERING)
+    labels = spectral_clusters(graph, clusters, options.seed, options.jobs)
     if is_picture:
-        write_segments(output, model.labels_.reshape(shape))
+        write_segments(output, labels.reshape(shape))
     else:
-        write_rows(output, job.original, {"cluster": model.labels_})
-    pictures.draw(job, model.graph_, source.path.name, ("cluster", model.labels_))
-    sizes = np.bincount(model.labels_)
-    return job.describe(model.graph_) | {"clusters": len(sizes), "cluster_sizes": sizes}
+        write_rows(output, job.original, {"cluster": labels})
+    pictures.draw(job, graph, source.path.name, ("cluster", labels))
+    sizes = np.bincount(labels)
+    return job.describe(graph) | {"clusters": len(sizes), "cluster_sizes": sizes}
 
 
 def spread(
@@ -120,7 +122,8 @@ def spread(
     """Give every row a label, from the few that the --label column has."""
     import numpy as np
 
-    from entroscale.inference import LabelSpreading
+    from entroscale.inference._defaults import SPREADING
+    from entroscale.inference._diffusion import ALPHA, spread_labels
     from entroscale.io import check_row_format, write_rows
 
     check_row_format(output)
@@ -128,18 +131,15 @@ def spread(
     if job.original.label is None:
         raise ValueError("spread needs --label: the column with the labels that are known")
     classes, codes = _known_labels(job.original.label.values, unlabelled)
-    chosen: dict[str, Any] = {} if alpha is None else {"alpha": alpha}
-    model = LabelSpreading(**chosen, **job.parameters).fit(job.points, codes)
-    predicted = classes[model.transduction_]
-    confidence = model.label_distributions_.max(axis=1)
+    graph = job.graph_for(SPREADING)
+    shares, _ = spread_labels(graph, codes, ALPHA if alpha is None else alpha, n_jobs=options.jobs)
+    predicted, confidence = classes[shares.argmax(axis=1)], shares.max(axis=1)
+    if n_unreached := np.count_nonzero(confidence == 0):
+        predicted = np.where(confidence == 0, "", predicted.astype(str))
+        warnings.warn(f"{n_unreached:,} rows have no path to a label, and get none", stacklevel=1)
     write_rows(output, job.original, {"predicted": predicted, "confidence": confidence})
-    pictures.draw(job, model.graph_, source.path.name, ("predicted", predicted))
-    known = codes >= 0
-    return job.describe(model.graph_) | {
-        "classes": classes,
-        "labelled_rows": known.sum(),
-        "labels_changed": np.count_nonzero(model.transduction_[known] != codes[known]),
-    }
+    pictures.draw(job, graph, source.path.name, ("predicted", predicted))
+    return job.describe(graph) | {"classes": classes, "labelled_rows": (codes >= 0).sum()}
 
 
 def outliers(
@@ -149,22 +149,25 @@ def outliers(
     pictures: Pictures,
     contamination: Annotated[
         float | None,
-        typer.Option(metavar="SHARE", help="Flag this share of the rows, such as 0.01."),
+        typer.Option(metavar="SHARE", help="Flag this share of the rows: by default 0.1."),
     ] = None,
 ) -> Summary:
     """Give each row's probability of being an outlier, by stochastic outlier selection."""
-    from entroscale.inference import StochasticOutlierSelection
+    from entroscale.inference import _binding
+    from entroscale.inference._defaults import OUTLIERS
     from entroscale.io import check_row_format, write_rows
 
     check_row_format(output)
+    share = _binding.as_contamination(
+        _binding.CONTAMINATION if contamination is None else contamination
+    )
     job = options.job(source)
-    share = "auto" if contamination is None else contamination
-    model = StochasticOutlierSelection(contamination=share, **job.parameters)
-    is_outlier = model.fit_predict(job.points) == -1
-    probability = model.outlier_probability_
+    graph = job.graph_for(OUTLIERS)
+    probability, _ = _binding.outlier_probabilities(graph, options.jobs)
+    is_outlier = probability > _binding.outlier_threshold(probability, share)
     write_rows(output, job.original, {"outlier_probability": probability, "outlier": is_outlier})
-    pictures.draw(job, model.graph_, source.path.name, ("outlier probability", probability))
-    return job.describe(model.graph_) | {"outliers": is_outlier.sum()}
+    pictures.draw(job, graph, source.path.name, ("outlier probability", probability))
+    return job.describe(graph) | {"outliers": is_outlier.sum()}
 
 
 def _known_labels(labels: "Array", unlabelled: str | None) -> tuple["Array", "Array"]:

@@ -10,6 +10,7 @@ from entroscale.cli._terminal import Summary
 
 if TYPE_CHECKING:
     from entroscale.affinity import Graph
+    from entroscale.inference._defaults import GraphDefaults
     from entroscale.io import Table
 
 
@@ -26,7 +27,7 @@ class Job:
         original: The table as it was read, whose names and labels the output carries.
         table: That table after `--normalize` and `--pca`.
         points: Rows, distances, neighbours or a saved graph.
-        parameters: What `Settings` and the estimators take.
+        parameters: The fields of `Settings`.
     """
 
     original: "Table"
@@ -45,6 +46,15 @@ class Job:
         if settings.perplexity is None and settings.perplexities is None:
             return self.points
         return self.points.with_perplexity(settings.perplexity, perplexities=settings.perplexities)
+
+    def graph_for(self, defaults: "GraphDefaults") -> "Graph":
+        """Give the graph that a method works best on, where the options leave that open."""
+        from entroscale.affinity import Graph, Settings, build_graph
+
+        settings = Settings(**self.parameters)
+        if isinstance(self.points, Graph):
+            return defaults.reuse(self.points, settings)
+        return build_graph(*defaults.fill(self.points, settings))
 
     def describe(self, graph: "Graph") -> Summary:
         """Say what was read, and how well the graph met its target."""

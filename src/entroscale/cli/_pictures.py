@@ -93,7 +93,7 @@ def _lightness(job: Job) -> "Array | None":
 
 
 def _map_of(job: Job, graph: "Graph") -> "Array":
-    from entroscale.embedding._embed import Options, embed
+    from entroscale.embedding import Options, embed
 
     # The few neighbours that suit clusters and outliers would break a map into crumbs.
     if graph.n_neighbors < min(_USUAL_NEIGHBORS, graph.n_points - 1):

@@ -1,5 +1,6 @@
 """Points from files that hold a bare matrix: `.npy`, `.npz`, Matrix Market and saved graphs."""
 
+import io
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -61,18 +62,19 @@ def read_matrix_market(path: Path, choices: Choices) -> Table:
 
     from entroscale.io._bytes import reopenable
 
-    opener = reopenable(path)
+    content = reopenable(path)().read()
     try:
-        n_rows, n_columns, n_entries, *_ = mminfo(opener())
-        if n_entries > (n_bytes := opener().size()):
-            raise ValueError(f"it claims {n_entries:,} entries, but holds {n_bytes:,} bytes")
+        n_rows, n_columns, n_entries, *_ = mminfo(io.BytesIO(content))
+        if n_entries > len(content):
+            raise ValueError(f"it claims {n_entries:,} entries, but holds {len(content):,} bytes")
+        _check_sparse_shape(n_rows, n_columns)
+        # SciPy's parser runs off the end of a last line that was cut short.
+        matrix = mmread(
+            io.BytesIO(content if content.endswith(b"\n") else content + b"\n"), spmatrix=False
+        )
     except (OverflowError, ValueError) as error:
-        raise ValueError(f"it is damaged, or is not a Matrix Market file: {error}") from error
-    _check_sparse_shape(n_rows, n_columns)
-    try:
-        return matrix_table(mmread(opener(), spmatrix=False), choices)
-    except OverflowError as error:
-        raise ValueError(str(error)) from error
+        raise ValueError(f"it cannot be read as Matrix Market: {error}") from error
+    return matrix_table(matrix, choices)
 
 
 def matrix_table(

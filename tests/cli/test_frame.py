@@ -1,0 +1,101 @@
+"""What all commands share: streams, errors, progress, interruption and a light start."""
+
+import json
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from entroscale.cli import _terminal
+
+
+def modules_loaded(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "entroscale", *arguments]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    return {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+
+
+def test_help_loads_nothing_heavy():
+    loaded = modules_loaded("--help")
+    assert "typer" in loaded
+    assert not loaded & {"numpy", "numba", "sklearn"}
+
+
+def test_graph_loads_neither_scikit_learn_nor_pandas(blobs):
+    loaded = modules_loaded("graph", "blobs.csv", "--label", "kind", "-o", "edges.csv")
+    assert "numba" in loaded
+    assert not loaded & {"sklearn", "pandas"}
+
+
+def test_pipe_carries_only_the_data(shell, blobs):
+    result = shell.run("cluster - -o - -n 3", input=Path("blobs.csv").read_bytes())
+    assert result.stdout.splitlines()[0] == "name,cluster"
+    assert len(result.stdout.splitlines()) == 151
+    assert "kind (text)" in result.stderr
+
+
+def test_warning_goes_to_standard_error_and_into_the_json(shell):
+    np.save("same.npy", np.ones((20, 2)))
+    result = shell.run("graph same.npy -o g.npz --json")
+    summary = json.loads(result.stdout)
+    assert summary["tied_rows"] == 20
+    assert f"Warning: {summary['warnings'][0]}" in result.stderr
+
+
+def test_quiet(shell, blobs):
+    assert shell.run("graph blobs.csv -o g.npz -q").output == ""
+
+
+def test_missing_file(shell):
+    assert shell.error("graph a.csv -o g.npz") == "Error: a.csv: No such file or directory\n"
+
+
+def test_names_cannot_command_the_terminal(shell):
+    Path("a.csv").write_text("x,\x1b[2Jy\n1.5,2\n2.5,7\n0.5,3\n")
+    assert "\\x1b[2Jy" in shell.run("graph a.csv -o g.npz").stdout
+
+
+@pytest.mark.parametrize("output", ["g.npz", "g.csv", "g.parquet", "g.mtx", "g.h5ad"])
+def test_full_disk_leaves_the_earlier_output(shell, blobs, tmp_path, output):
+    resource = pytest.importorskip("resource")
+    shell.summary(f"graph blobs.csv -o {output}")
+    earlier, limits = Path(output).read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(earlier) // 2, limits[1]))
+    try:
+        message = shell.error(f"graph blobs.csv -o {output}")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert message.startswith(f"Error: {output}: ")
+    assert Path(output).read_bytes() == earlier
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_ctrl_c_ends_without_a_traceback(blobs):
+    Path("out.csv").write_text("earlier")
+    line = f"{sys.executable} -m entroscale embed blobs.csv -o out.csv --max-iter 100000000"
+    with subprocess.Popen(line.split(), stderr=subprocess.PIPE, text=True) as process:
+        process.stderr.readline()  # The first step that lasts.
+        process.send_signal(signal.SIGINT)
+        rest = process.stderr.read()
+    assert process.returncode == 130
+    assert "Traceback" not in rest
+    assert Path("out.csv").read_text() == "earlier"
+
+
+def test_only_a_step_that_lasts_is_shown(monkeypatch):
+    said, heard = [], threading.Event()
+    monkeypatch.setattr(_terminal, "_say", lambda line: (said.append(line), heard.set()))
+    terminal = _terminal.Terminal(quiet=False)
+    monkeypatch.setattr(_terminal, "_SECONDS_BEFORE_SHOWING", 60)
+    with terminal.task("Short", 1) as advance:
+        advance(1)
+    monkeypatch.setattr(_terminal, "_SECONDS_BEFORE_SHOWING", 0)
+    with terminal.task("Long", None):
+        heard.wait()
+    terminal.compiling()
+    terminal.compiling()
+    assert said == ["Long...", "Compiling for this machine. Later runs skip this step."]
