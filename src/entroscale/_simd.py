@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
@@ -23,6 +24,12 @@ Lanes: TypeAlias = Any
 
 _INT32 = ir.IntType(32)
 _INDICES = ir.VectorType(_INT32, LANES)
+
+
+def cpu_has(feature: str) -> bool:
+    """Say whether kernels are compiled for a processor with an LLVM feature, such as "avx2"."""
+    *_, features = cpu_target.target_context.codegen().magic_tuple()
+    return f"+{feature}" in features.split(",")
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -85,6 +92,12 @@ def emit_splat(builder: Any, scalar: Any) -> Any:
     """Generate the code of `splat`, for those who write intrinsics of their own."""
     empty = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
     return _shuffle(builder, builder.insert_element(empty, scalar, _INT32(0)), [0] * LANES)
+
+
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    """Generate the code of `prefetch`."""
+    address = builder.bitcast(pointer, cgutils.voidptr_t)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
 
 
 def _as_vectors(context: Any, builder: Any, kinds: Any, *values: Any) -> list[Any]:
@@ -181,8 +194,7 @@ def entry(context: Any, builder: Any, kinds: Any, array: Any, offset: Any) -> An
 @_operation(_nothing)
 def prefetch(context: Any, builder: Any, kinds: Any, array: Any, offset: Any) -> None:
     """`prefetch(array, offset)`: start to fetch a cache line that will soon be read."""
-    address = builder.bitcast(_address(context, builder, kinds, array, offset), cgutils.voidptr_t)
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
+    emit_prefetch(builder, _address(context, builder, kinds, array, offset))
 
 
 @_operation(lambda scalar: Vector(types.unliteral(scalar)))

@@ -1,5 +1,9 @@
+import os
 import pickle
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -7,6 +11,8 @@ import pytest
 
 import entroscale as es
 from tests.neighbors.oracle import assert_nearest, brute_force
+
+ROOT = Path(__file__).parents[2]
 
 
 def blobs(n=1500, d=12, seed=0):
@@ -44,8 +50,11 @@ HARD = {
 
 
 @pytest.mark.parametrize("name", HARD)
-def test_hard_inputs_give_the_brute_force_neighbours(name):
+@pytest.mark.parametrize("widened", [False, True])
+def test_hard_inputs_give_the_brute_force_neighbours(name, widened):
     X = HARD[name]
+    if widened:  # From 24 columns on, the products are of 16-bit integers.
+        X = np.tile(X[:1000], -(-25 // X.shape[1]))
     assert_nearest(es.nearest_neighbors(X, 30), X)
     assert_nearest(es.nearest_neighbors(X[::2], 30, queries=X[1:200]), X[::2], X[1:200])
 
@@ -172,3 +181,12 @@ def test_a_radius_pads_what_lies_beyond_it(metric):
 def test_bad_input_is_named(X, arguments, message):
     with pytest.raises(ValueError, match=message):
         es.nearest_neighbors(X, **{"k": 1, **arguments})
+
+
+def test_the_search_is_exact_on_a_processor_without_wide_vectors():
+    script = (
+        "from tests.neighbors.test_exact import *\n"
+        "assert_nearest(es.nearest_neighbors(blobs(d=40), 30), blobs(d=40))"
+    )
+    plain = os.environ | {"NUMBA_CPU_NAME": "generic"}
+    subprocess.run([sys.executable, "-c", script], env=plain, cwd=ROOT, check=True)

@@ -10,12 +10,12 @@ from entroscale._typing import Array, Floats
 TARGET_RECALL = 0.99
 # Queries are sampled in runs of one cell, which a tile answers for the price of one query.
 _RUN = 8
-_N_RUNS = 96
-MIN_QUERIES = 4 * _RUN * _N_RUNS
+_FEWEST_RUNS, _MOST_RUNS = 96, 512
+MIN_QUERIES = 4 * _RUN * _FEWEST_RUNS
 """With fewer queries, measuring the recall would cost about as much as an exact search."""
 
 _FIRST_STRETCH = 2.0
-_N_TRIALS = 4
+_N_TRIALS = 5
 
 
 class Trial(NamedTuple):
@@ -64,12 +64,13 @@ def plan_search(
 
 def _sample(n_queries: int, random: np.random.Generator) -> Array:
     """Give one run of positions from each equal share of the queries."""
-    share = n_queries / _N_RUNS
-    starts = (np.arange(_N_RUNS) * share + random.uniform(0, share - _RUN, _N_RUNS)).astype(np.intp)
+    n_runs = min(max(n_queries // 2000, _FEWEST_RUNS), _MOST_RUNS)
+    share = n_queries / n_runs
+    starts = (np.arange(n_runs) * share + random.uniform(0, share - _RUN, n_runs)).astype(np.intp)
     return (starts[:, None] + np.arange(_RUN)).ravel()
 
 
 def _recall(trial: Trial, truth: Trial, margin: float) -> float:
     """Give the share of true neighbours found, less `margin` standard errors."""
-    runs = (trial.distances <= truth.distances[:, -1:]).reshape(_N_RUNS, -1).mean(axis=1)
-    return float(runs.mean() - margin * runs.std(ddof=1) / np.sqrt(_N_RUNS))
+    runs = (trial.distances <= truth.distances[:, -1:]).mean(axis=1).reshape(-1, _RUN).mean(axis=1)
+    return float(runs.mean() - margin * runs.std(ddof=1) / np.sqrt(len(runs)))

@@ -34,8 +34,8 @@ from entroscale.neighbors._tiles import (
     put_point,
 )
 
-_LARGEST_BLOCK = 256
-_PRODUCTS_PER_BLOCK = 1 << 34
+_LARGEST_BLOCK = 768
+_PRODUCTS_PER_BLOCK = 1 << 35
 _CANDIDATES_PER_BLOCK = 1 << 21
 # More than float32 can lose to underflow in one squared distance.
 _UNDERFLOW = 2.0**-100

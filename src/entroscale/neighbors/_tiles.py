@@ -10,7 +10,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -21,11 +21,9 @@ from entroscale._simd import LANES
 from entroscale._typing import Array
 from entroscale.neighbors._rows import aligned_zeros, round_up
 
-_FEATURES = binding.get_host_cpu_features()
-
 PANEL = 2 * LANES
 # A tile fills most of the vector registers, of which AVX-512 has four times AVX2's bytes.
-TILE_ROWS, _TILE_VECTORS = (8, 2) if _FEATURES.get("avx512f") else (6, 1)
+TILE_ROWS, _TILE_VECTORS = (8, 2) if simd.cpu_has("avx512f") else (6, 1)
 _CODED_LENGTH = 32_760
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
@@ -33,7 +31,7 @@ _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 def coding_pays(n_columns: int) -> bool:
     """Say whether coded panels are quicker, and still pick few needless candidates."""
-    return bool(_FEATURES.get("avx2")) and 24 <= n_columns <= 20_000
+    return simd.cpu_has("avx2") and 24 <= n_columns <= 20_000
 
 
 def product_rounding(n_columns: int, coded: bool) -> float:
@@ -139,6 +137,10 @@ def _emit_tile(
         starts = [_INTEGERS(None) if coded else from_panel(last, lane) for _, lane in places]
         sums = [cgutils.alloca_once_value(builder, start) for start in starts]
         with cgutils.for_range(builder, depth) as loop:
+            # The next panel follows this one, and a large index is not in any cache.
+            next_line = builder.add(loop.index, builder.extract_value(panel.shape, 0))
+            for lane in lanes:
+                simd.emit_prefetch(builder, address(panel, next_line, lane))
             for (row, lane), total in zip(places, sums, strict=True):
                 factors = from_left(row, loop.index), from_panel(loop.index, lane)
                 builder.store(add_term(builder, builder.load(total), *factors), total)
