@@ -129,6 +129,26 @@ def test_a_tiny_file_that_claims_a_huge_image(tmp_path, side, depth):
         read_image(tmp_path / "a.png")
 
 
+def test_a_tiny_jpeg_that_claims_a_huge_image(tmp_path):
+    Image.new("L", (24, 40)).save(tmp_path / "a.jpg")
+    data = (tmp_path / "a.jpg").read_bytes()
+    size, huge = struct.pack(">HH", 40, 24), struct.pack(">HH", 5000, 5000)
+    (tmp_path / "a.jpg").write_bytes(data.replace(size, huge))
+    with pytest.raises(ValueError, match="cannot hold"):
+        read_image(tmp_path / "a.jpg")
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_tiny_tiff_that_claims_a_huge_image(tmp_path, dtype, compression):
+    tifffile.imwrite(tmp_path / "a.tif", noise(5, 7, dtype=dtype), compression=compression)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
+        for tag in "ImageWidth", "ImageLength":
+            file.pages[0].tags[tag].overwrite(3000)
+    with pytest.raises(ValueError, match="cannot read the image"):
+        read_image(tmp_path / "a.tif")
+
+
 def test_other_image_files_are_refused_with_the_reason(tmp_path):
     (tmp_path / "text.png").write_text("not a picture")
     (tmp_path / "cut.png").write_bytes(imagecodecs.png_encode(noise(40, 40))[:900])
@@ -142,6 +162,7 @@ def test_other_image_files_are_refused_with_the_reason(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"])
 @pytest.mark.parametrize("channels", [1, 2])
+@pytest.mark.filterwarnings("ignore:Chunk")
 def test_sound_keeps_its_samples_and_rate(tmp_path, encoding, channels):
     soundfile.write(tmp_path / "a.wav", noise(101, channels, dtype=float) * 2 - 1, 8000, encoding)
     (tmp_path / "b.wav").write_bytes(encode_sound(read_sound(tmp_path / "a.wav"), "b.wav"))

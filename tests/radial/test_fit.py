@@ -107,6 +107,19 @@ def test_digits_are_dithered_and_do_not_collapse():
     assert np.isfinite(model.logpdf(digits)).all()
 
 
+@pytest.mark.parametrize(("n", "d"), [(3, 1), (3, 2), (4, 2), (7, 5), (12, 5), (22, 20)])
+def test_a_handful_of_rows_gets_a_fit_that_has_not_collapsed(n, d):
+    reports = []
+    for seed in range(12):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            model = MultivariateT.fit(oracle.sample_t(n, d, 0.7, seed)[0])
+        assert len(caught) == model.report.is_df_held
+        assert model.df > d / (n - 1)
+        assert model.rank == d
+        reports.append(model.report)
+    assert any(report.is_df_held for report in reports)
+
+
 def test_a_plane_that_dither_cannot_mend_is_an_error():
     rows = ROWS.copy()
     rows[200:, 0] = 0

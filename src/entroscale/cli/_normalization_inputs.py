@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from entroscale._memory import require_memory
-from entroscale._typing import Array
+from entroscale._typing import Array, Sparse
 from entroscale._validation import is_sparse
 from entroscale.cli._options import Source, describe
 from entroscale.cli._terminal import Summary
@@ -141,7 +141,8 @@ def _dense(table: Table) -> Table:
     if not is_sparse(table.rows):
         return table
     require_memory(24 * math.prod(table.rows.shape), "a dense copy", "use fewer columns")
-    return replace(table, rows=table.rows.toarray())
+    matrix: Sparse = table.rows
+    return replace(table, rows=matrix.toarray())
 
 
 def _in_model_columns(table: Table, model: Model | None) -> Table:

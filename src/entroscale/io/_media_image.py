@@ -19,7 +19,7 @@ from entroscale.signals import pixel_rows
 
 with needs_extra("signals"):
     import imagecodecs
-    from PIL import ExifTags, Image
+    from PIL import ExifTags, Image, UnidentifiedImageError
 
 _TAG = ExifTags.Base
 _FORMATS = {".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF"}
@@ -77,13 +77,16 @@ def _decode(data: bytes, name: str) -> Media:
             file = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "TIFF"))
         size = f"{file.width:,}×{file.height:,} pixels"
         require_room(file.width * file.height * len(file.getbands()), f"an image of {size}")
+        # A JPEG decoder makes up the blocks that a file lacks, and each takes at least a bit.
+        if file.format in ("JPEG", "MPO") and file.width * file.height > 64 * 8 * len(data):
+            raise ValueError(f"it claims {size}, which its {len(data):,} bytes cannot hold")
         # The further pictures in a camera's JPEG (MPO) are only previews.
         if file.format != "MPO" and getattr(file, "n_frames", 1) > 1:
             raise ValueError("it holds several pictures: save each as a file of its own")
         pixels, details = _decode_deep(file, data) if _is_deep(file) else _decode_bytes(file)
         if not np.isfinite(pixels).all():
             raise ValueError("some of its pixels are NaN or inf: fill them in")
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise ValueError(
             f"{name} is not a PNG, a JPEG, or a TIFF with 8 or 16 bits a colour or 32 of grey"
         ) from error

@@ -39,7 +39,7 @@ def copula_information(rows: Array, n_jobs: int | None) -> float:
 class _Copula:
     def __init__(self, rows: Array, n_jobs: int | None, start: Floats | None = None) -> None:
         self._ranks, self._n_jobs = _ranks(rows, n_jobs), n_jobs
-        self._scores = np.empty(rows.shape)
+        self._scores: Floats = np.empty(rows.shape)
         self._origin = np.zeros(rows.shape[1])
         self.correlation = np.eye(rows.shape[1]) if start is None else start
 

@@ -127,7 +127,7 @@ class DivisiveNormalization(RadialTransformer):
 
     def _log_det(self, radii: Floats) -> Floats:
         h = self.rank_ / 2
-        return -h * math.log(self.alpha_) - (h + 1) * np.log1p(radii / self.alpha_)
+        return np.asarray(-h * math.log(self.alpha_) - (h + 1) * np.log1p(radii / self.alpha_))
 
     def to_state(self) -> State:
         """Give what `save` writes."""

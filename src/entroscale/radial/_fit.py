@@ -2,7 +2,8 @@
 
 The likelihood is unbounded when too many rows lie in one point or plane. So spikes of repeated
 rows are left out, the fit is made within the rows' span, and it climbs to the interior maximum.
-If it shrinks onto a plane all the same, quantized columns are dithered and it starts again.
+If it shrinks onto a plane all the same, quantized columns are dithered and it starts again. A
+handful of rows may have no interior maximum at all, and then df is held where they have one.
 """
 
 import math
@@ -38,11 +39,13 @@ from entroscale.radial._ties import (
 T = TypeVar("T")
 
 _TOLERANCE = 1e-10  # Of the last step's gain in log likelihood, in nats a row.
+_COARSE_TOLERANCE = 1e-5
 _MOST_ITERATIONS = 1000
+_FEW_ROWS_PER_COLUMN = 5
 
 
 class FitWarning(UserWarning):
-    """A fit left out a spike of repeated rows, or dithered quantized columns."""
+    """A fit left out a spike of repeated rows, dithered quantized columns, or held df fixed."""
 
 
 @dataclass(frozen=True)
@@ -54,22 +57,26 @@ class FitReport:
         n_left_out: Those of them that were copies in a spike, such as flat patches or silence.
         dithered_columns: The quantized columns that were dithered, to avoid a collapse.
         n_iterations: The steps of expectation–maximization.
+        is_df_held: Whether the rows were so few that df had to be held at 2d/(n − 1).
     """
 
     n_rows: int
     n_left_out: int = 0
     dithered_columns: tuple[int, ...] = ()
     n_iterations: int = 0
+    is_df_held: bool = False
 
     def to_state(self) -> State:
-        counts = np.array([self.n_rows, self.n_left_out, self.n_iterations])
+        counts = np.array([self.n_rows, self.n_left_out, self.n_iterations, self.is_df_held])
         return {"counts": counts, "dithered_columns": np.array(self.dithered_columns, np.int64)}
 
     @classmethod
     def from_state(cls, state: State) -> "FitReport":
-        n_rows, n_left_out, n_iterations = stored_array(state, "counts", "i", (3,)).tolist()
+        n_rows, n_left_out, n_iterations, is_held = stored_array(
+            state, "counts", "i", (4,)
+        ).tolist()
         columns = stored_array(state, "dithered_columns", "i", (None,))
-        return cls(n_rows, n_left_out, tuple(columns.tolist()), n_iterations)
+        return cls(n_rows, n_left_out, tuple(columns.tolist()), n_iterations, bool(is_held))
 
 
 @dataclass(frozen=True)
@@ -116,7 +123,15 @@ def fit_general(rows: Array, n_jobs: int | None) -> tuple[Floats, Floats, float,
         def attempt(rows: Array, steps: Floats) -> tuple[Floats, Floats, float, int]:
             return _maximize(rows, start[0], start[1] + np.diag(steps**2 / 12), n_jobs)
 
-        (loc, shape, df, n_iterations), dithered = _avoiding_collapse(attempt, rows, n_jobs)
+        try:
+            (loc, shape, df, n_iterations), dithered = _avoiding_collapse(attempt, rows, n_jobs)
+        except CollapseError:
+            if len(rows) > _FEW_ROWS_PER_COLUMN * (len(basis) + 1):
+                raise
+            # Below df = d/(n − 1) even one row draws the model in, so hold df well above that.
+            held_df = 2 * len(basis) / (len(rows) - 1)
+            loc, shape, df, n_iterations = _maximize(rows, *start, n_jobs, held_df)
+            report, dithered = replace(report, is_df_held=True), basis[:0]
         if len(basis) < d:
             whitener = inverse_factor(start[1])[1]
             slopes = span.scatter[:, basis] @ whitener @ whitener.T
@@ -177,15 +192,9 @@ def _avoiding_collapse(
         return attempt(rows, steps), np.flatnonzero(steps)
     except CollapseError:
         steps = quantization_steps(rows, n_jobs, only_grids=True)
-    try:
         if not steps.any():
-            raise CollapseError
-        return attempt(dither(rows, steps), steps), np.flatnonzero(steps)
-    except CollapseError:
-        raise CollapseError(
-            "the t fit collapses, because too large a share of the rows lies in one point or "
-            "plane: drop the columns that are nearly always the same, or add more rows"
-        ) from None
+            raise
+    return attempt(dither(rows, steps, rows.dtype), steps), np.flatnonzero(steps)
 
 
 def _announced(report: FitReport) -> FitReport:
@@ -200,13 +209,15 @@ def _announced(report: FitReport) -> FitReport:
             f"dithered {len(report.dithered_columns):,} quantized column(s) by one step, "
             "without which it collapses"
         )
+    if report.is_df_held:
+        notes.append("held df fixed, because so few rows give the likelihood no maximum")
     if notes:
         warnings.warn(f"The t fit {', and '.join(notes)}.", FitWarning, stacklevel=4)
     return report
 
 
 def _maximize(
-    rows: Array, loc: Floats, shape: Floats, n_jobs: int | None
+    rows: Array, loc: Floats, shape: Floats, n_jobs: int | None, held_df: float | None = None
 ) -> tuple[Floats, Floats, float, int]:
     """Alternate an exact step for df and the scale with an EM step for the location and shape."""
     d = rows.shape[1]
@@ -217,8 +228,11 @@ def _maximize(
         for iteration in range(1, _MOST_ITERATIONS + 1):
             lengths = all_lengths(Projection(loc, whitener), rows, n_jobs)
             check_lengths(lengths, rows)
-            radii = Radii(lengths, d)
-            df, scale = fit_free(radii, radii.median() if iteration == 1 else df)
+            if held_df:
+                df, scale = held_df, 1.0
+            else:
+                radii = Radii(lengths, d)
+                df, scale = fit_free(radii, radii.median() if iteration == 1 else df)
             shift, square = weighted_moments(rows, loc, lengths, df * scale, n_jobs)
             del lengths
             loc, shape = loc + shift, square - shift[:, None] * shift
@@ -233,7 +247,8 @@ def _maximize(
                 floor = np.maximum(floor, 1e-3 * np.minimum(steps**2, own_variances))
             if (variances < floor).any():
                 raise CollapseError
-            if gain < _TOLERANCE:
+            # With hardly more rows than columns, EM crawls, and a coarser end must do.
+            if gain < (_COARSE_TOLERANCE if held_df else _TOLERANCE):
                 return loc, shape, df, iteration
             advance(1)
     raise CollapseError

@@ -68,7 +68,7 @@ class RadialGaussianization(RadialTransformer):
         radii = radii / variance
         gaussian_radii = radii * np.exp(2 * self._log_gains(radii))
         peaks = t_log_peak(df, dim) - t_log_peak(math.inf, dim) - dim / 2 * math.log(variance)
-        return t_log_falloff(radii, df, dim) + gaussian_radii / 2 + peaks
+        return np.asarray(t_log_falloff(radii, df, dim) + gaussian_radii / 2 + peaks)
 
     @classmethod
     def from_state(cls, state: State) -> Self:

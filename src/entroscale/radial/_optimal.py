@@ -9,7 +9,7 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from entroscale._typing import Floats
 from entroscale._validation import as_count
@@ -44,6 +44,8 @@ def optimal_ratio(beta: float, dim: int) -> float:
     # The ratio tends to 2 as 1/β, and the dependence fades into rounding error.
     if beta > (largest := max(200.0, 20.0 * dim)):
         return 2 + (optimal_ratio(largest, dim) - 2) * largest / beta
+    from scipy import optimize
+
     bounds = (0.5, min(4 + math.log(dim) + 8 / beta, 200))
     best = optimize.minimize_scalar(_Residual(beta, dim), bounds=bounds, options={"xatol": 1e-5})
     return math.exp(best.x)

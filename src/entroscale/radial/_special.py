@@ -47,7 +47,12 @@ def t_log_peak(df: float, dim: int) -> float:
 
 def t_log_falloff(radii: Floats, df: float, dim: int) -> Floats:
     """Give the log density at squared Mahalanobis radii, less that at the centre."""
-    return radii * -0.5 if df == math.inf else np.log1p(radii / df) * (-(df + dim) / 2)
+    if df == math.inf:
+        return radii * -0.5
+    falloff = radii / df
+    np.log1p(falloff, out=falloff)
+    falloff *= -(df + dim) / 2
+    return falloff
 
 
 def t_entropy(df: float, dim: int) -> float:

@@ -60,8 +60,8 @@ class MultivariateT:
 
         df may come out below 1, or as `inf` if the tails are no heavier than a Gaussian's.
         Constant or linearly dependent columns give a singular shape. A spike of repeated rows is
-        left out, and quantized columns are dithered if the fit would collapse onto them: either
-        gives a `FitWarning`, and is counted in `report`.
+        left out. If the fit would collapse, quantized columns are dithered, or for a handful of
+        rows df is held fixed. Each of those gives a `FitWarning`, and is recorded in `report`.
 
         Raises:
             ValueError: There are no more rows than columns, or the fit collapses all the same.

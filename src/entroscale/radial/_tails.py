@@ -20,6 +20,13 @@ _LEAST_BINNED = 1e-300
 class CollapseError(ValueError):
     """The likelihood grows without bound as the model shrinks onto some of the rows."""
 
+    def __init__(
+        self,
+        message: str = "the t fit collapses, because too large a share of the rows lies in one "
+        "point or plane: drop the columns that are nearly always the same, or add more rows",
+    ) -> None:
+        super().__init__(message)
+
 
 class Radii:
     """Squared radii as weighted nodes.

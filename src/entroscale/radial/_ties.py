@@ -1,5 +1,7 @@
 """Repeated rows and quantized columns, which a density cannot describe as they are."""
 
+from typing import Any
+
 import numpy as np
 
 from entroscale._compile import strict_kernel
@@ -42,14 +44,15 @@ def spike_rows(rows: Array, n_jobs: int | None) -> Array | None:
 
     Its first pass also refuses NaN and inf.
     """
-    hashes = _row_hashes(rows, n_jobs)
-    ordered = np.sort(hashes)
+    ordered = _row_hashes(rows, n_jobs)
+    ordered.sort()
     if not (ordered[_LEAST_COPIES - 1 :] == ordered[: 1 - _LEAST_COPIES]).any():
         return None
     starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
     if len(starts) <= _NEIGHBORS:
         return None
     del ordered
+    hashes = _row_hashes(rows, n_jobs)
     counts = np.diff(starts, append=len(rows))
     examples = np.argsort(hashes)[starts]
     distinct, (_, scales) = rows[examples], robust_frame(rows)
@@ -104,10 +107,10 @@ def quantization_steps(rows: Array, n_jobs: int | None, *, only_grids: bool = Fa
     return np.array(map_blocks(step, rows.shape[1], 1, n_jobs if len(rows) > 4096 else 1))
 
 
-def dither(rows: Array, steps: Floats | float) -> Floats:
+def dither(rows: Array, steps: Floats, dtype: Any = np.float64) -> Array:
     """Spread each value evenly over its step, in a new array, with the same noise every time."""
     # The odd seed keeps the noise apart from data that a user drew with a small one.
-    noisy = np.random.default_rng(0x5CA1E_D17).random(rows.shape)
+    noisy: Array = np.random.default_rng(0x5CA1E_D17).random(rows.shape, dtype)
     noisy -= 0.5
     noisy *= steps
     noisy += rows

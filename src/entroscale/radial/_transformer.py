@@ -24,6 +24,7 @@ _MATRICES = ("whitening", "colouring")
 class RadialTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     whiten: bool
     n_jobs: int | None
+    feature_names_in_: Array
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit the t model to the rows of `X`. `y` is ignored."""
@@ -38,7 +39,8 @@ class RadialTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator): 
         self._check_parameters()
         if not self.whiten and (not model.is_isotropic or model.loc.any()):
             raise ValueError("with whiten=False the model must be isotropic about 0")
-        vars(self).pop("feature_names_in_", None)
+        if hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         self._adopt(model, model.dim)
         return self
 
@@ -136,7 +138,7 @@ class RadialTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator): 
     def to_state(self) -> State:
         """Give what `save` writes."""
         check_is_fitted(self)
-        state = {"whiten": self.whitening_ is not None, "n_features": self.n_features_in_}
+        state: State = {"whiten": self.whitening_ is not None, "n_features": self.n_features_in_}
         if self.model_ is not None:
             state["model"] = self.model_.to_state()
         if self.whitening_ is not None:  # Stored, so that every machine undoes the same rotation.
