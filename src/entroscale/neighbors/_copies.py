@@ -1,5 +1,6 @@
 """Repeated rows. Only the first copy of each is searched, and the others are put back after."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ def find_copies(rows: Array, workers: Workers) -> Copies:
     """Chain the rows that are equal."""
     n, n_columns = rows.shape
     hashes = np.empty(n, np.int64)
-    factors = np.random.default_rng(0).integers(2**63, size=round_up(n_columns, LANES)) | 1
+    factors = _odd_factors(round_up(n_columns, LANES))
     block = max(1, (1 << 21) // len(factors))
     workers.map_blocks(lambda start, stop: _hash(rows, factors, start, stop, hashes), n, block)
 
@@ -55,6 +56,11 @@ def restore_copies(
         _restore(copies.following, answered[start:stop], are_indexed, *out, *scratch)
 
     workers.map_blocks(restore, len(answered), max(1, (1 << 19) // k))
+
+
+@lru_cache(maxsize=8)
+def _odd_factors(n: int) -> Array:
+    return np.random.default_rng(0).integers(2**63, size=n) | 1
 
 
 @strict_kernel

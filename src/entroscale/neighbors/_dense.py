@@ -1,5 +1,7 @@
 """Euclidean search in dense rows."""
 
+from functools import cached_property
+
 import numpy as np
 
 from entroscale import _progress
@@ -25,7 +27,10 @@ class DenseSearch:
         self._copies = find_copies(_read_only(rows), workers)
         scale = scale or power_of_two_scale(rows, "X")
         self._cells = build_cells(_read_only(rows), self._copies.firsts, scale, workers)
-        self._centres = Centres(self._cells.centres, rows.shape[1])
+
+    @cached_property
+    def _centres(self) -> Centres:
+        return Centres(self._cells.centres, self._rows.shape[1])
 
     def search(
         self,

@@ -120,18 +120,18 @@ def scan(
 
     n_blocks = len(starts) - 1
     per_call = _PRODUCTS_PER_BLOCK * n_blocks // (8 * n_queries * cells.panels.size)
-    per_call = max(1, min(per_call, n_blocks // 32))
+    # Many calls keep the threads level, but a small job is not worth a thread.
+    per_call = max(1, min(per_call, max(n_blocks // 32, 256 * n_blocks // n_queries)))
     return sum(workers.map_blocks(search, n_blocks, per_call, label))
 
 
 def _block_starts(homes: Array, largest: int) -> Array:
     """Cut each run of one home into equal blocks of at most `largest` queries."""
-    edges = np.flatnonzero(np.diff(homes, prepend=-1, append=-1))
-    sizes = np.diff(edges)
-    n_parts = -(-sizes // largest)
-    run = np.repeat(np.arange(len(sizes)), n_parts)
-    part = np.arange(len(run)) - (np.cumsum(n_parts) - n_parts)[run]
-    return np.append(edges[run] + part * sizes[run] // n_parts[run], len(homes))
+    starts = [0]
+    for size in np.bincount(homes).tolist():
+        first, n_parts = starts[-1], -(-size // largest)
+        starts += [first + (part + 1) * size // n_parts for part in range(n_parts)]
+    return np.array(starts)
 
 
 def _work_space(n_cells: int, n_columns: int, n_queries: int, k: int) -> _Space:

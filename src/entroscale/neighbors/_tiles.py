@@ -24,6 +24,7 @@ from entroscale.neighbors._rows import aligned_zeros, round_up
 PANEL = 2 * LANES
 # A tile fills most of the vector registers, of which AVX-512 has four times AVX2's bytes.
 TILE_ROWS, _TILE_VECTORS = (8, 2) if simd.cpu_has("avx512f") else (6, 1)
+_HAS_PAIR_PRODUCTS = simd.cpu_has("avx2")
 _CODED_LENGTH = 32_760
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
@@ -31,7 +32,7 @@ _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 def coding_pays(n_columns: int) -> bool:
     """Say whether coded panels are quicker, and still pick few needless candidates."""
-    return simd.cpu_has("avx2") and 24 <= n_columns <= 20_000
+    return _HAS_PAIR_PRODUCTS and 24 <= n_columns <= 20_000
 
 
 def product_rounding(n_columns: int, coded: bool) -> float:
