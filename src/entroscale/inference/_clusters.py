@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 from scipy.cluster.vq import kmeans, vq
 from scipy.linalg import qr
+from scipy.sparse import diags
 
 from entroscale._threads import serial_blas
 from entroscale._typing import Array, Floats
 from entroscale.affinity import Graph
-from entroscale.affinity._spectrum import leading_spectra, numbered_by_size
-from entroscale.inference._structure import nearest_across_gaps, without_copies
+from entroscale.affinity._spectrum import components_by_size, leading_spectra, numbered_by_size
+from entroscale.inference._structure import (
+    copy_groups,
+    graph_of_groups,
+    nearest_across_gaps,
+    numbered_in_order,
+)
 
 _EIGENVECTOR_TOLERANCE = 1e-3
 
@@ -22,28 +28,51 @@ def spectral_clusters(
     """Give each point's cluster, as `SpectralClustering` describes."""
     if n_clusters > graph.n_points:
         raise ValueError(f"n_clusters is {n_clusters}, but X has only {graph.n_points} rows")
-    affinity, nodes = without_copies(graph)
-    spectra = leading_spectra(affinity, n_clusters, _EIGENVECTOR_TOLERANCE, random_state, n_jobs)
-    labels, n_used = np.full(affinity.shape[0], -1), 0
-    for spectrum in spectra:
-        labels[spectrum.rows] = n_used + _group_directions(spectrum.vectors)
-        n_used += len(spectrum.values)
-
-    labels = labels[nodes]
-    if (is_stranded := labels < 0).any():
-        sources = nearest_across_gaps(graph, is_stranded)
-        labels[is_stranded] = n_used - 1 if sources is None else labels[sources]
-    labels = numbered_by_size(labels)
+    copies = copy_groups(graph.neighbors)
+    distinct = graph_of_groups(graph, copies)
+    labels = _cluster(distinct, np.bincount(copies), n_clusters, random_state, n_jobs)
+    labels = numbered_by_size(labels[copies])
     if (n_found := labels.max() + 1) < n_clusters:
         warnings.warn(
             f"n_clusters is {n_clusters}, but only {n_found} were found "
-            f"among the {affinity.shape[0]} distinct row(s)",
+            f"among the {distinct.n_points} distinct row(s)",
             stacklevel=3,
         )
     return labels
 
 
-def _group_directions(vectors: Floats) -> Array:
+def _cluster(
+    graph: Graph, masses: Array, n_clusters: int, random_state: Any, n_jobs: int | None
+) -> Array:
+    """Cluster points that each stand for `masses` rows."""
+    affinity = graph.affinity
+    if masses.max() > 1:
+        affinity = affinity + diags(masses - 1.0, format="csr")
+    spectra = leading_spectra(affinity, n_clusters, _EIGENVECTOR_TOLERANCE, random_state, n_jobs)
+    labels, n_used = np.full(graph.n_points, -1), 0
+    for spectrum in spectra:
+        labels[spectrum.rows] = n_used + _group_directions(spectrum.vectors, masses[spectrum.rows])
+        n_used += len(spectrum.values)
+    is_stranded = labels < 0
+    if not is_stranded.any():
+        return labels
+
+    # There are more components than clusters. All groupings cut no edge, so distances decide.
+    if graph.rows is None:
+        labels[is_stranded] = n_used - 1
+    elif masses[is_stranded].sum() < masses[spectra[-1].rows].sum():
+        labels[is_stranded] = labels[nearest_across_gaps(graph, is_stranded)]
+    else:
+        components = numbered_in_order(components_by_size(affinity))
+        coarse, coarse_masses = (
+            graph_of_groups(graph, components),
+            np.bincount(components.repeat(masses)),
+        )
+        labels = _cluster(coarse, coarse_masses, n_clusters, random_state, n_jobs)[components]
+    return labels
+
+
+def _group_directions(vectors: Floats, masses: Array) -> Array:
     """Group the rows by direction, into as many groups as there are columns."""
     n_groups = vectors.shape[1]
     if n_groups == 1:
@@ -52,6 +81,8 @@ def _group_directions(vectors: Floats) -> Array:
     with serial_blas():
         # Pivoting picks rows that are nearly orthogonal, so k-means needs no second start.
         pivots = qr(vectors.T, mode="r", pivoting=True, check_finite=False)[1][:n_groups]
-        centres, _ = kmeans(directions, directions[pivots], check_finite=False)
+        centres, _ = kmeans(
+            directions.repeat(masses, axis=0), directions[pivots], check_finite=False
+        )
         groups: Array = vq(directions, centres, check_finite=False)[0]
     return groups

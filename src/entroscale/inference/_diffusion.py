@@ -16,7 +16,7 @@ from entroscale._threads import Workers, serial_blas
 from entroscale._typing import Array, Floats, Sparse
 from entroscale.affinity import Graph
 from entroscale.affinity._products import multiply, normalized
-from entroscale.inference._structure import nearest_across_gaps, without_copies
+from entroscale.inference._structure import copy_groups, graph_of_groups, nearest_across_gaps
 
 ALPHA = 0.95
 TOLERANCE = 1e-3
@@ -44,21 +44,19 @@ def spread_labels(
         f"spreading {n_classes:,} classes over {len(codes):,} rows",
         "check that the labels are classes, and not names or measurements",
     )
-    affinity, nodes = without_copies(graph)
-    given = np.zeros((affinity.shape[0], n_classes))
-    np.add.at(given, (nodes[codes >= 0], codes[codes >= 0]), 1)
-    # Among m copies merged into one node, a label has the pull that it had on one of them.
-    shares, n_iterations = _diffuse(
-        affinity, given / np.sqrt(np.bincount(nodes))[:, None], alpha, tol, n_jobs
-    )
-    labelled = np.unique(nodes[codes >= 0])
-    shares[labelled] = given[labelled] / given[labelled].sum(axis=1, keepdims=True)
+    copies = copy_groups(graph.neighbors)
+    distinct = graph_of_groups(graph, copies)
+    given = np.zeros((distinct.n_points, n_classes))
+    np.add.at(given, (copies[codes >= 0], codes[codes >= 0]), 1)
+    labelled = np.unique(copies[codes >= 0])
+    given[labelled] /= given[labelled].sum(axis=1, keepdims=True)
 
-    shares = shares[nodes]
+    shares, n_iterations = _diffuse(distinct.affinity, given, alpha, tol, n_jobs)
+    shares[labelled] = given[labelled]
     is_stranded = shares.sum(axis=1) == 0
-    if is_stranded.any() and (sources := nearest_across_gaps(graph, is_stranded)) is not None:
-        shares[is_stranded] = shares[sources]
-    return shares, n_iterations
+    if is_stranded.any() and distinct.rows is not None:
+        shares[is_stranded] = shares[nearest_across_gaps(distinct, is_stranded)]
+    return shares[copies], n_iterations
 
 
 def as_fraction(value: object, name: str) -> float:

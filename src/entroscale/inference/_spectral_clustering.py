@@ -17,11 +17,11 @@ class SpectralClustering(ClusterMixin, GraphEstimator):  # type: ignore[misc]
     """Clusters that cut few edges of the entropic-affinity graph.
 
     The points are placed by the leading eigenvectors of the graph's random walk, scaled to unit
-    length and grouped by k-means. Copies of a row share a cluster.
+    length and grouped by k-means. Copies of a row are one heavy point, so they share a cluster.
 
     A disconnected graph's components are clustered apart. If there are more of them than
-    `n_clusters`, none is split: the largest are the clusters, and each other joins the nearest
-    (or the smallest, where there are only distances).
+    `n_clusters`, none is split, and near ones are joined. Where there are only distances, the
+    smallest are joined.
 
     Args:
         n_clusters: The number of clusters.

@@ -1,0 +1,136 @@
+import mpmath
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import semi_supervised
+from sklearn.datasets import load_digits, make_blobs
+from sklearn.metrics import pairwise_distances
+
+import entroscale as es
+from entroscale import LabelSpreading, PerplexityWarning
+
+
+def hide(truth, per_class):
+    labels = np.full(len(truth), -1)
+    for label in np.unique(truth):
+        labels[np.flatnonzero(truth == label)[:per_class]] = label
+    return labels
+
+
+def normalized_affinity(model):
+    weights = model.graph_.affinity.toarray()
+    roots = np.sqrt(weights.sum(axis=1))
+    return weights / roots / roots[:, None]
+
+
+@pytest.mark.parametrize("alpha", [0.2, 0.95, 0.999])
+@pytest.mark.parametrize("n_classes", [2, 20])
+def test_matches_the_closed_form(alpha, n_classes):
+    rows = np.random.default_rng(0).normal(size=(400, 2))
+    labels = hide(np.arange(400) % n_classes, 2)
+    model = LabelSpreading(alpha=alpha).fit(rows, labels)
+    seeds = np.equal.outer(labels, np.arange(n_classes)) * 1.0
+    scores = np.linalg.solve(np.eye(400) - alpha * normalized_affinity(model), seeds)
+    expected = np.where(labels[:, None] < 0, scores / scores.sum(axis=1, keepdims=True), seeds)
+    np.testing.assert_allclose(model.label_distributions_, expected, atol=model.tol)
+
+
+def test_rows_whose_scores_underflow_take_the_nearer_label():
+    n = 601
+    labels = np.r_[0, [-1] * (n - 2), 1]
+    model = LabelSpreading(perplexity=2, n_neighbors=2, alpha=0.05)
+    model.fit(np.arange(n)[:, None], labels)
+    # On a path, scores fall by the smaller root of α/2·r² − r + α/2 with each step.
+    ratio = (1 - mpmath.sqrt(1 - 0.05**2)) / 0.05
+    assert float(ratio**300) == 0
+    expected = [float(1 / (1 + ratio ** (n - 1 - 2 * row))) for row in range(n)]
+    np.testing.assert_allclose(model.label_distributions_[:, 0], expected, atol=model.tol)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning:sklearn")
+@pytest.mark.parametrize("per_class", [2, 10])
+def test_at_least_as_accurate_as_scikit_learn_on_digits(per_class):
+    rows, truth = load_digits(return_X_y=True)
+    labels = hide(truth[:1500], per_class)
+    ours = LabelSpreading().fit(rows[:1500], labels)
+    theirs = semi_supervised.LabelSpreading(kernel="knn").fit(rows[:1500], labels)
+    assert (ours.transduction_ == truth[:1500]).sum() >= (
+        theirs.transduction_ == truth[:1500]
+    ).sum()
+    assert ours.score(rows[1500:], truth[1500:]) >= theirs.score(rows[1500:], truth[1500:])
+
+
+def test_a_component_with_no_label_takes_the_nearest():
+    rows, truth = make_blobs(300, centers=[[0, 0], [100, 0], [130, 0]], random_state=0)
+    labels = np.where(truth == 2, -1, hide(truth, 1))
+    model = LabelSpreading().fit(rows, labels)
+    np.testing.assert_array_equal(model.transduction_, np.minimum(truth, 1))
+
+
+def test_with_only_distances_it_stays_unlabelled(tmp_path):
+    rows, truth = make_blobs(300, centers=[[0, 0], [100, 0], [130, 0]], random_state=0)
+    labels = np.where(truth == 2, -1, hide(truth, 1))
+    with pytest.warns(UserWarning, match="100 of 300 rows have no path"):
+        model = LabelSpreading(metric="precomputed").fit(pairwise_distances(rows), labels)
+    es.save(model, tmp_path / "model.npz")
+    for fitted in model, es.load(tmp_path / "model.npz"):
+        np.testing.assert_array_equal(fitted.transduction_, np.where(truth == 2, -1, truth))
+        assert (fitted.label_distributions_[truth == 2] == 0.5).all()
+
+
+def test_copies_share_the_label_of_one_that_is_nobodys_neighbour():
+    rows, truth = make_blobs(200, centers=[[0, 0], [5, 0]], random_state=0)
+    labels = np.r_[hide(truth, 3), [-1] * 299, 9]
+    with pytest.warns(PerplexityWarning):
+        model = LabelSpreading().fit(np.vstack([rows, [rows[-1]] * 300]), labels)
+    assert (model.transduction_[199:] == 9).all()
+
+
+@pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")
+def test_copies_change_nothing_for_the_other_rows():
+    rows, truth = make_blobs(300, centers=[[0, 0], [3, 0]], random_state=0)
+    picks = np.r_[np.arange(300), np.random.default_rng(0).integers(20, size=600)]
+    labels = hide(truth, 3)
+    expected = LabelSpreading().fit(rows, labels).label_distributions_[picks]
+    model = LabelSpreading().fit(rows[picks], labels[picks])
+    np.testing.assert_allclose(model.label_distributions_, expected, atol=1e-12)
+
+
+def test_copies_with_conflicting_labels_share_the_commoner():
+    with pytest.warns(PerplexityWarning):
+        model = LabelSpreading().fit(np.ones((50, 2)), [3, 5, 5] + [-1] * 47)
+    assert (model.transduction_ == 5).all()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["cat", -1, "dog", -1],
+        ["cat", None, "dog", np.nan],
+        np.array(["cat", "-1", "dog", "-1"]),
+        pd.Series(["cat", None, "dog", None], dtype="string"),
+        pd.Categorical(["cat", None, "dog", None]),
+    ],
+)
+def test_text_labels(labels, tmp_path):
+    model = LabelSpreading().fit([[0], [1], [10], [11]], labels)
+    es.save(model, tmp_path / "model.npz")
+    for fitted in model, es.load(tmp_path / "model.npz"):
+        assert fitted.transduction_.tolist() == ["cat", "cat", "dog", "dog"]
+        assert fitted.predict([[12], [-1]]).tolist() == ["dog", "cat"]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "labels", "message"),
+    [
+        ({}, [-1, -1, -1], "label at least one"),
+        ({}, [0, 1], "2 labels, but X has 3 rows"),
+        ({}, [0.5, 1.2, -1], "continuous"),
+        ({}, ["a", 1, -1], "mixes text and numbers"),
+        ({"alpha": 1}, [0, 1, -1], "alpha"),
+        ({"tol": 0}, [0, 1, -1], "tol"),
+    ],
+)
+def test_refuses_bad_input(parameters, labels, message):
+    with pytest.raises(ValueError, match=message):
+        LabelSpreading(**parameters).fit([[0], [1], [3]], labels)
