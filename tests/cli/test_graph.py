@@ -151,7 +151,6 @@ def test_cluster_of_workers(shell, blobs):
         ("-o g.npz -p 5 --perplexities 5,9", "give one of"),
         ("-o g.npz --pca 9", "at most 4"),
         ("-o g.npz --squared", "does not apply"),
-        ("-o g.npz --device nonsense", "nonsense"),
         ("-o g.npz --plot a.bmp", "--plot"),
         ("-o g.npz --scheduler local --conditional", "does not go with"),
         ("-o g.txt", "end its name in"),

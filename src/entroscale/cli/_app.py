@@ -1,5 +1,6 @@
 """The program and its list of commands."""
 
+import gc
 from collections.abc import Callable
 from typing import Annotated
 
@@ -11,6 +12,8 @@ from entroscale.cli._frame import as_command
 from entroscale.cli._graph import graph
 from entroscale.cli._normalization import denormalize, dependence, fit, normalize
 from entroscale.cli._terminal import Summary
+
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 app = typer.Typer(
     add_completion=False,
@@ -45,4 +48,10 @@ def _entroscale(
 
 def main() -> None:
     """Run the command line."""
-    app(prog_name="entroscale")
+    # Searching Numba's and SciPy's modules for garbage, as they load and again at the exit,
+    # would take a quarter of a small job's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        app(prog_name="entroscale")
+    finally:
+        gc.freeze()

@@ -1,5 +1,6 @@
 """AnnData's `.h5ad`, in and out. Everything in the input is kept in the output."""
 
+import io
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -95,11 +96,35 @@ def add_results(data: Any, results: Mapping[str, Array], key: str | None) -> Non
 
 def write_anndata(path: Path, data: Any) -> None:
     """Write the file whole or not at all."""
-    with replacing(path) as draft:
+    with (
+        replacing(path) as draft,
+        _PatientFile(draft, "r+") as stream,
+        h5py.File(stream, "w") as file,
+    ):
+        anndata.io.write_elem(file, "/", data)
+
+
+class _PatientFile(io.FileIO):
+    """Tells of a full disk only on closing, because HDF5 cannot recover from a failed write."""
+
+    _failure: OSError | None = None
+
+    def write(self, content: Any, /) -> int:
+        rest = whole = memoryview(content).cast("B")
         try:
-            data.write_h5ad(draft, convert_strings_to_categoricals=False)
-        except RuntimeError as error:  # This is how HDF5 reports a full disk on closing.
-            raise OSError(str(error)) from error
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self._failure = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        return 0 if self._failure else super().truncate(size)
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self._failure:
+            raise self._failure
 
 
 def _check_size(path: Path) -> None:

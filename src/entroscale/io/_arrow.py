@@ -11,6 +11,8 @@ from entroscale._typing import Array
 Cells: TypeAlias = Any
 """An Arrow array, chunked or not."""
 
+_PROBED = 10_000
+
 
 def from_numpy(values: Array) -> Cells:
     """Wrap a one-dimensional array of numbers, booleans or text."""
@@ -44,8 +46,17 @@ def to_numpy(cells: Cells) -> Array:
 
 def to_texts(cells: Cells) -> Array:
     """Give an object array of strings with no outer spaces. A null becomes an empty string."""
-    values = (cells if is_text(cells) else cells.cast(pa.large_string())).to_pylist()
-    return np.array([value.strip() if value else "" for value in values], dtype=object)
+    cells = cells if is_text(cells) else cells.cast(pa.large_string())
+    if len(cells) < _PROBED or 2 * len(cells[:_PROBED].unique()) > _PROBED:
+        return _stripped(cells)
+    # Labels repeat, so each needs only one Python string.
+    coded = cells.dictionary_encode("encode")
+    coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+    return _stripped(coded.dictionary)[to_numpy(coded.indices)]
+
+
+def _stripped(cells: Cells) -> Array:
+    return np.array([value.strip() if value else "" for value in cells.to_pylist()], dtype=object)
 
 
 def is_text(cells: Cells) -> bool:

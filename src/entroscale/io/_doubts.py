@@ -41,9 +41,9 @@ def warn_of_odd_columns(rows: Array, titles: Sequence[str]) -> None:
 def check_last_row(rows: Array, texts: Sequence[str], locate: Callable[[int], str]) -> None:
     """Refuse a row of totals, which would pass for one more point. `texts` are its other cells."""
     is_named = any(_TOTAL.fullmatch(text.strip()) for text in texts)
-    leading = rows[:, :3]
-    adds_up = len(rows) > 2 and bool(leading[-1].any())
-    adds_up = adds_up and np.allclose(leading[:-1].sum(axis=0), leading[-1], rtol=1e-3, atol=0)
+    leading = rows.T[:3]
+    adds_up = len(rows) > 2 and bool(leading[:, -1].any())
+    adds_up = adds_up and all(np.isclose(each[:-1].sum(), each[-1], 1e-3, 0) for each in leading)
     if is_named and adds_up:
         raise ValueError(f"{locate(len(rows) - 1)} holds the totals of the columns: delete it")
     if is_named or (adds_up and len(rows) >= _FEWEST_ROWS):

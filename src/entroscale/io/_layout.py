@@ -13,8 +13,9 @@ from entroscale.io._cells import is_missing, is_number, is_plain, is_spreadsheet
 from entroscale.io._selection import numbered
 
 _HEAD_RECORDS = 20
-_HEAD_CELLS = 10_000
-_LONGEST_PREAMBLE = 1000
+_HEAD_CHARACTERS = 20_000
+_PREAMBLE_RECORDS = 1000
+_PREAMBLE_CHARACTERS = 2_000_000
 
 
 class Record(NamedTuple):
@@ -48,16 +49,19 @@ def is_comment(fields: Sequence[str], width: int) -> bool:
 def head_of(records: Iterable[Record]) -> list[Record]:
     """Take enough records to see the table's shape, with their cells stripped."""
     head: list[Record] = []
-    n_with_numbers = n_cells = 0
+    n_with_numbers = n_characters = 0
     for line, fields in records:
         if is_blank(fields):
             continue
         head.append(Record(line, [cell.strip() for cell in fields]))
         n_with_numbers += _holds_numbers(head[-1].fields)
-        n_cells += len(fields)
-        if n_with_numbers >= _HEAD_RECORDS and n_cells >= _HEAD_CELLS:
+        n_characters += len(fields) + sum(map(len, fields))
+        if n_with_numbers >= _HEAD_RECORDS and n_characters >= _HEAD_CHARACTERS:
             break
-        if len(head) >= _LONGEST_PREAMBLE and not head[-1].fields[0].startswith("#"):
+        is_long = len(head) >= _PREAMBLE_RECORDS or (
+            len(head) > _HEAD_RECORDS and n_characters >= _PREAMBLE_CHARACTERS
+        )
+        if is_long and not fields[0].startswith("#"):
             break
     return head
 

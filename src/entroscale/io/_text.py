@@ -85,10 +85,11 @@ def _find_delimiter(text: _Text, decimal: str | None) -> tuple[str, list[Record]
         (line for line in text.lines() if not line.startswith("#")), _LINES_SCANNED
     )
     seen = "".join(line[:200] for line in first_lines)
+    absent = "\t" if decimal == "," else ","  # One column needs a delimiter too.
     heads = {
         delimiter: head_of(text.records(delimiter, strict=False))
         for delimiter in _DELIMITERS
-        if delimiter in seen or delimiter == "\t"
+        if delimiter in seen or delimiter == absent
     }
     rows = {delimiter: _usual_rows(head) for delimiter, head in heads.items()}
     scores = {delimiter: _digits_in(rows[delimiter], decimal) for delimiter in heads}
