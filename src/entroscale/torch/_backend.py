@@ -1,0 +1,81 @@
+"""What `device=` means to the estimators: arrays go to the device, and results come back."""
+
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import torch
+
+from entroscale._threads import Workers
+from entroscale._typing import Array, Floats
+from entroscale._validation import is_sparse
+from entroscale.affinity import Calibration, Settings
+from entroscale.affinity._calibrate import TOLERANCE
+from entroscale.neighbors import NeighborIndex
+from entroscale.neighbors._angular import ANGULAR_METRICS, unit_rows
+from entroscale.torch._roots import solve_rows
+from entroscale.torch._search import search
+from entroscale.torch._tensors import from_numpy, to_numpy
+
+
+def as_device(name: Any) -> torch.device:
+    """Give the device that `name` means, if this machine has it."""
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise ValueError(f"device must be 'cpu', 'cuda' or one such as 'cuda:1'; got {name!r}")
+    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+        found = f"finds {count} GPU(s)" if torch.backends.cuda.is_built() else "has no CUDA support"  # type: ignore[no-untyped-call]
+        raise ValueError(
+            f"device is {str(device)!r}, but there is no such GPU: PyTorch {torch.__version__} "
+            f"{found}. Use the device 'cpu'"
+        )
+    return device
+
+
+class DeviceIndex(NeighborIndex):
+    """An index whose searches are exact and run on a device. Between them it holds none of it."""
+
+    def __init__(self, X: Any, settings: Settings) -> None:
+        self.device = as_device(settings.device)
+        super().__init__(X, metric=settings.metric, method="exact", n_jobs=settings.n_jobs)
+        if is_sparse(self.rows) or self.metric not in ("euclidean", *ANGULAR_METRICS):
+            raise ValueError(
+                f"a search on {self.device} needs dense rows, and the Euclidean, cosine or "
+                "correlation metric: use the device 'cpu'"
+            )
+
+    def _fill(
+        self, out: tuple[Array, Floats], queries: Any, within: Floats | None, workers: Workers
+    ) -> None:
+        def upload(points: Array) -> torch.Tensor:
+            if self.metric in ANGULAR_METRICS:
+                points = unit_rows(points, str(self.metric), workers)
+            return from_numpy(points, self.device)
+
+        asked = None if queries is None else upload(queries)
+        found = search(upload(self.rows), asked, out[0].shape[1], fused=False)
+        for array, tensor in zip(out, found, strict=True):
+            torch.from_numpy(array).copy_(tensor)
+
+
+def neighbor_index(X: Any, settings: Settings) -> NeighborIndex:
+    """Prepare rows for searches on the device of `settings`."""
+    return DeviceIndex(X, settings)
+
+
+def solve_distances(
+    distances: Floats, targets: Floats, dtype: Any, settings: Settings
+) -> Calibration:
+    """Calibrate sorted, unsquared distances on the device of `settings`."""
+    solved = solve_rows(
+        from_numpy(distances, as_device(settings.device)),
+        targets,
+        squared=False,
+        dtype=torch.float32 if dtype == np.float32 else torch.float64,
+        tol=TOLERANCE,
+        fused=False,
+    )
+    return Calibration(**{f.name: to_numpy(getattr(solved, f.name)) for f in fields(solved)})

@@ -1,0 +1,102 @@
+"""Nearest neighbours of tensors, with distances that carry gradients."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from entroscale import neighbors
+from entroscale.neighbors import Neighbors
+from entroscale.neighbors._index import as_neighbor_count, check_query_columns
+from entroscale.torch._search import search
+from entroscale.torch._tensors import (
+    as_points,
+    blocks,
+    choose_backend,
+    require_device_memory,
+    to_numpy,
+)
+
+
+def nearest_neighbors(
+    x: Tensor, k: int, *, queries: Tensor | None = None, backend: str = "auto"
+) -> Neighbors:
+    """Find each point's k nearest rows of `x`, by Euclidean distance, on the device of `x`.
+
+    The result is that of a float64 brute force, under TF32 and autocast too, and ties go to the
+    lower row. Memory grows with the rows and the result, never with the number of pairs.
+
+    Args:
+        x: One point a row.
+        k: The number of neighbours.
+        queries: The points to answer. Without them each row of `x` is answered, and is not its own
+            neighbour, though its duplicates are.
+        backend: "numba" (CPU only), "torch" (any device) or "triton" (fused kernels for a GPU).
+            "auto" is "numba" on the CPU and "torch" elsewhere.
+
+    Returns:
+        Tensors of int64 `indices` and float64 `distances`, nearest first. The distances are
+        differentiable in `x` and `queries`; one that is 0 has no gradient.
+    """
+    rows = as_points(x, "x")
+    k = as_neighbor_count(k, len(rows), queries is None)
+    if queries is not None:
+        queries = as_points(queries, "queries")
+        check_query_columns(queries.shape[1], rows.shape[1])
+        if queries.device != rows.device:
+            raise ValueError(f"queries is on {queries.device}, but x is on {rows.device}")
+    found = find_neighbors(rows, queries, k, choose_backend(backend, rows.device))
+    return Neighbors(found[0], found[1], 1.0, method="exact")
+
+
+def find_neighbors(rows: Tensor, queries: Tensor | None, k: int, backend: str) -> tuple[Any, Any]:
+    """Give the indices and the differentiable distances, for checked arguments."""
+    n_queries = len(rows if queries is None else queries)
+    job = f"finding {k:,} neighbours for each of {n_queries:,} rows"
+    require_device_memory(20 * n_queries * k, rows.device, job, "ask for fewer neighbours")
+    indices, distances = _Search.apply(rows, queries, k, backend)  # type: ignore[no-untyped-call]
+    return indices, distances
+
+
+class _Search(torch.autograd.Function):
+    """Autograd's own backward pass would keep every difference, k times the size of the data."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, rows: Tensor, queries: Tensor | None, k: int, backend: str
+    ) -> tuple[Tensor, Tensor]:
+        if backend == "numba":
+            found = neighbors.nearest_neighbors(
+                to_numpy(rows),
+                k,
+                queries=None if queries is None else to_numpy(queries),
+                method="exact",
+                n_jobs=torch.get_num_threads(),
+            )
+            indices = torch.from_numpy(found.indices.astype("int64"))
+            distances = torch.from_numpy(found.distances)
+        else:
+            indices, distances = search(rows, queries, k, fused=backend == "triton")
+        ctx.mark_non_differentiable(indices)
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(rows, queries, indices, distances)
+        return indices, distances
+
+    @staticmethod
+    def backward(ctx: Any, _: None, upstream: Tensor | None) -> tuple[Tensor | None, ...]:
+        if upstream is None:
+            return None, None, None, None
+        rows, queries, indices, distances = ctx.saved_tensors
+        asked = rows if queries is None else queries
+        dtype = torch.promote_types(rows.dtype, asked.dtype)
+        of_rows = torch.zeros_like(rows, dtype=dtype)
+        of_queries = of_rows if queries is None else torch.zeros_like(queries, dtype=dtype)
+        row_bytes = indices.shape[1] * rows.shape[1] * dtype.itemsize
+        for block in blocks(len(asked), row_bytes, rows.device):
+            chosen, apart = indices[block].flatten(), distances[block, :, None].to(dtype)
+            near = rows.index_select(0, chosen).view(*apart.shape[:2], -1)
+            directions = (near - asked[block, None]) / apart.masked_fill(apart == 0, torch.inf)
+            pulls = directions * upstream[block, :, None].to(dtype)
+            of_rows.index_add_(0, chosen, pulls.flatten(0, 1))
+            of_queries[block] -= pulls.sum(dim=1)
+        return of_rows, None if queries is None else of_queries, None, None

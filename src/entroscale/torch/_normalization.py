@@ -1,0 +1,158 @@
+"""Divisive normalization, as a layer of a network."""
+
+import math
+from typing import TYPE_CHECKING, Self
+
+import torch
+from torch import Tensor, nn
+
+from entroscale.radial._checks import as_positive
+from entroscale.torch._tensors import as_floats
+
+if TYPE_CHECKING:
+    from entroscale import radial
+
+
+class DivisiveNormalization(nn.Module):
+    """Divide each vector by its own hidden scale: y = x/√(α + x′x).
+
+    The layer works in float32, or in float64 if its input is, under autocast too. The result has
+    the input's float type. A vector whose square overflows gives NaN.
+
+    Args:
+        alpha: The constant α, in the squared units of the input.
+        learn_alpha: Whether α is trained. It is kept as its logarithm, so it stays positive.
+        dim: The axis that holds a vector: −1 for rows, or 1 for the channels of (N, C, H, W).
+
+    Attributes:
+        log_alpha: A parameter if α is learned, and a buffer if not.
+        mean: The centre that a layer made by `from_estimator` subtracts first, or None.
+        whitening: The matrix that it then multiplies by, or None.
+    """
+
+    log_alpha: Tensor
+    mean: Tensor | None
+    whitening: Tensor | None
+    colouring: Tensor | None
+    whitening_log_det: Tensor | None
+
+    def __init__(self, alpha: float = 1.0, *, learn_alpha: bool = False, dim: int = -1) -> None:
+        super().__init__()
+        self.dim = dim
+        self._n_features: int | None = None
+        self._rank: int | None = None
+        log_alpha = torch.tensor(math.log(as_positive(alpha, "alpha")), dtype=torch.float64)
+        self.log_alpha = nn.Parameter(log_alpha) if learn_alpha else nn.Buffer(log_alpha)
+        for name in "mean", "whitening", "colouring", "whitening_log_det":
+            self.register_buffer(name, None)
+
+    @classmethod
+    def from_estimator(
+        cls, fitted: "radial.DivisiveNormalization", *, learn_alpha: bool = False, dim: int = -1
+    ) -> Self:
+        """Make the layer that computes a fitted estimator's transform, its whitening included."""
+        if not hasattr(fitted, "alpha_") or not hasattr(fitted, "whitening_"):
+            raise ValueError(f"fitted must be a fitted DivisiveNormalization; got {fitted!r}")
+        layer = cls(fitted.alpha_, learn_alpha=learn_alpha, dim=dim)
+        layer._n_features, layer._rank = fitted.n_features_in_, fitted.rank_
+        if fitted.whitening_ is not None:
+            for name in "mean", "whitening", "colouring", "whitening_log_det":
+                setattr(layer, name, torch.tensor(getattr(fitted, f"{name}_"), dtype=torch.float64))
+        return layer
+
+    @property
+    def alpha(self) -> Tensor:
+        """The constant in use."""
+        return self.log_alpha.exp()
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Normalize the vectors of `x`."""
+        white = self._whiten(x)
+        return _like(white * self._squared_divisors(white).rsqrt(), x)
+
+    def divisors(self, x: Tensor) -> Tensor:
+        """Give each vector's √(α + x′x), with which `inverse` keeps every digit."""
+        return self._squared_divisors(self._whiten(x)).sqrt().squeeze(self.dim)
+
+    def log_det_jacobian(self, x: Tensor) -> Tensor:
+        """Give log |det ∂y/∂x| for each vector, in the shape of `x` without the axis `dim`."""
+        squares = self._squared_divisors(self._whiten(x)).squeeze(self.dim)
+        rank = self._rank or x.shape[self.dim]
+        constant = self.log_alpha
+        if self.whitening_log_det is not None:
+            constant = constant + self.whitening_log_det
+        return constant.to(squares.dtype) - (rank / 2 + 1) * squares.log()
+
+    def inverse(self, y: Tensor, divisors: Tensor | None = None) -> Tensor:
+        """Give back the vectors that were normalized.
+
+        Raises:
+            ValueError: No divisors are given, and a vector is outside the unit ball, or so near
+                the sphere that under half the digits of its type would be right.
+        """
+        unit = self._checked(y, "y")
+        if divisors is None:
+            room = 1 - self._squared_lengths(unit)
+            least = math.sqrt(torch.finfo(y.dtype if y.is_floating_point() else unit.dtype).eps)
+            if (is_lost := room.squeeze(self.dim) < least).any():
+                raise ValueError(
+                    f"the vector at {is_lost.nonzero()[0].tolist()} of y is not far enough inside "
+                    f"the unit ball to be inverted in {y.dtype}: pass divisors(x) as well"
+                )
+            gains = (self._alpha_like(room) / room).sqrt()
+        elif divisors.shape != (shape := unit.select(self.dim, 0).shape):
+            raise ValueError(f"divisors must have the shape {shape}; got {divisors.shape}")
+        else:
+            gains = divisors.unsqueeze(self.dim).to(unit.dtype)
+        white = unit * gains
+        if self.mean is None or self.colouring is None:
+            return _like(white, y)
+        x = _product(white.movedim(self.dim, -1), self.colouring) + self.mean.to(white.dtype)
+        return _like(x.movedim(-1, self.dim), y)
+
+    def extra_repr(self) -> str:
+        """Describe the layer in a printed network."""
+        learned = isinstance(self.log_alpha, nn.Parameter)
+        return f"learn_alpha={learned}, dim={self.dim}, whiten={self.whitening is not None}"
+
+    def _checked(self, values: Tensor, name: str) -> Tensor:
+        values, shape = as_floats(values, name), tuple(values.shape)
+        if not -len(shape) <= self.dim < len(shape):
+            raise ValueError(f"{name} has no axis {self.dim}: its shape is {shape}")
+        if self._n_features is not None and shape[self.dim] != self._n_features:
+            raise ValueError(
+                f"{name} must have {self._n_features} features on axis {self.dim}, "
+                f"but its shape is {shape}"
+            )
+        return values
+
+    def _whiten(self, x: Tensor) -> Tensor:
+        x = self._checked(x, "x")
+        if self.mean is None or self.whitening is None:
+            return x
+        centred = x.movedim(self.dim, -1) - self.mean.to(x.dtype)
+        return _product(centred, self.whitening).movedim(-1, self.dim)
+
+    def _squared_lengths(self, vectors: Tensor) -> Tensor:
+        # The norm makes no temporary, but is slow across strides and has a corner at 0.
+        if vectors.stride(self.dim) == 1 and not vectors.requires_grad:
+            lengths: Tensor = torch.linalg.vector_norm(vectors, dim=self.dim, keepdim=True)
+            return lengths.square()
+        return vectors.square().sum(self.dim, keepdim=True)
+
+    def _squared_divisors(self, white: Tensor) -> Tensor:
+        squares = self._squared_lengths(white) + self._alpha_like(white)
+        # An overflow would give zeros that look like an answer, and raising would stall a GPU.
+        return squares.masked_fill(squares == torch.inf, torch.nan)
+
+    def _alpha_like(self, values: Tensor) -> Tensor:
+        return self.log_alpha.double().exp().to(values.dtype)
+
+
+def _product(vectors: Tensor, matrix: Tensor) -> Tensor:
+    with torch.autocast(vectors.device.type, enabled=False):
+        return vectors @ matrix.to(vectors.dtype)
+
+
+def _like(result: Tensor, given: Tensor) -> Tensor:
+    return result.to(given.dtype) if given.is_floating_point() else result

@@ -1,0 +1,50 @@
+"""Compile each Triton kernel for an H100, with the arguments of its real launches, and run none.
+
+Run as a script, without `TRITON_INTERPRET`. It prints one line of JSON for each kernel.
+"""
+
+import json
+
+import numpy as np
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton.runtime.jit import JITFunction, mangle_type
+
+from entroscale.torch._roots import solve_rows
+from entroscale.torch._scores import Points
+from entroscale.torch._triton._search import fused_round
+
+
+def compile_launch(kernel, *arguments, grid, warmup, **named):
+    options = {name: named.pop(name) for name in ("num_warps", "num_stages") if name in named}
+    values = dict(zip(kernel.arg_names, arguments, strict=False)) | named
+    signature, constants, hints = {}, {}, {}
+    for parameter in kernel.params:
+        value = values[parameter.name]
+        # A launch makes a constant of any 1, and notes which pointers and counts 16 divides.
+        if parameter.is_constexpr or (isinstance(value, int) and value == 1):
+            signature[parameter.name], constants[parameter.name] = "constexpr", value
+            continue
+        signature[parameter.name] = mangle_type(value)
+        if (value.data_ptr() if torch.is_tensor(value) else value) % 16 == 0:
+            hints[parameter.num,] = [["tt.divisibility", 16]]
+    source = ASTSource(kernel, signature, constants, hints)
+    compiled = triton.compile(source, GPUTarget("cuda", 90, 32), options)
+    report = {"shared_bytes": compiled.metadata.shared, "wgmma": "wgmma" in compiled.asm["ptx"]}
+    print(json.dumps({"kernel": kernel.__name__, **report}))
+    return compiled
+
+
+def launch_all(n_queries, n_columns, k, dtype, squared):
+    rows = torch.rand(6000, n_columns, dtype=dtype)
+    next(fused_round(Points.of(rows, rows if squared else None), torch.arange(n_queries), k))
+    values = torch.rand(n_queries, k + 1, dtype=dtype if squared else torch.float64).sort().values
+    solve_rows(values, np.full(n_queries, 1.5), squared=squared, dtype=dtype, tol=1e-10, fused=True)
+
+
+if __name__ == "__main__":
+    JITFunction.run = compile_launch
+    launch_all(1000, 50, 90, torch.float32, squared=False)
+    launch_all(1, 200, 1, torch.float64, squared=True)
