@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from entroscale._compile import as_intp, strict_kernel
 from entroscale._threads import serial_blas
 from entroscale._typing import Array, Floats
 from entroscale.distributed._layout import Layout
 from entroscale.neighbors import NeighborIndex, _kmeans
+from entroscale.neighbors._dense import _read_only as read_only
+from entroscale.neighbors._rows import centre_row, padded_zeros
 
-_ENTRIES_AT_ONCE = 1 << 17
-# Far more than float64 loses in a projection, relative to the lengths that went into it.
-_ROUNDING = 1e-9
-# Centres closer than this have no direction between them, and so no wall.
-_LEAST_LENGTH = 2.0**-400
+_ENTRIES_AT_ONCE = 1 << 15
+# More than float32 can lose to underflow in one projection.
+_TINY = 2.0**-100
 
 
 class Parcel(NamedTuple):
@@ -63,7 +64,9 @@ class Group:
         self.index = None
         if len(self.rows):
             self.index = NeighborIndex(self.rows, method="exact", n_jobs=1, copy=False)
-        self._scale, self._centres = layout.scale, layout.centres[:, : self.rows.shape[1]]
+        self._scale, self._centres = layout.scale, layout.centres
+        # Float32 misses a projection by less than this times the length of what is projected.
+        self._rounding = (self.rows.shape[1] + 8) * 2.0**-23
         self._members, self._starts = _kmeans.group(np.arange(len(cells), dtype=np.int32), cells)
         self._cells = cells[self._members[self._starts[:-1]]]
 
@@ -75,39 +78,47 @@ class Group:
         """Measure how far each of its cells reaches towards every other cell."""
         extents = np.full((len(self._cells), len(self._centres)), -np.inf)
         with serial_blas():
-            for at, cell in enumerate(self._cells):
-                directions, _ = self._directions(cell, self._centres)
-                for _, offsets in self._offsets(at, len(directions)):
-                    np.maximum(extents[at], (directions @ offsets.T).max(axis=1), out=extents[at])
+            for at, extent in enumerate(extents):
+                directions, _ = self._directions(at, self._centres)
+                for _, projections, errors in self._project(at, directions):
+                    np.maximum(extent, projections.max(axis=1) + errors.max(), out=extent)
         return Walls(self._cells, extents)
 
     def near(self, walls: Walls, radii: Floats) -> Array:
         """Give the positions of the rows that may lie within their radius of another group's."""
         reached = np.zeros(len(self.rows), bool)
-        radii = radii * (self._scale * (1 + _ROUNDING))
         with serial_blas():
             for at, cell in enumerate(self._cells):
-                directions, lengths = self._directions(cell, self._centres[walls.cells])
-                barriers = (1 - _ROUNDING) * lengths - walls.extents[:, cell]
-                for members, offsets in self._offsets(at, len(directions)):
-                    gaps = (barriers[:, None] - directions @ offsets.T).min(axis=0, initial=np.inf)
-                    slack = _ROUNDING * np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
-                    reached[members] = gaps - slack <= radii[members]
+                directions, lengths = self._directions(at, self._centres[walls.cells])
+                barriers = (1 - self._rounding) * lengths - walls.extents[:, cell]
+                for members, projections, errors in self._project(at, directions):
+                    gaps = (barriers[:, None] - projections).min(axis=0, initial=np.inf) - errors
+                    reached[members] = gaps <= radii[members] * (self._scale * (1 + self._rounding))
         return np.flatnonzero(reached)
 
-    def _directions(self, cell: int, centres: Floats) -> tuple[Floats, Floats]:
-        """Give unit vectors from a cell's centre towards others, and their distances."""
-        lines = centres - self._centres[cell]
+    def _directions(self, at: int, centres: Floats) -> tuple[Array, Floats]:
+        """Give unit vectors from one of its cells towards other centres, and their distances."""
+        lines = centres - self._centres[self._cells[at]]
         lengths = np.linalg.norm(lines, axis=1)
-        lengths[lengths < _LEAST_LENGTH] = 0
-        return lines / np.where(lengths > 0, lengths, np.inf)[:, None], lengths
+        lengths[lengths < _TINY] = 0  # Such a centre has no direction, and so no wall.
+        lines /= np.where(lengths > 0, lengths, np.inf)[:, None]
+        return lines.astype(np.float32), lengths
 
-    def _offsets(self, at: int, n_directions: int) -> Iterator[tuple[Array, Floats]]:
-        """Go through a cell's rows, giving their positions and their offsets from its centre."""
+    def _project(self, at: int, directions: Array) -> Iterator[tuple[Array, Array, Floats]]:
+        """Go through a cell's rows: their positions, their projections, and those ones' errors."""
         members = self._members[self._starts[at] : self._starts[at + 1]]
-        step = max(64, _ENTRIES_AT_ONCE // max(n_directions, self.rows.shape[1]))
-        for start in range(0, len(members), step):
-            part = members[start : start + step]
-            offsets = np.multiply(self.rows[part], self._scale, dtype=np.float64)
-            offsets -= self._centres[self._cells[at]]
-            yield part, offsets
+        rows, centre = read_only(self.rows), np.array(self._centres[self._cells[at]])
+        offsets = padded_zeros(max(64, _ENTRIES_AT_ONCE // max(directions.shape)), len(centre))
+        for start in range(0, len(members), len(offsets)):
+            part = np.array(members[start : start + len(offsets)])
+            lengths = np.empty(len(part))
+            _centre(rows, part, self._scale, centre, offsets, lengths)
+            yield part, directions @ offsets[: len(part)].T, self._rounding * lengths + _TINY
+
+
+@strict_kernel
+def _centre(
+    rows: Array, members: Array, scale: float, centre: Floats, offsets: Array, lengths: Floats
+) -> None:
+    for at in range(len(members)):
+        lengths[at] = np.sqrt(centre_row(rows, as_intp(members[at]), scale, centre, offsets[at]))

@@ -11,6 +11,7 @@ import numpy as np
 from entroscale._threads import Workers, serial_blas
 from entroscale._typing import Array, Floats
 from entroscale.neighbors import _kmeans
+from entroscale.neighbors._dense import _read_only as read_only
 from entroscale.neighbors._scale import power_of_two_scale
 
 _CELLS_PER_GROUP = 16
@@ -39,7 +40,7 @@ class Layout(NamedTuple):
         """Give each row's cell and group. `ids` are the rows' numbers in the whole data."""
         every = np.arange(len(rows), dtype=np.int32)
         centres = _kmeans.Centres(self.centres, rows.shape[1])
-        cells = centres.nearest(_read_only(rows), every, self.scale, Workers(1))
+        cells = centres.nearest(read_only(rows), every, self.scale, Workers(1))
         # A cell that spans groups is spread over them, so a million copies of a row swamp none.
         places = self.edges[cells] + (ids * _GOLDEN_RATIO % 1) * np.diff(self.edges)[cells]
         return cells, np.minimum(places, self.edges[-1] - 1).astype(np.uint8)
@@ -54,7 +55,7 @@ def take_sample(rows: Array, *, seed: int, n_groups: int) -> Sample:
 
 def find_layout(samples: Sequence[Sample]) -> Layout:
     """Lay out as many groups as there are samples."""
-    rows = _read_only(np.concatenate([sample.rows for sample in samples]))
+    rows = read_only(np.concatenate([sample.rows for sample in samples]))
     scale = power_of_two_scale(np.concatenate([sample.extremes for sample in samples]), "x")
     n_cells = min(_CELLS_PER_GROUP * len(samples), -(-len(rows) // _SAMPLE_PER_CELL))
     every, workers = np.arange(len(rows), dtype=np.int32), Workers(1)
@@ -77,9 +78,3 @@ def _line_up(centres: Floats, sizes: Array, cells: Array, n_groups: int) -> Arra
     cut = int(np.searchsorted(totals, totals[-1] * n_first / n_groups))
     halves = (cells[:cut], n_first), (cells[cut:], n_groups - n_first)
     return np.concatenate([_line_up(centres, sizes, *half) for half in halves])
-
-
-def _read_only(array: Array) -> Array:
-    view = array.view()
-    view.flags.writeable = False
-    return view

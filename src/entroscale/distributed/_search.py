@@ -13,6 +13,7 @@ import numpy as np
 from entroscale._compile import strict_kernel
 from entroscale._typing import Array, Floats
 from entroscale.distributed._groups import Group, Walls
+from entroscale.neighbors._dense import _read_only as read_only
 
 
 class Found(NamedTuple):
@@ -82,9 +83,8 @@ def merge(
     merged = Found(*(array[start:stop].copy() for array in found))
     for positions, starts, indices, distances in answers:
         first, last = np.searchsorted(positions, [start, start + len(merged.ids)])
-        offers = starts[first : last + 1], indices, distances
-        # What came from another worker may be read-only, which Numba would compile for again.
-        offers = tuple(np.require(array, requirements="AW") for array in offers)
+        # What came from another worker may be read-only, and Numba compiles for each kind.
+        offers = map(read_only, (starts[first : last + 1], indices, distances))
         _take_up(merged.indices, merged.distances, positions[first:last] - start, *offers)
     return merged
 

@@ -31,7 +31,7 @@ def find_seats() -> list[Seat]:
     if client is None:
         n_threads = thread_count(-1)
         return [Seat(None, memory_limit() / n_threads)] * n_threads
-    workers = client.run_on_scheduler(_describe_workers)  # type: ignore[no-untyped-call]
+    workers = client.run_on_scheduler(_describe_workers)
     if not workers:
         raise ValueError("the Dask cluster has no workers: start some, and wait for them to join")
     return [
@@ -48,7 +48,7 @@ class Tasks:
     Left to itself, Dask would carry a large group of rows to the few queries that need it.
     """
 
-    def __init__(self, seats: Sequence[Seat], inputs: Sequence[da.Array]) -> None:
+    def __init__(self, seats: Sequence[Seat], inputs: Sequence[Any]) -> None:
         self.seats, self._inputs = seats, inputs
         self._token = secrets.token_hex(8)
         self._tasks: dict[Key, Any] = {}
