@@ -104,7 +104,9 @@ def test_flat_areas_do_not_change_the_fit():
     assert run("fit b.png")["df"] == pytest.approx(run("fit a.png")["df"])
 
 
-@pytest.mark.parametrize("encoding", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE"])
+@pytest.mark.parametrize(
+    "encoding", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32", "ULAW", "ALAW", "FLOAT", "DOUBLE"]
+)
 @pytest.mark.parametrize("kind", ["stereo", "silence", "burst"])
 def test_sound_comes_back(encoding, kind):
     sound = speech_like(channels=2 if kind == "stereo" else 1)
@@ -166,6 +168,8 @@ def test_dependence_of_a_photograph():
     assert 0.1 < beyond["dn_paper"] < beyond["dn_optimal"] < beyond["rg"] < 1
     written = pd.read_csv("removed.csv", index_col="transform")["nats_removed"].to_dict()
     assert written == pytest.approx(summary["nats_removed"])
+    run("dependence a.png --block 4 -o removed.json")
+    assert json.loads(Path("removed.json").read_text())["nats_removed"] == summary["nats_removed"]
 
 
 @pytest.mark.parametrize(

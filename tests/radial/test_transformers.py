@@ -98,6 +98,8 @@ def test_far_rows_need_their_divisors():
     assert_allclose(dn.inverse_transform(normalized, divisors), rows, rtol=1e-12)
     with pytest.raises(ValueError, match=r"row 2 .*return_divisors"):
         dn.inverse_transform(normalized)
+    with pytest.raises(ValueError, match="too near 1"):
+        dn.inverse_transform(dn.transform(ROWS[:1] * 2e3).astype(np.float32))
     with pytest.raises(ValueError, match=r"row 1 .*shorter than 1"):
         dn.inverse_transform([np.zeros(5), np.ones(5)])
     with pytest.raises(ValueError, match="one for each row"):

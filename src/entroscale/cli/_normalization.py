@@ -1,5 +1,6 @@
 """The commands of divisive normalization."""
 
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -167,10 +168,11 @@ def dependence(
     import numpy as np
 
     from entroscale.cli._normalization_inputs import read_input, read_model, rows_to_fit
-    from entroscale.io import Column, Table, check_row_format, write_rows
+    from entroscale.io import Column, Table, check_row_format, replacing, write_rows
     from entroscale.radial import compare_transforms, multi_information
 
-    if output:
+    is_json = output is not None and output.suffix.lower() == ".json"
+    if output and not is_json:
         check_row_format(output)
     saved = read_model(model, _Settings().transformer(jobs), has_settings=False) if model else None
     data = read_input(source, block, saved)
@@ -183,8 +185,12 @@ def dependence(
     names = np.array(["whitening", "dn_paper", "dn_optimal", "rg"], dtype=object)
     removed = np.array([found.whitening, found.paper, found.optimal, found.gaussianization])
     beyond = (removed - found.whitening) / found.model.rank
-    if output:
-        results = {"nats_removed": removed, "nats_per_dimension_beyond_whitening": beyond}
+    results = {"nats_removed": removed, "nats_per_dimension_beyond_whitening": beyond}
+    if output and is_json:
+        named = {key: dict(zip(names, values, strict=True)) for key, values in results.items()}
+        with replacing(output) as draft:
+            draft.write_text(json.dumps(named, indent=2))
+    elif output:
         table = Table(removed[:, None], names=Column("transform", names))
         write_rows(output, table, results, "dependence")
     return {

@@ -123,7 +123,7 @@ def read_model(path: Path, unfitted: Transformer, has_settings: bool) -> Model:
         CODED_KIND: stored_transformer,
     }
     if kind not in readers:
-        raise ValueError(f"{path} holds a {kind}, but --model takes a file from fit or normalize")
+        raise ValueError(f"{path} holds {kind!r}, but --model takes a file from fit or normalize")
     with restoring(path):
         stored = readers[kind](state)
         if isinstance(stored, MultivariateT):

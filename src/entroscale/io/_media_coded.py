@@ -81,7 +81,7 @@ def read_coded(path: Path, n_jobs: int) -> Media | Table:
     """Give back what was normalized."""
     kind, state = read_state(path)
     if kind != CODED_KIND:
-        raise ValueError(f"{path} holds a {kind}, not the output of normalize")
+        raise ValueError(f"{path} holds {kind!r}, not the output of normalize")
     thread_count(n_jobs)
     with restoring(path):
         rows = _decode(state, stored_transformer(state).set_params(n_jobs=n_jobs))

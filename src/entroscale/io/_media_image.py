@@ -26,6 +26,7 @@ _FORMATS = {".png": "PNG", ".tif": "TIFF", ".tiff": "TIFF"}
 _MODES = ("1", "L", "LA", "RGB", "RGBA", "CMYK", "P")
 _MODE_OF_CHANNELS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _GREY, _RGB, _CMYK = 1, 2, 5  # TIFF's photometric interpretations.
+_PREMULTIPLIED = 1
 
 
 def read_image(path: str | Path) -> Media:
@@ -133,6 +134,8 @@ def _decode_deep(file: Any, data: bytes) -> tuple[Array, State]:
     tags = file.tag_v2
     if tags.get(_TAG.PhotometricInterpretation) not in (_GREY, _RGB, _CMYK):
         raise ValueError("its deep pixels are neither grey on black, RGB nor CMYK: convert it")
+    if _PREMULTIPLIED in tags.get(_TAG.ExtraSamples, ()):
+        raise ValueError("its deep colours are premultiplied by alpha: save it with plain alpha")
     pixels = np.atleast_3d(imagecodecs.tiff_decode(data))
     if tags.get(_TAG.PlanarConfiguration) == 2 and tags.get(_TAG.SamplesPerPixel, 1) > 1:
         pixels = np.moveaxis(pixels, 0, -1)

@@ -54,9 +54,15 @@ def as_dims(dims: ArrayLike, dim: int) -> Array:
     return chosen.astype(np.intp) % dim
 
 
+def are_finite(lengths: Floats) -> bool:
+    """Tell whether numbers that are not negative are all finite."""
+    # argmax stops at a NaN, and costs a small array a fifth of what max does.
+    return len(lengths) == 0 or math.isfinite(lengths[lengths.argmax()])
+
+
 def check_lengths(lengths: Floats, rows: Array, name: str = "X") -> None:
     """Explain a length that is not finite. This spares clean rows a pass of their own."""
-    if not lengths.max(initial=0) < math.inf:
+    if not are_finite(lengths):
         check_finite(rows, name)
         row = np.flatnonzero(~np.isfinite(lengths))[0]
         raise ValueError(f"row {row} of {name} is too large to square: use smaller units")
@@ -78,7 +84,11 @@ def sample(
     seed = int(first.integers(2**63))
 
     def work(part: slice) -> None:
-        fill(np.random.default_rng([seed, part.start]) if part.start else first, points[part])
+        fill(_stream(seed, part.start) if part.start else first, points[part])
 
     over_blocks(work, points, n_jobs)
     return points.reshape(*counts, dim)
+
+
+def _stream(seed: int, block: int) -> np.random.Generator:
+    return np.random.Generator(np.random.SFC64([seed, block]))  # NumPy's fastest generator.

@@ -101,12 +101,13 @@ class DivisiveNormalization(RadialTransformer):
 
         Raises:
             ValueError: A row is outside the unit ball; or no divisors are given, and it is so near
-                the sphere that fewer than about seven digits would be right.
+                the sphere that fewer than about seven digits would be right (three, in float32).
         """
         rows = self._rows(Y, "Y")
         room = 1 - self._output_lengths(rows)
-        rounding = 1e-6 if rows.dtype == np.float32 else 1e-12
-        least = -rounding if divisors is not None else _LEAST_ROOM
+        rounding, least = (1e-6, 1e-4) if rows.dtype == np.float32 else (1e-12, _LEAST_ROOM)
+        if divisors is not None:
+            least = -rounding
         if room.min() < least:
             row = int(np.argmax(room < least))
             raise ValueError(

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
+from scipy.linalg import blas
 
 from entroscale import _progress
 from entroscale._memory import require_memory
@@ -221,7 +222,7 @@ def _maximize(
 ) -> tuple[Floats, Floats, float, int]:
     """Alternate an exact step for df and the scale with an EM step for the location and shape."""
     d = rows.shape[1]
-    whitener, own_variances = _factored(shape)
+    _, whitener, own_variances = _factored(shape)
     floor = 1e-12 * own_variances
     df = math.nan
     with _progress.task("Fitting the t model" if rows.size > 1 << 20 else None) as advance:
@@ -236,10 +237,9 @@ def _maximize(
             shift, square = weighted_moments(rows, loc, lengths, df * scale, n_jobs)
             del lengths
             loc, shape = loc + shift, square - shift[:, None] * shift
-            moved = shift @ whitener
-            stretched = whitener.T @ shape @ whitener / scale - np.eye(d)
-            gain = moved @ moved / (2 * scale) + np.vdot(stretched, stretched) / 4
-            whitener, variances = _factored(shape)
+            last_whitener = whitener / math.sqrt(scale)
+            factor, whitener, variances = _factored(shape)
+            gain = _divergence(last_whitener, shift, factor)
             if iteration == 16:
                 # Quantizing alone leaves a variance of step²/12. A slow collapse is known by that
                 # long before it reaches rounding error. Clean data have converged by now.
@@ -254,8 +254,15 @@ def _maximize(
     raise CollapseError
 
 
-def _factored(shape: Floats) -> tuple[Floats, Floats]:
-    """Give the matrix that whitens rows, and each column's variance given all the others."""
+def _divergence(whitener: Floats, shift: Floats, factor: Floats) -> float:
+    """Give, to second order, the nats between two Gaussians. It is what a step of EM gains."""
+    moved = shift @ whitener
+    stretch = blas.dtrmm(1.0, whitener.T, factor, lower=True)
+    stretch = stretch + stretch.T - 2 * np.eye(len(shift))
+    return float(moved @ moved / 2 + np.vdot(stretch, stretch) / 4)
+
+
+def _factored(shape: Floats) -> tuple[Floats, Floats, Floats]:
     if not (factors := full_rank_factors(shape, 1e-14)):
         raise CollapseError
-    return factors[1:]
+    return factors

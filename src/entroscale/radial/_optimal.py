@@ -22,6 +22,8 @@ _NEGLIGIBLE = 38.0  # Of a weight's logarithm.
 def residual_dependence(beta: float, dim: int, ratio: float = 1.0) -> float:
     """Give the multi-information, in nats, of an isotropic t after division by √(c + x′x).
 
+    Its error is absolute, about 1e-12 nats for each dimension.
+
     Args:
         beta: The model's β.
         dim: Its dimension.

@@ -5,6 +5,7 @@ lengths are wanted. These kernels centre a tile in cache, and skip the zeros of 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -17,15 +18,15 @@ from entroscale._typing import Array, Floats
 
 T = TypeVar("T")
 
-_HEIGHT = 8  # Rows of a product that stay in registers.
+_HEIGHT = 8  # Rows of a product that are made together.
+_ROWS_IN_REGISTERS = _HEIGHT if simd.cpu_has("avx512f") else 2
 _VALUES_PER_BLOCK = 1 << 18
 _NO_OUTPUT = np.empty((0, 0))
 
 
 def over_blocks(work: Callable[[slice], T], rows: Array, n_jobs: int | None) -> list[T]:
     """Call `work` on each block of the rows. A small table costs no thread."""
-    n, d = rows.shape
-    block = max(_VALUES_PER_BLOCK // max(d, 8), 128)
+    n, block = len(rows), _block_rows(rows)
     if n <= block:
         return [work(slice(0, n))]
     return map_blocks(lambda start, stop: work(slice(start, stop)), n, block, n_jobs)
@@ -76,6 +77,8 @@ class Projection:
 
 def all_lengths(measure: Callable[[Array], Floats], rows: Array, n_jobs: int | None) -> Floats:
     """Apply a `Lengths` or a `Projection` to every row, on threads."""
+    if len(rows) <= _block_rows(rows):
+        return measure(rows)
     lengths = np.empty(len(rows))
 
     def work(part: slice) -> None:
@@ -93,23 +96,23 @@ def weighted_moments(
     width = _padded(d)
     rows = read_only(rows)
 
-    def work(start: int, stop: int) -> Floats:
+    def work(first: int, start: int, stop: int) -> Floats:
+        part = slice(first + start, first + stop)
         sums = np.zeros((width + 2, width))  # The squares, the rows, and the weights.
         tile = np.zeros((64 if d <= 128 else 256, width + _HEIGHT))
-        _accumulate(rows[start:stop], centre, radii[start:stop], 1 / alpha, tile, sums)
+        _accumulate(rows[part], centre, radii[part], 1 / alpha, tile, sums)
         return sums
 
-    block = max(_VALUES_PER_BLOCK // max(d, 8), 2048)
-    total = work(0, n if n <= block else 0)
-    # Blocks are added in order, a round at a time, so that few of their sums are held at once.
-    per_round = block * max(thread_count(n_jobs), (1 << 20) // total.size)
-    for first in range(0, n if n > block else 0, per_round):
-
-        def shifted(start: int, stop: int, first: int = first) -> Floats:
-            return work(first + start, first + stop)
-
-        for sums in map_blocks(shifted, min(per_round, n - first), block, n_jobs):
-            total += sums
+    block = max(_block_rows(rows), 2048)
+    if n <= block:
+        total = work(0, 0, n)
+    else:
+        # Blocks are added in order, a round at a time, so that few of their sums are held at once.
+        total = np.zeros((width + 2, width))
+        per_round = block * max(thread_count(n_jobs), (1 << 20) // total.size)
+        for first in range(0, n, per_round):
+            for sums in map_blocks(partial(work, first), min(per_round, n - first), block, n_jobs):
+                total += sums
     total /= total[-1, 0]
     _mirror(total, d)
     return total[-2, :d], total[:d, :d]
@@ -120,6 +123,10 @@ def divide_rows(rows: Array, constant: float, n_jobs: int | None) -> tuple[Float
     rows, out, divisors = read_only(rows), np.empty(rows.shape), np.empty(len(rows))
     over_blocks(lambda part: _divide(rows[part], constant, out[part], divisors[part]), rows, n_jobs)
     return out, divisors
+
+
+def _block_rows(rows: Array) -> int:
+    return max(_VALUES_PER_BLOCK // max(rows.shape[1], 8), 128)
 
 
 def _padded(width: int) -> int:
@@ -183,24 +190,26 @@ def _add_product(
     out_at: int,
 ) -> None:
     """Add the product of 8×depth and depth×16 to `out`. A place is an offset, then its strides."""
-    a, down, across = left_at
-    b, step = right_at
-    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = simd.splat(0.0)
-    for _ in range(depth):
-        lanes = simd.load(right, b)
-        s0 = simd.multiply_add(lanes, simd.entry(left, a), s0)
-        s1 = simd.multiply_add(lanes, simd.entry(left, a + down), s1)
-        s2 = simd.multiply_add(lanes, simd.entry(left, a + 2 * down), s2)
-        s3 = simd.multiply_add(lanes, simd.entry(left, a + 3 * down), s3)
-        s4 = simd.multiply_add(lanes, simd.entry(left, a + 4 * down), s4)
-        s5 = simd.multiply_add(lanes, simd.entry(left, a + 5 * down), s5)
-        s6 = simd.multiply_add(lanes, simd.entry(left, a + 6 * down), s6)
-        s7 = simd.multiply_add(lanes, simd.entry(left, a + 7 * down), s7)
-        a += across
-        b += step
-    for sums in (s0, s1, s2, s3, s4, s5, s6, s7):
-        _add_to(out, out_at, sums)
-        out_at += out.shape[1]
+    down, across = left_at[1:]
+    for row in range(0, _HEIGHT, _ROWS_IN_REGISTERS):
+        a, b = left_at[0] + row * down, right_at[0]
+        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = simd.splat(0.0)
+        for _ in range(depth):
+            lanes = simd.load(right, b)
+            s0 = simd.multiply_add(lanes, simd.entry(left, a), s0)
+            s1 = simd.multiply_add(lanes, simd.entry(left, a + down), s1)
+            if _ROWS_IN_REGISTERS == _HEIGHT:
+                s2 = simd.multiply_add(lanes, simd.entry(left, a + 2 * down), s2)
+                s3 = simd.multiply_add(lanes, simd.entry(left, a + 3 * down), s3)
+                s4 = simd.multiply_add(lanes, simd.entry(left, a + 4 * down), s4)
+                s5 = simd.multiply_add(lanes, simd.entry(left, a + 5 * down), s5)
+                s6 = simd.multiply_add(lanes, simd.entry(left, a + 6 * down), s6)
+                s7 = simd.multiply_add(lanes, simd.entry(left, a + 7 * down), s7)
+            a += across
+            b += right_at[1]
+        for sums in (s0, s1, s2, s3, s4, s5, s6, s7)[:_ROWS_IN_REGISTERS]:
+            _add_to(out, out_at, sums)
+            out_at += out.shape[1]
 
 
 @kernel

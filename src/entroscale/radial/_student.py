@@ -139,7 +139,7 @@ class MultivariateT:
         rows, layout = as_points(X, self.dim)
         radii = all_lengths(self._measure, rows, n_jobs)
         densities = t_log_falloff(radii, self._df, self.rank)
-        if not densities.min(initial=0) > -math.inf:
+        if len(rows) and not math.isfinite(densities[densities.argmin()]):
             check_finite(rows, "X")
             far = ~np.isfinite(densities)
             densities[far] = self._far_falloff(rows[far])

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from entroscale._state import State
 from entroscale._typing import Floats
 from entroscale._validation import as_count, check_finite
-from entroscale.radial._checks import Seed, as_dims, as_points, as_positive, sample
+from entroscale.radial._checks import Seed, are_finite, as_dims, as_points, as_positive, sample
 from entroscale.radial._products import Lengths, all_lengths
 from entroscale.radial._special import digamma_gap, log_gamma_ratio, tau_multi_information
 
@@ -42,7 +42,7 @@ class Tau:
         """Give the log density at each point, which is −∞ from |y| = 1 on."""
         rows, layout = as_points(Y, self.dim, "Y")
         squares = all_lengths(Lengths(np.zeros(self.dim)), rows, n_jobs)
-        if not np.isfinite(squares).all():
+        if not are_finite(squares):
             check_finite(rows, "Y")
         is_inside = squares < 1
         inside = self._log_peak + (self.beta - 1) * np.log1p(-np.where(is_inside, squares, 0))

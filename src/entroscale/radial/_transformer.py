@@ -14,7 +14,7 @@ from entroscale._state import State, stored_array
 from entroscale._threads import thread_count
 from entroscale._typing import Array, Floats
 from entroscale._validation import as_count, as_rows, check_finite
-from entroscale.radial._checks import check_lengths
+from entroscale.radial._checks import are_finite, check_lengths
 from entroscale.radial._products import Lengths, Projection, all_lengths, over_blocks
 from entroscale.radial._student import MultivariateT
 
@@ -101,7 +101,7 @@ class RadialTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator): 
                 white, radii[part] = rows[part], self._measure(rows[part])
             else:
                 white, radii[part] = out[part], self._measure(rows[part], out[part])
-            if radii[part].max() < math.inf:
+            if are_finite(radii[part]):
                 np.multiply(white, gains(radii[part])[:, None], out=out[part])
 
         over_blocks(work, rows, self.n_jobs)
@@ -110,7 +110,7 @@ class RadialTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator): 
 
     def _output_lengths(self, rows: Array) -> Floats:
         lengths = all_lengths(Lengths(np.zeros(rows.shape[1])), rows, self.n_jobs)
-        if not lengths.max() < math.inf:
+        if not are_finite(lengths):
             check_finite(rows, "Y")
         return lengths
 
