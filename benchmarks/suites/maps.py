@@ -8,7 +8,7 @@ import numpy as np
 
 import entroscale as es
 from benchmarks import datasets
-from benchmarks.harness import Case, Peer
+from benchmarks.harness import Case, Growth, Peer
 
 
 def ours(rows, **parameters):
@@ -78,7 +78,7 @@ def labelled_points(n):
 
 
 def some_points(data):
-    return data[0][:20_000], data[1][:20_000]
+    return data[0][:200_000], data[1][:200_000]
 
 
 def our_picture(data):
@@ -122,16 +122,13 @@ CASES = [
         some_rows,
         memory_limit_gib=1.5,
     ),
-    # The second of these should take at most 20 times as long as the first.
-    *(
-        Case(
-            f"t-SNE, shifted Fashion {n:,}×50, approximate search",
-            partial(datasets.shifted_fashion, n),
-            partial(ours, search="approximate"),
-            warm_up=some_rows,
-            memory_limit_gib=6,
-        )
-        for n in (100_000, 1_000_000)
+    Case(
+        "t-SNE, shifted Fashion 1,000,000×50, approximate search",
+        partial(datasets.shifted_fashion, 1_000_000),
+        partial(ours, search="approximate"),
+        warm_up=some_rows,
+        memory_limit_gib=6,
+        growth=Growth("100,000 rows", partial(datasets.shifted_fashion, 100_000), 20),
     ),
     *(
         Case(

@@ -13,7 +13,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import entroscale as es
 from entroscale import _progress
-from entroscale.embedding import _embed
 from tests.embedding import oracle
 
 DIGITS, DIGIT = load_digits(return_X_y=True)
@@ -50,7 +49,7 @@ def test_the_mesh_gives_as_good_a_map_as_the_exact_sum(monkeypatch):
     assert oracle.kl_divergence(exact.graph_.affinity, meshed) < 1.01 * exact.kl_divergence_
 
 
-@pytest.mark.parametrize("n", [2500, 5000])
+@pytest.mark.parametrize("n", [2100, 5000])
 def test_threads_change_no_bit(n):
     models = [es.TSNE(max_iter=60, n_jobs=n_jobs).fit(MANY[:n]) for n_jobs in (1, 3)]
     np.testing.assert_array_equal(models[0].embedding_, models[1].embedding_)
@@ -243,7 +242,24 @@ def test_bad_parameters_are_named(parameters, message):
         es.TSNE(**parameters).fit(cdist(BLOBS[:10], BLOBS[:10]))
 
 
-def test_three_dimensions_have_a_limit(monkeypatch):
-    monkeypatch.setattr(_embed, "_MOST_EXACT_ROWS", 399)
-    with pytest.raises(ValueError, match=r"up to 399 distinct rows.*to_opentsne"):
-        es.TSNE(3).fit(BLOBS)
+@pytest.mark.parametrize(
+    ("n", "n_components", "message"), [(50_001, 3, "50,000 rows.*to_opentsne"), (10**11, 2, "GiB")]
+)
+def test_a_map_past_the_limits_is_refused_before_the_search(n, n_components, message):
+    with pytest.raises(ValueError, match=message):
+        es.TSNE(n_components).fit(np.broadcast_to(np.nan, (n, 2)))
+
+
+def test_a_start_on_one_spot_still_unfolds():
+    assert oracle.purity(es.TSNE(init=np.zeros((400, 2))).fit_transform(BLOBS), BLOB) > 0.98
+
+
+@pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")
+def test_given_neighbours_with_short_rows():
+    found = es.nearest_neighbors(BLOBS, 30)
+    indices, distances = found.indices.copy(), found.distances.copy()
+    indices[:5], distances[:5] = -1, np.inf
+    model = es.TSNE().fit(es.Neighbors(indices, distances))
+    assert oracle.purity(model.embedding_[5:], BLOB[5:]) > 0.98
+    places = model.transform(es.nearest_neighbors(BLOBS, 30, queries=BLOBS[5:] + 0.1))
+    assert KNeighborsClassifier().fit(model.embedding_, BLOB).score(places, BLOB[5:]) > 0.98

@@ -22,7 +22,7 @@ def columns_with(path, color):
     return np.nonzero(np.abs(pixels - to_rgb(color)).max(axis=2) < 0.15)[1]
 
 
-@pytest.mark.parametrize("n", [500, 20_000, 1_000_000])
+@pytest.mark.parametrize("n", [500, 100_000, 1_000_000])
 def test_each_label_shows_in_its_colour_and_place(n, tmp_path):
     points, labels = two_clusters(n)
     plot.draw_map(points, tmp_path / "map.png", labels=labels)
@@ -77,11 +77,11 @@ def test_numbers_keep_their_order_whatever_the_extremes():
     numbers = scale([0, *np.geomspace(1, 1e4, 500), 1e300, np.inf, np.nan])
     assert isinstance(numbers.norm, LogNorm)
     assert (np.diff(numbers.codes[:-1].astype(int)) >= 0).all()
-    assert abs(int(numbers.codes[250]) - 127) < 3
+    assert abs(int(numbers.codes[250]) - 31) < 2
     assert numbers.palette[numbers.codes[-1]] == MISSING
 
 
-@pytest.mark.parametrize("points", [np.zeros((1, 2)), np.ones((11_000, 2)), np.eye(3), [[0], [1]]])
+@pytest.mark.parametrize("points", [np.zeros((1, 2)), np.ones((160_000, 2)), np.eye(3), [[0], [1]]])
 @pytest.mark.parametrize("value", [0, np.nan])
 def test_degenerate_maps_are_drawn(points, value):
     axes = plot.draw_map(points, values=np.full(len(points), value)).axes[0]

@@ -7,9 +7,10 @@ from entroscale._compile import inlined, kernel
 from entroscale._simd import LANES, Lanes, entry, load, multiply_add
 from entroscale._threads import Workers
 from entroscale._typing import Array, Sparse
-from entroscale.embedding._points import Points
+from entroscale.embedding._points import Points, aligned_zeros
 
 _ROWS_AT_ONCE = 4096
+_AHEAD = 2048  # Edges. They stream from memory at every step.
 
 
 class Edges:
@@ -19,8 +20,8 @@ class Edges:
         self._matrix = matrix
         self._lengths = -(-np.diff(matrix.indptr).astype(np.int64) // LANES) * LANES
         size = int(self._lengths[rows].sum())
-        self._targets = np.empty(size, np.int32)
-        self._weights = np.empty(size, np.float32)
+        self._targets = aligned_zeros(1, size)[0].view(np.int32)
+        self._weights = aligned_zeros(1, size)[0]
 
     def arrange(self, rows: Array, columns: Array, workers: Workers) -> float:
         """Number the points as `rows` and their neighbours as `columns`; give the total weight.
@@ -113,6 +114,8 @@ def _pull(
         x = y = z = simd.splat(np.float32(0))
         for edge in range(starts[point], starts[point + 1], LANES):
             dx, dy, dz, one_plus_r2 = _offsets(moving, point, fixed, pairs, load(targets, edge))
+            simd.prefetch(targets, edge + _AHEAD)
+            simd.prefetch(weights, edge + _AHEAD)
             strength = load(weights, edge) / one_plus_r2
             x = multiply_add(strength, dx, x)
             y = multiply_add(strength, dy, y)

@@ -54,6 +54,23 @@ class Options:
         """Gather the options from an estimator's parameters."""
         return cls(**{field.name: getattr(estimator, field.name) for field in fields(cls)})
 
+    def check_size(self, n_points: int, n_neighbors: int) -> None:
+        """Refuse a map that cannot be made. This needs no graph, so it can precede the search."""
+        shape = (n_points, self.n_components)
+        if not isinstance(self.init, str) and self.init.shape != shape:
+            raise ValueError(f"init has shape {self.init.shape}, but the map's is {shape}")
+        if self.n_components != 2 and n_points > _MOST_EXACT_ROWS:
+            raise ValueError(
+                f"a map with n_components={self.n_components} takes up to {_MOST_EXACT_ROWS:,} "
+                f"rows, and there are {n_points:,}: take 2 components, {_OTHER_LAYOUT}"
+            )
+        # For each neighbour: the graph's own arrays, and up to two entries in two matrices.
+        require_memory(
+            n_points * (n_neighbors + LANES) * 44,
+            f"a map of {n_points:,} points with {n_neighbors:,} neighbours each",
+            "lower the perplexity, or map a sample and place the rest with transform",
+        )
+
 
 def embed(
     graph: Graph, options: Options, random_state: Any = 0, n_jobs: int | None = -1
@@ -62,9 +79,11 @@ def embed(
 
     This is `TSNE.fit` on a `Graph`, without scikit-learn, which is slow to import.
     """
+    options.check_size(graph.n_points, graph.n_neighbors)
+    if graph.rows is None and isinstance(options.init, str) and options.init == "pca":
+        raise ValueError("init='pca' needs rows, and there are only distances: take 'spectral'")
     copies, n_dims = find_copies(graph.neighbors), options.n_components
     n = len(copies.distinct)
-    _check_job(graph, options, n)
     if n == 1:
         return np.zeros((graph.n_points, n_dims)), 0.0
     rng = _generator(random_state)
@@ -91,26 +110,6 @@ def as_positions(values: Any, name: str) -> Floats:
     if np.abs(positions).max() > _FARTHEST:
         raise ValueError(f"{name} has a coordinate beyond ±{_FARTHEST:g}: scale it down")
     return positions
-
-
-def _check_job(graph: Graph, options: Options, n_distinct: int) -> None:
-    shape = (graph.n_points, options.n_components)
-    if not isinstance(options.init, str):
-        if options.init.shape != shape:
-            raise ValueError(f"init has shape {options.init.shape}, but the map's is {shape}")
-    elif options.init == "pca" and graph.rows is None:
-        raise ValueError("init='pca' needs rows, and there are only distances: take 'spectral'")
-    if options.n_components != 2 and n_distinct > _MOST_EXACT_ROWS:
-        raise ValueError(
-            f"a map with n_components={options.n_components} takes up to {_MOST_EXACT_ROWS:,} "
-            f"distinct rows, and there are {n_distinct:,}: take 2 components, {_OTHER_LAYOUT}"
-        )
-    # For each neighbour: the graph's own arrays, and up to two entries in each of two matrices.
-    require_memory(
-        graph.n_points * (graph.n_neighbors + LANES) * 44,
-        f"a map of {graph.n_points:,} points with {graph.n_neighbors:,} neighbours each",
-        "lower the perplexity, or map a sample and place the rest with transform",
-    )
 
 
 def _as_factor(value: Any, name: str) -> float:

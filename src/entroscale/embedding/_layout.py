@@ -14,7 +14,7 @@ from entroscale.embedding._points import Points
 from entroscale.embedding._repulsion import Field, exact_push
 
 _EARLY_STEPS = 250
-_MESH_FROM = 3000  # Rows. Below this the exact sum is the quicker one.
+_MESH_FROM = 2200  # Rows. Below this the exact sum is the quicker one.
 _SORT_AT = (0, 30, 120, 350)  # Steps. Neighbours that are close in memory pull twice as fast.
 _ROWS_AT_ONCE = 4096
 _PAIRS_AT_ONCE = 1 << 21
@@ -100,7 +100,7 @@ class Layout:
     def shake(self, rng: np.random.Generator) -> None:
         """Part points that the early steps drew onto one float32 value: no force ever would."""
         positions = self.motion.points.positions()
-        noise = rng.normal(0, _SHAKE * np.abs(positions).max(), positions.shape)
+        noise = rng.normal(0, _SHAKE * (np.abs(positions).max() or 1), positions.shape)
         self.motion.points = Points(positions + noise)
 
     def positions(self) -> Floats:

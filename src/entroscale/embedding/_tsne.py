@@ -33,7 +33,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
 
     Args:
         n_components: The map's dimensions. Two take any number of rows; one and three sum the
-            repulsion over all pairs, and take up to 50,000 distinct rows.
+            repulsion over all pairs, and take up to 50,000 rows.
         perplexity: The effective number of neighbours. By default it is that of a fitted graph;
             for rows it is 30, or a third of the neighbours to be had if that is less.
         early_exaggeration: The factor on the attraction during the early steps.
@@ -98,9 +98,10 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
 
         After an error or Ctrl-C, the estimator is as it was before the call.
         """
+        options = Options.of(self)
         if hasattr(X, "shape"):
             check_shape(X.shape, "X", min_rows=2)
-        options = Options.of(self)
+            options.check_size(X.shape[0], settings_of(self).plan(X.shape[0] - 1))
         with self._reporting():
             # Fitting the graph records the input's features, so it gets a stand-in.
             graph = fit_graph(type(self)(**self.get_params()), X)
@@ -131,7 +132,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
             "embedding": self.embedding_,
             "kl_divergence": self.kl_divergence_,
             "n_iter": self.n_iter_,
-            "options": dict(vars(Options.of(self))),
+            "options": vars(Options.of(self)) | {"n_components": self._n_features_out},
             "settings": settings_of(self).to_state(),
             "graph": self.graph_.to_state(),
         }

@@ -9,6 +9,7 @@ from bokeh.models import (
     CustomJS,
     CustomJSTickFormatter,
     LinearColorMapper,
+    Range1d,
     WheelZoomTool,
 )
 from bokeh.plotting import figure
@@ -23,7 +24,7 @@ _INK = "#1f5fa8"
 
 def charts(histogram: tuple[Array, Array]) -> tuple[list[str], dict[str, Any]]:
     """Give Bokeh's scripts, and the figures by the id of the element that shows each."""
-    library = Resources(mode="inline", components=["bokeh", "bokeh-gl"], log_level="warn").js_raw
+    library = Resources(mode="inline", components=["bokeh"], log_level="warn").js_raw
     return library, {"map": json_item(_map()), "histogram": json_item(_histogram(*histogram))}
 
 
@@ -33,14 +34,14 @@ def _map() -> Any:
         name="map",
         frame_width=_MAP_PIXELS,
         frame_height=_MAP_PIXELS,
-        x_range=(0, 1),
-        y_range=(0, 1),
+        x_range=Range1d(start=0, end=1),
+        y_range=Range1d(start=0, end=1),
         x_axis_type=None,
         y_axis_type=None,
         tools=["pan", zoom, "zoom_in", "zoom_out", "reset", "save"],
         active_scroll=zoom,
-        output_backend="webgl",
-        lod_threshold=None,
+        # A plain canvas, thinned while it moves, is quick on machines with no GPU too.
+        lod_threshold=5000,
     )
     plot.toolbar.logo = None
     points = ColumnDataSource({"x": [], "y": [], "shade": []})

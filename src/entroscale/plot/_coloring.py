@@ -23,7 +23,7 @@ _DISTINCT = [
         for hue in range(0, 20, 4)
     ),
 ]
-_SHADES = 255
+_SHADES = 63
 _LONGEST_TEXT = 40
 
 

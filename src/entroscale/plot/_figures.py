@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -27,7 +26,9 @@ from entroscale.plot._coloring import (
 
 _INCHES = 7.0
 _DOTS_PER_INCH = 144
-_MOST_MARKERS = 10_000
+_MOST_MARKERS = 150_000
+_MOST_SHAPES = 10_000  # In a PDF or SVG. More become an image within it.
+_BATCHES = 64
 _LEGEND_ROWS = 30
 _LEGEND_COLUMNS = 2
 _PLAIN = "#1f5fa8"
@@ -46,7 +47,7 @@ def draw_map(
 ) -> Figure:
     """Draw a map, coloured by a category or by a number.
 
-    Up to 10,000 points are markers. More are summed into pixels, each with the mean colour of its
+    Up to 150,000 points are markers. More are summed into pixels, each with the mean colour of its
     points and a shade for their number, so that no group hides another.
 
     Args:
@@ -141,18 +142,32 @@ def _canvas(title: str | None) -> tuple[Figure, Axes]:
 def _written(figure: Figure, path: PathLike | None) -> Figure:
     if path is not None:
         with replacing(path) as draft:
-            kind = Path(path).suffix[1:] or "png"
-            figure.savefig(draft, format=kind, dpi=_DOTS_PER_INCH, bbox_inches="tight")
+            kind = Path(path).suffix[1:].lower() or "png"
+            quick: dict[str, Any] = {"pil_kwargs": {"compress_level": 2}} if kind == "png" else {}
+            figure.savefig(draft, format=kind, dpi=_DOTS_PER_INCH, bbox_inches="tight", **quick)
     return figure
 
 
 def _add_markers(axes: Axes, points: Floats, codes: Array, palette: list[str]) -> None:
-    # Shuffled, so that a file sorted by label does not put its last label on top. Grey goes below.
-    order = np.random.default_rng(0).permutation(len(points))
-    order = order[np.argsort((np.array(palette) != MISSING)[codes[order]], stable=True)]
-    area = min(40.0, 2000 / len(points) ** 0.68)
-    colors = to_rgba_array(palette, alpha=0.85)[codes[order]]
-    axes.scatter(points[order, 0], points[order, 1], s=area, c=colors, linewidths=0)
+    """Draw batches of one colour, which Matplotlib stamps several times faster than a scatter."""
+    colors, color_numbers = np.unique(palette, return_inverse=True)
+    # Random layers, so that no colour lies on top of all the others. Grey goes below.
+    rng = np.random.default_rng(0)
+    layers = rng.integers(max(1, _BATCHES // len(colors)), size=len(points))
+    batches = (layers * len(colors) + color_numbers[codes]).astype(np.uint8)
+    style: dict[str, Any] = {
+        "marker": "o",
+        "linestyle": "",
+        "markersize": min(6.5, 45 / len(points) ** 0.32),
+        "markeredgewidth": 0,
+        "alpha": 0.85,
+        "rasterized": len(points) > _MOST_SHAPES,
+        "in_layout": False,
+    }
+    for batch in rng.permutation(np.unique(batches)):
+        color = colors[batch % len(colors)]
+        x, y = points[batches == batch].T
+        axes.add_artist(Line2D(x, y, color=color, zorder=1 + (color != MISSING), **style))
 
 
 def _summed(places: Floats, codes: Array, palette: list[str]) -> Array:
@@ -164,7 +179,7 @@ def _summed(places: Floats, codes: Array, palette: list[str]) -> Array:
     pixel = row * side + column
     channels = [*_bytes(palette)[codes].T, None]
     sums = np.array([np.bincount(pixel, weights, side**2) for weights in channels], np.float32)
-    radius = max(0.4, 1.2 * (_MOST_MARKERS / len(places)) ** 0.3)
+    radius = max(0.45, 0.7 * (_MOST_MARKERS / len(places)) ** 0.3)
     sums = gaussian_filter(sums.reshape(4, side, side), (0, radius, radius), truncate=2.5)
     # In units of one point's peak. A lone point shows at any size, and a crowd is opaque.
     crowding = sums[3] * (2 * np.pi * radius**2)
