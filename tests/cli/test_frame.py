@@ -74,14 +74,15 @@ def test_full_disk_leaves_the_earlier_output(shell, blobs, tmp_path, output):
     assert len(list(tmp_path.iterdir())) == 2
 
 
-def test_ctrl_c_ends_without_a_traceback(blobs):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_interruption_ends_without_a_traceback(blobs, number):
     Path("out.csv").write_text("earlier")
     line = f"{sys.executable} -m entroscale embed blobs.csv -o out.csv --max-iter 100000000"
     with subprocess.Popen(line.split(), stderr=subprocess.PIPE, text=True) as process:
         process.stderr.readline()  # The first step that lasts.
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
         rest = process.stderr.read()
-    assert process.returncode == 130
+    assert process.returncode == 128 + number
     assert "Traceback" not in rest
     assert Path("out.csv").read_text() == "earlier"
 

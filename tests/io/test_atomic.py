@@ -70,6 +70,11 @@ def test_input_is_refused_as_output_under_any_name(earlier, link):
         check_outputs([other], [earlier])
 
 
+def test_file_in_an_input_folder_is_refused(earlier):
+    with pytest.raises(ValueError, match="also an input"):
+        check_outputs([earlier], [earlier.parent])
+
+
 def test_outputs_need_a_folder_and_names_of_their_own(tmp_path):
     with pytest.raises(ValueError, match="no folder"):
         check_outputs([tmp_path / "absent" / "a.csv"], [])

@@ -82,8 +82,11 @@ CLEAN = {
     "long preamble": "!series\tsome words\n" * 300 + text("\t"),
     "comment inside": inserted(5, "# second day"),
     "comment as wide as the table": inserted(5, "# second day, new probe, rain"),
+    "padded comment": inserted(25, "# second day,,"),
     "numpy's header": "# " + text(),
     "numpy's header with spaces": "# " + text(" "),
+    "empty row of the table's width": inserted(5, ",,"),
+    "aligned with a comment": text(" ", lambda value: f"{value:12}") + "# that is all\n",
     "empty rows": inserted(5, "\n  \n,,") + "\n\n,,\n",
     "separator ends each row": "x,y,z\n" + text(header=None).replace("\n", ",\n"),
     "separator ends the header": text().replace("z", "z,"),
@@ -104,9 +107,11 @@ def test_gzip_and_standard_input(read, monkeypatch):
     np.testing.assert_array_equal(read_table("-").rows, VALUES)
 
 
-@pytest.mark.parametrize("untidy", ["", "# the end\n"])
-def test_long_file_keeps_every_digit_and_row(read, untidy):
-    values = np.random.default_rng(1).normal(size=(180_000, 3))
+@pytest.mark.parametrize("untidy", ["", "# the end\n,,\n", "# the, very, end\n"])
+def test_long_file_keeps_every_digit_and_row(read, monkeypatch, untidy):
+    monkeypatch.setattr("entroscale.io._records._CELLS_AT_ONCE", 20_000)
+    monkeypatch.setattr("entroscale.io._stacking._CELLS_AT_ONCE", 20_000)
+    values = np.random.default_rng(1).normal(size=(25_000, 3))
     np.testing.assert_array_equal(read(text(values=values) + untidy).rows, values)
 
 
@@ -175,6 +180,12 @@ def test_text_column_is_set_aside_or_picked_in_any_case(read):
         read(content, columns=["Kind,x"])
 
 
+def test_transposed_table_swaps_its_names(read):
+    table = read(with_names(), transpose=True, drop=["y"])
+    np.testing.assert_array_equal(table.rows, VALUES.T[[0, 2]])
+    assert (table.names.values.tolist(), table.columns[:2]) == (["x", "z"], ["r0", "r1"])
+
+
 def test_columns_are_picked_and_dropped(read):
     np.testing.assert_array_equal(read(text(), columns=["z,X"]).rows, VALUES[:, [2, 0]])
     assert read(text(), columns=["x:z"], drop=["y"]).columns == ["x", "z"]
@@ -195,9 +206,9 @@ def test_bad_cell_is_named_and_its_column_never_dropped(read, cell, row, column)
     assert read(content, drop=[HEADER[column]]).rows.shape == (30, 2)
 
 
-@pytest.mark.parametrize("cell", ["NaN", "?"])
+@pytest.mark.parametrize("cell", ["NaN", "?", ""])
 def test_bad_cell_far_down_is_named_by_its_line(read, cell):
-    content = text(values=np.tile(VALUES, (200, 1))) + f"\n\n1,{cell},3\n"
+    content = text(values=np.tile(VALUES, (200, 1))) + f"# note\n,,\n1,{cell},3\n"
     with pytest.raises(ValueError, match="line 6004, column 'y'"):
         read(content)
 

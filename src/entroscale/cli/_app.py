@@ -1,6 +1,9 @@
 """The program and its list of commands."""
 
 import gc
+import io
+import signal
+import sys
 from collections.abc import Callable
 from typing import Annotated
 
@@ -48,6 +51,10 @@ def _entroscale(
 
 def main() -> None:
     """Run the command line."""
+    # Unwinding on a polite kill removes the unfinished file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Searching Numba's and SciPy's modules for garbage, as they load and again at the exit,
     # would take a quarter of a small job's time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

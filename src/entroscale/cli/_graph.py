@@ -135,6 +135,8 @@ def _on_cluster(source: Source, output: Path, options: Neighborhood, scheduler: 
     options.refuse("--scheduler", "squared", "normalize", "pca", "device")
     if options.search == "approximate":
         raise ValueError("--scheduler always searches exactly")
+    if source.transpose:
+        raise ValueError("--transpose does not apply to --scheduler")
     settings = Settings(**options.parameters())
     titles = parquet_schema(source.path).names
     sample = read_parquet(source.path, source.choices(), _ROWS_SAMPLED)

@@ -60,7 +60,7 @@ class Job:
         """Say what was read, and how well the graph met its target."""
         from entroscale.affinity import Status
 
-        target = graph.perplexity
+        target: Any = graph.perplexity
         if not isinstance(target, float | list):
             target = f"{target.min():g} to {target.max():g}"
         return describe(self.original) | {

@@ -55,6 +55,9 @@ class Source:
     decimal: Annotated[
         str | None, _reading(metavar=".|,", help="The decimal mark, where 1,234 could be either.")
     ] = None
+    transpose: Annotated[
+        bool, _reading("--transpose", help="Each column is a point, as in a table of genes.")
+    ] = False
     encoding: Annotated[
         str | None, _reading(metavar="NAME", help="The text's encoding, if it is not Unicode.")
     ] = None
@@ -77,6 +80,7 @@ class Source:
             decimal=self.decimal,
             encoding=self.encoding,
             part=self.use_rep or self.sheet,
+            transpose=self.transpose,
         )
 
     def read(self) -> "Table":

@@ -37,7 +37,7 @@ class Scales:
 
 
 def _build_per_row(source: Source, options: Neighborhood, name: str) -> tuple[Job, "Graph"]:
-    from entroscale._validation import is_sparse
+    from entroscale.io._matrices import column_of
     from entroscale.io._selection import find_column, numbered
 
     if source.columns:
@@ -48,7 +48,6 @@ def _build_per_row(source: Source, options: Neighborhood, name: str) -> tuple[Jo
     titles = table.columns or numbered(table.rows.shape[1])
     chosen = find_column(titles, name, "--perplexity-column", "column of numbers")
     others = [position for position in range(len(titles)) if position != chosen]
-    targets = table.rows[:, [chosen]]
     job = options.job_of(
         replace(
             table,
@@ -57,4 +56,4 @@ def _build_per_row(source: Source, options: Neighborhood, name: str) -> tuple[Jo
             set_aside=table.set_aside | {titles[chosen]: "perplexity"},
         )
     )
-    return job, job.graph(perplexity=(targets.toarray() if is_sparse(targets) else targets)[:, 0])
+    return job, job.graph(perplexity=column_of(table.rows, chosen))

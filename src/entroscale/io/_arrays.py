@@ -50,6 +50,8 @@ def read_npz(path: Path) -> dict[str, Array]:
 
 
 def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("it is compressed in a way that NumPy never writes")
     with archive.open(member) as stream:
         _check_header(stream, member.file_size)
         stream.seek(0)

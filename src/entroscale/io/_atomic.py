@@ -18,12 +18,12 @@ STANDARD_STREAM = Path("-")
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Refuse, before any work is done, an output that has no folder or that would lose data."""
-    taken = {path: "an input" for path in inputs if path != STANDARD_STREAM}
+    taken = {Path("/dev/stdin") if path == STANDARD_STREAM else path: "an input" for path in inputs}
     for output in outputs:
         if not output.absolute().parent.is_dir():
             raise ValueError(f"cannot write {output}: there is no folder {output.parent}")
         for other, role in taken.items():
-            if _is_same_file(output, other):
+            if _overlap(output, other):
                 raise ValueError(f"cannot write {output}: it is also {role}. Choose another name")
         taken[output] = "another output"
 
@@ -73,7 +73,13 @@ def _streaming(path: Path) -> Iterator[Path]:
                     shutil.copyfileobj(written, stream)
 
 
-def _is_same_file(first: Path, second: Path) -> bool:
-    if first.exists() and second.exists():
-        return first.samefile(second)
-    return first.resolve() == second.resolve()
+def _overlap(output: Path, other: Path) -> bool:
+    """Tell whether two names are one file, or one is in the folder that the other names."""
+    if output.is_char_device():  # A terminal or /dev/null has nothing to lose.
+        return False
+    if output.exists() and other.exists() and output.samefile(other):
+        return True
+    if output == STANDARD_STREAM:
+        return other == STANDARD_STREAM
+    output, other = output.resolve(), other.resolve()
+    return output.is_relative_to(other) or other.is_relative_to(output)

@@ -27,7 +27,7 @@ def warn_of_odd_columns(rows: Array, titles: Sequence[str]) -> None:
     is_whole = (sample == np.rint(sample)).all(axis=0)
     # Among counts or pixels, a column with few values is nothing special.
     stands_out = is_whole.sum() <= max(1, len(titles) // 4)
-    for position in np.flatnonzero(is_whole):
+    for position in np.flatnonzero(is_whole).tolist():
         title, values = titles[position], sample[:, position]
         counts_up = rows[1, position] - rows[0, position] == 1
         if (counts_up and (np.diff(rows[:, position]) == 1).all()) or (

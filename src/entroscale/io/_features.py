@@ -45,7 +45,8 @@ def table_of(grid: Grid, choices: Choices) -> Table:
     parsed = _parse({titles[i]: texts[i] for i in used if i in texts}, choices, grid.locate, notes)
     features = {titles[i]: parsed.get(titles[i], columns[i]) for i in used}
     rows, feature_titles = matrix_of(features, grid.locate)
-    warn_of_odd_columns(rows, feature_titles)
+    if not choices.transpose:
+        warn_of_odd_columns(rows, feature_titles)
     last_texts = [cells[-1].as_py() or "" for cells in columns if is_text(cells)]
     check_last_row(rows, last_texts, grid.locate)
 

@@ -40,10 +40,12 @@ def read_archive(path: Path, choices: Choices) -> Table:
     if choices.part is None and {"indices", "distances"} <= arrays.keys():
         table = _given_neighbors(arrays.pop("indices"), arrays.pop("distances"))
     else:
-        own = {role: None for role in ("label", "names") if getattr(choices, role) in arrays}
-        table = matrix_table(
-            arrays.pop(_array_of_points(arrays, choices.part)), replace(choices, **own)
+        of_columns = replace(
+            choices,
+            label=None if choices.label in arrays else choices.label,
+            names=None if choices.names in arrays else choices.names,
         )
+        table = matrix_table(arrays.pop(_array_of_points(arrays, choices.part)), of_columns)
     set_aside = dict.fromkeys(arrays, "another array")
     carried: dict[str, Any] = {}
     for role, name in ("label", choices.label), ("names", choices.names):
@@ -77,9 +79,7 @@ def read_matrix_market(path: Path, choices: Choices) -> Table:
     return matrix_table(matrix, choices)
 
 
-def matrix_table(
-    matrix: Array | Sparse, choices: Choices, header: list[str] | None = None
-) -> Table:
+def matrix_table(matrix: Any, choices: Choices, header: list[str] | None = None) -> Table:
     """Apply the choices to a matrix. Its columns are numbered from 1, unless it has a header."""
     if matrix.dtype.names and matrix.ndim == 1:
         return _record_table(matrix, choices)
@@ -91,19 +91,18 @@ def matrix_table(
     table = Table(matrix, header)
     if choices.label or choices.names or choices.columns or choices.drop:
         table = selected(matrix, header or numbered(matrix.shape[1]), choices)
-    if not is_sparse(matrix):
+    if not is_sparse(matrix) and not choices.transpose:
         warn_of_odd_columns(table.rows, table.columns or numbered(matrix.shape[1]))
     return table
 
 
-def selected(matrix: Array | Sparse, header: list[str], choices: Choices) -> Table:
+def selected(matrix: Any, header: list[str], choices: Choices) -> Table:
     """Split a matrix into the features, the names and the label that the choices ask for."""
 
     def carried(position: int | None) -> Column | None:
         if position is None:
             return None
-        values = matrix[:, [position]]
-        return _carried(header[position], (values.toarray() if is_sparse(values) else values)[:, 0])
+        return _carried(header[position], column_of(matrix, position))
 
     selection = select(header, choices)
     if not selection.candidates:
@@ -115,6 +114,12 @@ def selected(matrix: Array | Sparse, header: list[str], choices: Choices) -> Tab
         label=carried(selection.label),
         set_aside={header[position]: why for position, why in selection.set_aside.items()},
     )
+
+
+def column_of(matrix: Any, position: int) -> Array:
+    """Give one column of a dense or sparse matrix."""
+    values = matrix[:, [position]]
+    return np.ravel(values.toarray() if is_sparse(values) else values)
 
 
 def _array_of_points(arrays: dict[str, Array], wanted: str | None) -> str:

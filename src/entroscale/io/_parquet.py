@@ -12,6 +12,8 @@ from entroscale._memory import require_memory
 from entroscale.io._features import Grid, table_of
 from entroscale.io._table import Choices, Table
 
+_BATCH_ROWS = 1 << 18
+
 
 def read_parquet(path: Path, choices: Choices, n_rows: int | None = None) -> Table:
     """Read a file, or a folder of them in the order of their names, or just its first rows."""
@@ -22,10 +24,10 @@ def read_parquet(path: Path, choices: Choices, n_rows: int | None = None) -> Tab
         files = [parquet.ParquetFile(each) for each in paths]
         if n_rows is None:
             require_memory(sum(map(_size, files)), "reading it", "for a graph, pass --scheduler")
-            parts = [file.read() for file in files]
-        else:
-            batches = (batch for file in files for batch in file.iter_batches(n_rows))
-            parts = [pa.Table.from_batches(list(islice(batches, 1)), files[0].schema_arrow)]
+        # In batches, so that Ctrl-C is heard.
+        batches = (batch for file in files for batch in file.iter_batches(n_rows or _BATCH_ROWS))
+        parts = [pa.Table.from_batches([batch]) for batch in islice(batches, 1 if n_rows else None)]
+        parts = parts or [files[0].read()]
         cells = pa.concat_tables(parts, promote_options="permissive")
     except pa.ArrowException as error:
         raise ValueError(f"it is damaged, or is not Parquet: {error}") from error

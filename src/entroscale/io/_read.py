@@ -1,14 +1,17 @@
 """The one reader that all commands share. Each format's libraries load only when it is met."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from entroscale import _progress
 from entroscale.io import _matrices
 from entroscale.io._atomic import STANDARD_STREAM, PathLike
 from entroscale.io._media import media_kind
-from entroscale.io._table import Choices, Table
+from entroscale.io._table import Choices, Column, Table
 
 
 def read_table(path: PathLike, choices: Choices | None = None) -> Table:
@@ -22,17 +25,34 @@ def read_table(path: PathLike, choices: Choices | None = None) -> Table:
     Raises:
         ValueError: The file is damaged, ambiguous or too large. The message names the place.
     """
-    path = Path(path)
+    path, choices = Path(path), choices or Choices()
     name = "standard input" if path == STANDARD_STREAM else str(path)
     if path != STANDARD_STREAM:
         path.stat()  # A missing file gets the same error in every format.
     try:
         with _progress.task(f"Reading {name}"):
-            return _reader_for(path)(path, choices or Choices())
+            if choices.part and path.suffix.lower() not in (".xlsx", ".xlsm", ".h5ad", ".npz"):
+                raise ValueError("it holds one table, so --sheet and --use-rep do not apply")
+            table = _reader_for(path)(path, choices)
+            return _transposed(table) if choices.transpose else table
     except (OSError, ValueError) as error:
         if getattr(error, "filename", None) or str(error).startswith(f"{name} "):
             raise
         raise ValueError(f"{name}: {error}") from error
+    finally:
+        if "pyarrow" in sys.modules:  # Arrow keeps what it has freed, where NumPy cannot use it.
+            sys.modules["pyarrow"].default_memory_pool().release_unused()
+
+
+def _transposed(table: Table) -> Table:
+    if table.graph or table.neighbors or table.image_shape or table.anndata is not None:
+        raise ValueError("--transpose applies only to a table or a matrix")
+    return replace(
+        table,
+        rows=table.rows.T,
+        columns=None if table.names is None else list(map(str, table.names.values)),
+        names=None if table.columns is None else Column("name", np.array(table.columns, object)),
+    )
 
 
 def _reader_for(path: Path) -> Callable[[Path, Choices], Table]:

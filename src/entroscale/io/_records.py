@@ -1,7 +1,7 @@
 """The careful way from records to columns, which accounts for every line. Tidy text skips it."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import numpy as np
@@ -15,18 +15,31 @@ from entroscale.io._layout import Layout, Record, is_blank, is_comment
 _CELLS_AT_ONCE = 1 << 19
 
 
-def grid_of(records: Iterable[Record], layout: Layout) -> Grid:
-    """Gather the rows of data. Skip comments and empty rows, and refuse a row of another length."""
+def data_records(
+    records: Iterable[Record], layout: Layout, comments: list[int]
+) -> Iterator[Record]:
+    """Pass over the head, empty rows and comments, whose lines are added to `comments`."""
     width, first_line = len(layout.header), layout.sample[0].line
-    lines, comments = array("q"), array("q")
+    for record in records:
+        if record.line >= first_line and not is_blank(record.fields):
+            if is_comment(record.fields, width):
+                comments.append(record.line)
+            else:
+                yield record
+
+
+def comment_notes(n_comments: int) -> list[str]:
+    """Say that comments among the rows were skipped, if any were."""
+    return [f"skipped {n_comments:,} line(s) that start with #"] if n_comments else []
+
+
+def grid_of(records: Iterable[Record], layout: Layout) -> Grid:
+    """Gather the rows of data, and refuse one of another length."""
+    width, lines = len(layout.header), array("q")
+    comments: list[int] = []
     blocks: list[list[Cells]] = []
     rows: list[list[str]] = []
-    for line, fields in records:
-        if line < first_line or is_blank(fields):
-            continue
-        if fields[0].startswith("#") and is_comment(fields, width):
-            comments.append(line)
-            continue
+    for line, fields in data_records(records, layout, comments):
         if len(fields) != width:
             if len(fields) < width or not is_blank(fields[width:]):
                 raise ValueError(
@@ -41,10 +54,8 @@ def grid_of(records: Iterable[Record], layout: Layout) -> Grid:
         rows.append(fields)
         lines.append(line)
     blocks.append(_transposed(rows))
-    notes = list(layout.notes)
-    if comments:
-        notes.append(f"skipped {len(comments):,} comment(s), the first on line {comments[0]}")
     columns = [pa.chunked_array(chunks) for chunks in zip(*blocks, strict=True)]
+    notes = layout.notes + comment_notes(len(comments))
     return Grid(layout.header, columns, lambda row: f"line {lines[row]}", notes)
 
 

@@ -27,6 +27,7 @@ class Choices:
         decimal: The decimal mark, "." or ",". None lets the file decide.
         encoding: The encoding of a text file. None is UTF-8, or what a byte-order mark says.
         part: The sheet of a workbook, the array of an `.npz` or the representation in an `.h5ad`.
+        transpose: Whether the file has a column for each point, as tables of genes do.
     """
 
     label: str | None = None
@@ -37,10 +38,13 @@ class Choices:
     decimal: str | None = None
     encoding: str | None = None
     part: str | None = None
+    transpose: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be . or , but is {self.decimal!r}")
+        if self.transpose and self.label is not None:
+            raise ValueError("--label picks a column, but with --transpose those are the points")
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError as error:
