@@ -80,14 +80,14 @@ def check_shape(shape: tuple[int, ...], name: str, min_rows: int = 1) -> None:
         )
 
 
-def check_finite(rows: Array, name: str) -> None:
-    """Name the first row and column that holds NaN or inf."""
+def check_finite(rows: Array, name: str, first_row: int = 0) -> None:
+    """Name the first row and column that holds NaN or inf. Rows count from `first_row`."""
     step = max(1, _CHECKED_AT_ONCE // rows.shape[1])
     for start in range(0, len(rows), step):
         finite = np.isfinite(rows[start : start + step])
         if not finite.all():
             row, column = np.argwhere(~finite)[0]
-            raise _not_finite(name, rows[start + row, column], start + row, column)
+            raise _not_finite(name, rows[start + row, column], first_row + start + row, column)
 
 
 def check_choice(value: object, name: str, choices: Collection[str]) -> None:
@@ -101,6 +101,17 @@ def as_count(value: object, name: str, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be a whole number of at least {minimum}; got {value!r}")
     return int(value)
+
+
+def as_generator(random_state: Any) -> "np.random.Generator":
+    """Give the generator for a seed, None, a `RandomState` or a `Generator`. Nothing is drawn."""
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            "random_state must be a whole number of at least 0, None or a NumPy generator; "
+            f"got {random_state!r}"
+        ) from error
 
 
 def _is_frame(values: object) -> bool:

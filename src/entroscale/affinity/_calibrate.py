@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from entroscale._arrays import read_only
 from entroscale._simd import LANES
 from entroscale._threads import map_blocks
 from entroscale._typing import Array, Floats
@@ -114,11 +115,9 @@ def solve_rows(
     method = SOLVERS.index(solver)
 
     def attempt(block: Array, ranked: Array, part: slice) -> bool:
-        # Numba would compile once more for writable arrays.
-        block.flags.writeable = ranked.flags.writeable = False
         return solve_block(
-            block,
-            ranked,
+            read_only(block),
+            read_only(ranked),
             squared,
             rows[part],
             parents[part],

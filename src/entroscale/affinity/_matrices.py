@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from entroscale import _progress
+from entroscale._arrays import read_only
 from entroscale._compile import strict_kernel
 from entroscale._threads import Workers
 from entroscale._typing import Array, Sparse
@@ -30,12 +31,13 @@ def conditional_matrix(
     """Give the CSR matrix whose row i holds `weights[i]` in the columns `indices[i]`.
 
     Its indices are sorted, and it shares no array with the arguments. Weights of 0 are left out.
-    Nothing is checked: each index must be a column, or be −1 with a weight of 0.
+    Each index must be a column, or be −1 with a weight of 0.
     """
     n_rows, width = indices.shape
-    weights, block = _read_only(weights), max(1, _BLOCK_ENTRIES // width)
+    weights, block = read_only(np.ascontiguousarray(weights)), max(1, _BLOCK_ENTRIES // width)
 
     def count(start: int, stop: int) -> int:
+        _check_edges(indices[start:stop], weights[start:stop], n_columns)
         return int(np.count_nonzero(weights[start:stop] > 0))
 
     def fill(start: int, stop: int) -> None:
@@ -53,7 +55,7 @@ def conditional_matrix(
 def symmetric_matrix(indices: Array, weights: Array, n_jobs: int | None = -1) -> Sparse:
     """Give (W + Wᵀ)/2, exactly symmetric, for the square W that `conditional_matrix` gives."""
     n_rows, width = indices.shape
-    indices, weights = _read_only(indices), _read_only(weights)
+    indices, weights = (read_only(np.ascontiguousarray(array)) for array in (indices, weights))
     # Room for the worst case, of which only the pages that are written take any memory.
     lengths, columns, values = _new_rows(n_rows, 2 * indices.size, n_rows, weights)
     end = 0
@@ -96,6 +98,7 @@ class _Arrivals:
         counts = np.zeros((-(-n_rows // hand), -(-n_rows // self.bucket)), np.int64)
 
         def count(start: int, stop: int) -> None:
+            _check_edges(indices[start:stop], weights[start:stop], n_rows)
             _count(indices[start:stop], weights[start:stop], bits, counts[start // hand])
 
         def deal(start: int, stop: int) -> None:
@@ -131,11 +134,14 @@ class _Arrivals:
         return int(self._ends[-(-row // self.bucket)])
 
 
-def _read_only(array: Array) -> Array:
-    """Give one kind of array to the kernels, which would be compiled again for another."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
+def _check_edges(indices: Array, weights: Array, n_columns: int) -> None:
+    """Kernels check no index, and a caller may have changed the arrays since the search."""
+    fits = indices.shape == weights.shape and indices.max() < n_columns
+    if not fits or (indices.min() < 0 and weights[indices < 0].any()):
+        raise ValueError(
+            f"each weight needs a neighbour's row number, from 0 to {n_columns - 1}: "
+            "copy a graph's indices before you change them"
+        )
 
 
 def _index_type(largest: int) -> type:

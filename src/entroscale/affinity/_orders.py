@@ -7,7 +7,7 @@ import numpy as np
 from entroscale._compile import strict_kernel
 from entroscale._simd import LANES
 from entroscale._typing import Array, Floats, Sparse
-from entroscale._validation import check_choice
+from entroscale._validation import as_generator, check_choice
 from entroscale.neighbors._given import as_indices
 
 # Blocks of an order are fixed, and their first rows start cold, so threads change no bit.
@@ -31,7 +31,7 @@ def schedule(
         return _chains(_as_permutation(order, n_rows))
     check_choice(order, "order", ("density", "mst", "random"))
     if order == "random":
-        return _chains(np.random.default_rng(random_state).permutation(n_rows))
+        return _chains(as_generator(random_state).permutation(n_rows))
     if order == "density":
         return _chains(np.argsort(_kth_distances(sq_distances, targets), kind="stable"))
     if indices is None:

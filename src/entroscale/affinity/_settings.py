@@ -12,8 +12,9 @@ import numpy as np
 from entroscale._state import State
 from entroscale._threads import thread_count
 from entroscale._typing import Array, Floats
-from entroscale._validation import as_count, check_choice
+from entroscale._validation import as_count, as_generator, check_choice
 from entroscale.affinity._checks import as_perplexities, as_targets, check_reachable
+from entroscale.neighbors._index import METHODS
 
 _USUAL_PERPLEXITY = 30.0
 _NEIGHBORS_PER_PERPLEXITY = 3
@@ -48,7 +49,8 @@ class Settings:
             object.__setattr__(self, "n_neighbors", as_count(self.n_neighbors, "n_neighbors"))
         if not isinstance(self.metric, str) and not callable(self.metric):
             raise ValueError(f"metric must be a name or a function; got {self.metric!r}")
-        check_choice(self.search, "search", ("auto", "exact", "approximate"))
+        check_choice(self.search, "search", METHODS)
+        as_generator(self.random_state)
         thread_count(self.n_jobs)
 
     @property

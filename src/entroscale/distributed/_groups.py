@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from entroscale._arrays import read_only
 from entroscale._compile import as_intp, strict_kernel
 from entroscale._threads import serial_blas
 from entroscale._typing import Array, Floats
 from entroscale.distributed._layout import Layout
 from entroscale.neighbors import NeighborIndex, _kmeans
-from entroscale.neighbors._dense import _read_only as read_only
 from entroscale.neighbors._rows import centre_row, padded_zeros
 
 _ENTRIES_AT_ONCE = 1 << 15

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from entroscale._arrays import read_only
 from entroscale._threads import Workers, serial_blas
 from entroscale._typing import Array, Floats
 from entroscale.neighbors import _kmeans
-from entroscale.neighbors._dense import _read_only as read_only
 from entroscale.neighbors._scale import power_of_two_scale
 
 _CELLS_PER_GROUP = 16

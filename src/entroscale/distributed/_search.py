@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from entroscale._arrays import read_only
 from entroscale._compile import strict_kernel
 from entroscale._typing import Array, Floats
 from entroscale.distributed._groups import Group, Walls
-from entroscale.neighbors._dense import _read_only as read_only
 
 
 class Found(NamedTuple):

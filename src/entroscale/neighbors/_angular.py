@@ -8,8 +8,8 @@ from entroscale._typing import Array, Floats, Sparse
 ANGULAR_METRICS = ("cosine", "correlation")
 
 
-def check_directions(rows: Array | Sparse, metric: str, name: str) -> None:
-    """Name the first row that has no direction."""
+def check_directions(rows: Array | Sparse, metric: str, name: str, first_row: int = 0) -> None:
+    """Name the first row that has no direction. Rows count from `first_row`."""
     most, least = rows.max(axis=1), rows.min(axis=1)
     if not isinstance(rows, np.ndarray):
         most, least = most.toarray().ravel(), least.toarray().ravel()
@@ -17,8 +17,8 @@ def check_directions(rows: Array | Sparse, metric: str, name: str) -> None:
     if flat.any():
         fault = "all zeros" if metric == "cosine" else "constant"
         raise ValueError(
-            f"row {flat.argmax()} of {name} (counted from 0) is {fault}, so it has no {metric} "
-            "distance to any row: drop it, or use the Euclidean metric"
+            f"row {first_row + flat.argmax()} of {name} (counted from 0) is {fault}, so it has no "
+            f"{metric} distance to any row: drop it, or use the Euclidean metric"
         )
 
 

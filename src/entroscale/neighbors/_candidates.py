@@ -9,9 +9,7 @@ from entroscale import _simd as simd
 from entroscale._compile import as_intp, inlined, subroutine
 from entroscale._simd import LANES
 from entroscale._typing import Array, Floats
-from entroscale.neighbors._rows import (
-    scaled_lanes,
-)
+from entroscale.neighbors._rows import scaled_lanes
 from entroscale.neighbors._sort import sort_pairs
 
 _FETCH_AHEAD = 8

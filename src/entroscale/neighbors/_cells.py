@@ -14,11 +14,7 @@ from entroscale._simd import LANES
 from entroscale._threads import Workers
 from entroscale._typing import Array, Floats
 from entroscale.neighbors import _kmeans
-from entroscale.neighbors._rows import (
-    centre_row,
-    padded_zeros,
-    round_up,
-)
+from entroscale.neighbors._rows import centre_row, padded_zeros, round_up
 from entroscale.neighbors._tiles import (
     PANEL,
     TILE_ROWS,
@@ -87,6 +83,11 @@ def build_cells(rows: Array, ids: Array, scale: float, workers: Workers) -> Cell
     block = max(1, (1 << 27) // (cell_size * n_cells * cells.centres.shape[1]))
     workers.map_blocks(fill, n_cells, block, "Indexing rows")
     return cells
+
+
+def wall_bytes(n_rows: int, n_columns: int) -> int:
+    """Estimate the memory of the walls, which outgrow the rows at some ten million of them."""
+    return 4 * (n_rows // _cell_size(n_rows, n_columns)) ** 2
 
 
 def _cell_size(n_rows: int, n_columns: int) -> int:

@@ -5,13 +5,14 @@ from functools import cached_property
 import numpy as np
 
 from entroscale import _progress
+from entroscale._arrays import read_only
 from entroscale._threads import Workers
 from entroscale._typing import Array, Floats
 from entroscale.neighbors import _recall
 from entroscale.neighbors._cells import build_cells
 from entroscale.neighbors._copies import find_copies, restore_copies
 from entroscale.neighbors._kmeans import Centres
-from entroscale.neighbors._scale import power_of_two_scale
+from entroscale.neighbors._scale import power_of_two_scale, wider_scale
 from entroscale.neighbors._scan import Queries, scan
 from entroscale.neighbors._tiles import PANEL
 
@@ -23,10 +24,10 @@ class DenseSearch:
     """The cells of some rows. Searching changes nothing here, so threads may share one."""
 
     def __init__(self, rows: Array, workers: Workers, scale: float | None = None) -> None:
-        self._rows = rows
-        self._copies = find_copies(_read_only(rows), workers)
+        self._rows = rows = read_only(rows)
+        self._copies = find_copies(rows, workers)
         scale = scale or power_of_two_scale(rows, "X")
-        self._cells = build_cells(_read_only(rows), self._copies.firsts, scale, workers)
+        self._cells = build_cells(rows, self._copies.firsts, scale, workers)
 
     @cached_property
     def _centres(self) -> Centres:
@@ -41,18 +42,16 @@ class DenseSearch:
         random: np.random.Generator | None = None,
     ) -> float | None:
         """Fill `out`. Given `random`, the search may be approximate: if so, give its recall."""
-        if queries is not None and queries.any():
-            scale = power_of_two_scale(queries, "queries")
-            if scale < self._cells.scale / 2**10:  # Their squares would overflow in our units.
-                wider = DenseSearch(self._rows, workers, scale)
-                return wider.search(queries, out, workers, within, random)
+        if queries is not None and (scale := wider_scale(queries, self._cells.scale, 2.0**10)):
+            wider = DenseSearch(self._rows, workers, scale)  # Our squares would overflow float32.
+            return wider.search(queries, out, workers, within, random)
 
         grouped = self._own_queries() if queries is None else self._group(queries, workers)
         plan = _recall.EXACT
         if random is not None and len(grouped.ids) >= _recall.MIN_QUERIES:
             with _progress.task("Measuring recall"):
                 plan = self._plan(grouped, out[0].shape[1], workers, random)
-        rows, label = _read_only(self._rows), "Searching neighbours"
+        rows, label = self._rows, "Searching neighbours"
         scan(rows, self._cells, grouped, out, workers, plan.stretch, within=within, label=label)
         if len(self._copies.firsts) < len(rows):
             restore_copies(self._copies, out, np.sort(grouped.ids), queries is None, workers)
@@ -62,10 +61,10 @@ class DenseSearch:
         cells, filled = self._cells, self._cells.ids >= 0
         homes = np.arange(len(cells.radii), dtype=np.int32)
         homes = np.repeat(homes, PANEL * np.diff(cells.panel_starts))
-        return Queries(_read_only(self._rows), cells.ids[filled], homes[filled], True)
+        return Queries(self._rows, cells.ids[filled], homes[filled], True)
 
     def _group(self, queries: Array, workers: Workers) -> Queries:
-        queries, every = _read_only(queries), np.arange(len(queries), dtype=np.int32)
+        queries, every = read_only(queries), np.arange(len(queries), dtype=np.int32)
         homes = self._centres.nearest(queries, every, self._cells.scale, workers)
         ids = every[np.argsort(homes)]
         return Queries(queries, ids, homes[ids], False)
@@ -73,7 +72,7 @@ class DenseSearch:
     def _plan(
         self, queries: Queries, k: int, workers: Workers, random: np.random.Generator
     ) -> _recall.Plan:
-        rows = _read_only(self._rows)
+        rows = self._rows
 
         def try_out(positions: Array, stretch: float) -> _recall.Trial:
             sample = queries._replace(ids=queries.ids[positions], homes=queries.homes[positions])
@@ -83,10 +82,3 @@ class DenseSearch:
             return _recall.Trial(out[1], n_pairs * rows.shape[1] + out[1].size * _COST_OF_NEIGHBOR)
 
         return _recall.plan_search(try_out, len(queries.ids), random)
-
-
-def _read_only(array: Array) -> Array:
-    """Numba compiles apart for read-only arrays, so pass no other kind."""
-    view = np.asarray(array).view()
-    view.flags.writeable = False
-    return view

@@ -8,8 +8,16 @@ import numpy as np
 from entroscale._memory import require_memory
 from entroscale._threads import Workers, thread_count
 from entroscale._typing import Array, Floats, Sparse
-from entroscale._validation import as_count, as_rows, as_sparse_rows, check_choice, is_sparse
+from entroscale._validation import (
+    as_count,
+    as_generator,
+    as_rows,
+    as_sparse_rows,
+    check_choice,
+    is_sparse,
+)
 from entroscale.neighbors._angular import ANGULAR_METRICS, check_directions, from_chords, unit_rows
+from entroscale.neighbors._cells import wall_bytes
 from entroscale.neighbors._dense import DenseSearch
 from entroscale.neighbors._result import Neighbors
 from entroscale.neighbors._sparse import SparseSearch
@@ -19,7 +27,7 @@ Metric: TypeAlias = str | Callable[..., float]
 METHODS = ("auto", "exact", "approximate")
 ALWAYS_EXACT_ROWS = 100_000
 _MAX_ROWS = 2**31 - 2**20
-_EUCLIDEAN_NAMES = ("euclidean", "l2", "minkowski")
+_EUCLIDEAN_NAMES = ("euclidean", "l2", "minkowski", "nan_euclidean")
 
 
 class NeighborIndex:
@@ -48,6 +56,7 @@ class NeighborIndex:
         if metric == "precomputed" or not (isinstance(metric, str) or callable(metric)):
             raise ValueError(f"metric must name a distance between rows; got {metric!r}")
         thread_count(n_jobs)
+        as_generator(random_state)
         self.metric = "euclidean" if metric in _EUCLIDEAN_NAMES else metric
         self.method, self.n_jobs, self.random_state = method, n_jobs, random_state
         self.rows = self._check_rows(X, "X")
@@ -81,8 +90,10 @@ class NeighborIndex:
             recall = self._fill(out, queries, within, workers)
         if self.metric in ANGULAR_METRICS:
             from_chords(distances)
+        elif self.metric == "sqeuclidean":
+            np.square(distances, out=distances)
         if within is not None:
-            beyond = distances > within[:, None]
+            beyond = (distances > within[:, None]) & (indices >= 0)
             indices[beyond], distances[beyond] = -1, np.inf
         if recall is None:
             return Neighbors(indices, distances, 1.0, method="exact")
@@ -103,26 +114,29 @@ class NeighborIndex:
         if self.metric in ANGULAR_METRICS:
             queries = None if queries is None else unit_rows(queries, str(self.metric), workers)
             within = None if within is None else np.sqrt(2 * within)
+        elif self.metric == "sqeuclidean" and within is not None:
+            within = np.sqrt(within)
         is_large = len(self.rows) > ALWAYS_EXACT_ROWS
         may_miss = self.method == "approximate" or (self.method == "auto" and is_large)
-        random = np.random.default_rng(self.random_state) if may_miss and within is None else None
+        random = as_generator(self.random_state) if may_miss and within is None else None
         return self._search.search(queries, out, workers, within, random)
 
     def _build(self, workers: Workers) -> Any:
-        if self.metric not in ("euclidean", *ANGULAR_METRICS):
+        if self.metric not in ("euclidean", "sqeuclidean", *ANGULAR_METRICS):
             from entroscale.neighbors._other_metrics import OtherSearch
 
             return OtherSearch(self.rows, self.metric)
         if is_sparse(self.rows):
             return SparseSearch(self.rows, str(self.metric))
-        if self.metric == "euclidean":
-            return DenseSearch(self.rows, workers)
-        return DenseSearch(unit_rows(self.rows, str(self.metric), workers), workers)
+        if self.metric in ANGULAR_METRICS:
+            return DenseSearch(unit_rows(self.rows, str(self.metric), workers), workers)
+        return DenseSearch(self.rows, workers)
 
     def _bytes_held(self) -> int:
         if is_sparse(self.rows):
             return int(64 * self.rows.size)
-        return int(self.rows.size * (13 if self.metric in ANGULAR_METRICS else 5))
+        per_value = 13 if self.metric in ANGULAR_METRICS else 5
+        return int(self.rows.size * per_value + wall_bytes(*self.rows.shape))
 
     def _check_rows(self, values: Any, name: str) -> Array | Sparse:
         rows = as_sparse_rows(values, name) if is_sparse(values) else as_rows(values, name)
@@ -181,8 +195,8 @@ def nearest_neighbors(
         k: The number of neighbours.
         queries: The points to answer. Without them each row of `X` is answered, and is not its own
             neighbour, though its duplicates are.
-        metric: "euclidean", "cosine" and "correlation" are fast. Any other name, or a function of
-            two rows, goes to scikit-learn.
+        metric: "euclidean", "sqeuclidean", "cosine" and "correlation" are fast. Any other name, or
+            a function of two rows, goes to scikit-learn.
         method: "exact"; "approximate", which finds at least 99% of the neighbours, measured on a
             sample, and is exact where that is about as quick; or "auto", which is "exact" up to
             100,000 rows and "approximate" above.

@@ -7,17 +7,8 @@ from entroscale._compile import as_intp, strict_kernel
 from entroscale._simd import LANES
 from entroscale._threads import Workers
 from entroscale._typing import Array, Floats
-from entroscale.neighbors._rows import (
-    centre_row,
-    padded_zeros,
-    scaled_lanes,
-)
-from entroscale.neighbors._tiles import (
-    PANEL,
-    TILE_ROWS,
-    empty_panels,
-    multiply,
-)
+from entroscale.neighbors._rows import centre_row, padded_zeros, scaled_lanes
+from entroscale.neighbors._tiles import PANEL, TILE_ROWS, empty_panels, multiply
 
 _SAMPLE_PER_CENTRE = 32
 _ITERATIONS = 4

@@ -1,37 +1,45 @@
 """Exact search under any other metric, through scikit-learn."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
+from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
 from sklearn.neighbors import NearestNeighbors
+from threadpoolctl import ThreadpoolController
 
-from entroscale._threads import Workers
+from entroscale._threads import Workers, serial_blas
 from entroscale._typing import Array, Floats, Sparse
 
 _PAIRS_PER_BLOCK = 1 << 24
+_NO_TRIANGLES = ("braycurtis", "dice")
 
 
 class OtherSearch:
     """scikit-learn's search, with our rules for ties and for the point itself."""
 
     def __init__(self, rows: Array | Sparse, metric: str | Callable[..., float]) -> None:
-        self._rows, self._metric = rows.astype(np.float64, copy=False), metric
+        dtype = bool if metric in PAIRWISE_BOOLEAN_FUNCTIONS else np.float64
+        self._rows, self._metric = rows.astype(dtype, copy=False), metric
+        # scikit-learn would take a tree, which loses neighbours without the triangle inequality.
+        algorithm = "brute" if callable(metric) or metric in _NO_TRIANGLES else "auto"
         settings = _settings(self._rows, metric)
-        self._model = NearestNeighbors(metric=metric, metric_params=settings).fit(self._rows)
+        self._model = NearestNeighbors(algorithm=algorithm, metric=metric, metric_params=settings)
+        self._model.fit(self._rows)
 
     def search(
         self, queries: Array | Sparse | None, out: tuple[Array, Floats], workers: Workers
     ) -> None:
         """Fill `out` with the neighbours of the queries, or of the rows themselves."""
-        asked = self._rows if queries is None else queries.astype(np.float64, copy=False)
+        asked = self._rows if queries is None else queries.astype(self._rows.dtype, copy=False)
         n, k = self._rows.shape[0], out[0].shape[1]
 
         def search(start: int, stop: int) -> None:
             open_rows, n_asked = np.arange(start, stop), k + 2
             # Ask for more until a tie at the k-th place is seen whole.
             while len(open_rows):
-                distances, indices = self._model.kneighbors(asked[open_rows], min(n_asked, n))
+                distances, indices = self._nearest(asked[open_rows], min(n_asked, n))
                 self._check(distances, open_rows)
                 farthest = distances[:, -1].copy()
                 if queries is None:
@@ -43,7 +51,14 @@ class OtherSearch:
                 n_asked *= 2
 
         block = max(1, min(_PAIRS_PER_BLOCK // n, 1024))
-        workers.map_blocks(search, asked.shape[0], block, "Searching neighbours")
+        with serial_blas():  # scikit-learn's own limit, set from several threads, would outlast us.
+            workers.map_blocks(search, asked.shape[0], block, "Searching neighbours")
+
+    def _nearest(self, queries: Array | Sparse, k: int) -> tuple[Floats, Array]:
+        # Its OpenMP threads would ignore n_jobs, and hang in a forked child.
+        with _openmp().limit(limits=1):
+            distances, indices = self._model.kneighbors(queries, k)
+        return distances, indices
 
     def _check(self, distances: Floats, rows: Array) -> None:
         if (bad := ~(np.isfinite(distances) & (distances >= 0)).all(axis=1)).any():
@@ -51,6 +66,11 @@ class OtherSearch:
                 f"the metric {self._metric!r} gives row {rows[bad.argmax()]} (counted from 0) a "
                 "distance that is negative or not finite: drop the row, or use another metric"
             )
+
+
+@cache
+def _openmp() -> Any:
+    return ThreadpoolController().select(user_api="openmp")
 
 
 def _settings(rows: Array | Sparse, metric: object) -> dict[str, Any] | None:

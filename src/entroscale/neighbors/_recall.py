@@ -72,5 +72,9 @@ def _sample(n_queries: int, random: np.random.Generator) -> Array:
 
 def _recall(trial: Trial, truth: Trial, margin: float) -> float:
     """Give the share of true neighbours found, less `margin` standard errors."""
-    runs = (trial.distances <= truth.distances[:, -1:]).mean(axis=1).reshape(-1, _RUN).mean(axis=1)
+    last = truth.distances[:, -1:]
+    # Any row tied with the k-th will do for another such, but not for a nearer one that was missed.
+    tied = np.minimum((trial.distances == last).sum(axis=1), (truth.distances == last).sum(axis=1))
+    n_found = (trial.distances < last).sum(axis=1) + tied
+    runs = n_found.reshape(-1, _RUN).mean(axis=1) / truth.distances.shape[1]
     return float(runs.mean() - margin * runs.std(ddof=1) / np.sqrt(len(runs)))

@@ -1,11 +1,11 @@
 """Rows as whole vectors: padded, aligned, scaled and centred."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from entroscale import _simd as simd
+from entroscale._arrays import aligned_zeros
 from entroscale._compile import inlined
 from entroscale._simd import LANES
 from entroscale._typing import Array
@@ -13,14 +13,6 @@ from entroscale._typing import Array
 
 def round_up(n: Any, multiple: int) -> Any:
     return -(-n // multiple) * multiple
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float32) -> Array:
-    """Give zeros that start on a cache line, since a vector across two costs two loads."""
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(n_bytes + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + n_bytes].view(dtype).reshape(shape)
 
 
 def padded_zeros(n_rows: int, n_columns: int, dtype: type = np.float32) -> Array:

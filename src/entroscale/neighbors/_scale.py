@@ -16,3 +16,9 @@ def power_of_two_scale(values: Array, name: str) -> float:
     if largest > _LARGEST_VALUE:
         raise ValueError(f"{name} holds {largest:g}, where distances overflow: divide it first")
     return 2.0 ** min(40 - math.frexp(largest)[1], 1000)
+
+
+def wider_scale(queries: Array, scale: float, headroom: float) -> float | None:
+    """Give another scale if, at this one, the queries pass 2⁴⁰ by more than `headroom` times."""
+    needed = power_of_two_scale(queries, "queries")
+    return needed if needed < scale / headroom and queries.any() else None

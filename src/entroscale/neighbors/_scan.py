@@ -17,12 +17,7 @@ from entroscale._threads import Workers
 from entroscale._typing import Array, Floats
 from entroscale.neighbors._candidates import append_hits, rank, thin
 from entroscale.neighbors._cells import LARGEST_CELL, Cells, point_towards
-from entroscale.neighbors._rows import (
-    centre_row,
-    padded_zeros,
-    round_up,
-    scaled_lanes,
-)
+from entroscale.neighbors._rows import centre_row, padded_zeros, round_up, scaled_lanes
 from entroscale.neighbors._sort import sort_pairs
 from entroscale.neighbors._tiles import (
     PANEL,

@@ -9,10 +9,9 @@ from entroscale._compile import as_intp, strict_kernel, subroutine
 from entroscale._simd import LANES
 from entroscale._threads import Workers
 from entroscale._typing import Array, Floats, Sparse
-from entroscale.neighbors._rows import (
-    padded_zeros,
-)
-from entroscale.neighbors._scale import power_of_two_scale
+from entroscale.neighbors._angular import ANGULAR_METRICS
+from entroscale.neighbors._rows import padded_zeros
+from entroscale.neighbors._scale import power_of_two_scale, wider_scale
 from entroscale.neighbors._sort import sort_pairs
 
 # A column this full is quicker to add whole, and takes at most five times its sparse memory.
@@ -45,11 +44,12 @@ class _Columns(NamedTuple):
 class SparseSearch:
     """The index of CSR rows. Under an angular metric it gives the distances between unit rows."""
 
-    def __init__(self, rows: Sparse, metric: str) -> None:
+    def __init__(self, rows: Sparse, metric: str, scale: float | None = None) -> None:
         from scipy.sparse import csr_array
 
-        self._metric = metric
-        self._scale = power_of_two_scale(rows.data, "X") if metric == "euclidean" else 1.0
+        self._given, self._metric = rows, metric
+        self._is_angular = metric in ANGULAR_METRICS
+        self._scale = 1.0 if self._is_angular else scale or power_of_two_scale(rows.data, "X")
         self._rows = self._prepare(rows)
         self._used, where, counts = np.unique(rows.indices, return_inverse=True, return_counts=True)
         self._slots = np.argsort(np.argsort(-counts, kind="stable"))
@@ -64,8 +64,12 @@ class SparseSearch:
         rows_in_slot = by_slot.indices.astype(np.uint32)
         self._columns = _Columns(full, by_slot.indptr.astype(np.intp), rows_in_slot, by_slot.data)
 
-    def search(self, queries: Sparse | None, out: tuple[Array, Floats], workers: Workers) -> None:
+    def search(self, queries: Sparse, out: tuple[Array, Floats], workers: Workers) -> None:
         """Fill `out` with the neighbours of CSR queries, or of the rows themselves."""
+        may_overflow = queries is not None and not self._is_angular
+        if may_overflow and (scale := wider_scale(queries.data, self._scale, 2.0**400)):
+            SparseSearch(self._given, self._metric, scale).search(queries, out, workers)
+            return
         asked = self._rows if queries is None else self._prepare(queries)
         # A column that no indexed row uses goes to the last slot, which is empty.
         where = np.searchsorted(self._used, asked.columns)
@@ -89,7 +93,7 @@ class SparseSearch:
         values = rows.data.astype(np.float64) * self._scale
         shifts, squares = padded_zeros(2, n, np.float64)
         squares[n:] = np.nan
-        if self._metric == "euclidean":
+        if not self._is_angular:
             squares[:n] = np.bincount(owners, values**2, n)
         else:
             values /= np.maximum.reduceat(np.abs(values), rows.indptr[:-1])[owners]

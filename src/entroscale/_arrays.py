@@ -1,0 +1,22 @@
+"""Arrays in the forms that kernels take."""
+
+import math
+
+import numpy as np
+
+from entroscale._typing import Array
+
+
+def read_only(array: Array) -> Array:
+    """Give a view that cannot be written. Numba would compile a kernel again for one that can."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float32) -> Array:
+    """Give zeros that start on a cache line, since a vector across two costs two loads."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(n_bytes + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + n_bytes].view(dtype).reshape(shape)
