@@ -18,7 +18,7 @@ from entroscale.torch._triton._search import fused_round
 
 
 def compile_launch(kernel, *arguments, grid, warmup, **named):
-    options = {name: named.pop(name) for name in ("num_warps", "num_stages") if name in named}
+    options = {name: named.pop(name) for name in set(named) - set(kernel.arg_names)}
     values = dict(zip(kernel.arg_names, arguments, strict=False)) | named
     signature, constants, hints = {}, {}, {}
     for parameter in kernel.params:

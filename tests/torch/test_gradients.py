@@ -107,3 +107,27 @@ def test_blocks_do_not_change_gradients(route, monkeypatch):
     for name in "_CPU_BLOCK_BYTES", "_GPU_BLOCK_BYTES":
         monkeypatch.setattr(f"entroscale.torch._tensors.{name}", 500)
     np.testing.assert_allclose(gradient(route, X), whole, atol=1e-12)
+
+
+@every_route
+def test_every_tensor_is_made_on_the_inputs_device(route):
+    # One made on the default device would have no values. The copies bring in every round.
+    rows = np.vstack([RNG.normal(size=(130, 3)), np.zeros((70, 3))])
+    x, perplexity = (route.tensor(values, requires_grad=True) for values in (rows, 3.0))
+    with torch.device("meta"):
+        graph = es.torch.entropic_affinity(x, perplexity, backend=route.backend)
+        graph.probabilities[:, 0].sum().backward()
+    assert all(tensor.device == x.device for tensor in (*graph, x.grad, perplexity.grad))
+    assert x.grad.isfinite().all()
+
+
+@default_routes
+def test_inference_mode_and_compiled_callers(route):
+    def loss(x):
+        return es.torch.entropic_affinity(2 * x, 3, backend=route.backend).probabilities[:, 0].sum()
+
+    x = route.tensor(X, requires_grad=True)
+    compiled = torch.compile(loss, backend="eager")(x)
+    torch.testing.assert_close(torch.autograd.grad(compiled, x), torch.autograd.grad(loss(x), x))
+    with torch.inference_mode():
+        torch.testing.assert_close(loss(x), compiled)

@@ -69,6 +69,13 @@ def test_ties_go_to_the_lower_row(route, name):
 
 
 @tensor_routes
+@pytest.mark.parametrize("n_columns", [7, 131])
+def test_copies_of_a_row_tie_to_the_last_bit(route, n_columns):
+    X = np.tile(blobs(50, n_columns), (4, 1))
+    assert_array_equal(route.search(X, 15).indices, brute_force(X, 15)[0])
+
+
+@tensor_routes
 @pytest.mark.parametrize("factor", [0, 1e-30, 1e3, 1e30])
 def test_queries_may_be_far_outside_the_rows(route, factor):
     X, queries = thinned(route, blobs()), blobs(40, seed=1) * factor
@@ -89,6 +96,14 @@ def test_the_kernels_at_their_real_sizes(monkeypatch):
     monkeypatch.undo()
     X = blobs(1100, 50).astype(np.float32)
     assert_nearest(TRITON.search(X, 90, X[:5] + 1), X, X[:5] + 1)
+
+
+@tensor_routes
+def test_a_crowd_that_coarse_scores_cannot_part_goes_to_the_next_round(route, later_rounds):
+    X = np.vstack([blobs(100), blobs(150) * 1e-5 + 3])
+    assert_nearest(route.search(X, 5), X)
+    assert 150 <= later_rounds[0][0] < 200
+    assert len(later_rounds) == 1
 
 
 @tensor_routes

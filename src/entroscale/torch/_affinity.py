@@ -8,7 +8,7 @@ from entroscale.affinity import Settings
 from entroscale.affinity._calibrate import TOLERANCE
 from entroscale.torch._calibrate import plain_perplexity, solve
 from entroscale.torch._neighbors import find_neighbors
-from entroscale.torch._tensors import as_points, choose_backend
+from entroscale.torch._tensors import as_points, choose_backend, not_traced
 
 
 class Affinity(NamedTuple):
@@ -29,6 +29,7 @@ class Affinity(NamedTuple):
     status: Tensor
 
 
+@not_traced
 def entropic_affinity(
     x: Tensor,
     perplexity: Any = None,

@@ -11,11 +11,19 @@ from entroscale.affinity._checks import as_targets, check_tolerance
 from entroscale.affinity._result import Calibration, warn_of_missed_targets
 from entroscale.neighbors._given import check_distances
 from entroscale.torch._roots import solve_rows
-from entroscale.torch._tensors import as_floats, as_table, blocks, choose_backend, to_numpy
+from entroscale.torch._tensors import (
+    as_floats,
+    as_table,
+    blocks,
+    choose_backend,
+    not_traced,
+    to_numpy,
+)
 
 _FIELDS = [field.name for field in fields(Calibration)]
 
 
+@not_traced
 def calibrate(
     sq_distances: Tensor,
     perplexity: Any,

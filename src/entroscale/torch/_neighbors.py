@@ -8,16 +8,18 @@ from torch import Tensor
 from entroscale import neighbors
 from entroscale.neighbors import Neighbors
 from entroscale.neighbors._index import as_neighbor_count, check_query_columns
+from entroscale.torch._distance_gradients import distance_gradients
 from entroscale.torch._search import search
 from entroscale.torch._tensors import (
     as_points,
-    blocks,
     choose_backend,
+    not_traced,
     require_device_memory,
     to_numpy,
 )
 
 
+@not_traced
 def nearest_neighbors(
     x: Tensor, k: int, *, queries: Tensor | None = None, backend: str = "auto"
 ) -> Neighbors:
@@ -59,8 +61,6 @@ def find_neighbors(rows: Tensor, queries: Tensor | None, k: int, backend: str) -
 
 
 class _Search(torch.autograd.Function):
-    """Autograd's own backward pass would keep every difference, k times the size of the data."""
-
     @staticmethod
     def forward(
         ctx: Any, rows: Tensor, queries: Tensor | None, k: int, backend: str
@@ -80,6 +80,7 @@ class _Search(torch.autograd.Function):
         ctx.mark_non_differentiable(indices)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(rows, queries, indices, distances)
+        ctx.backend = backend
         return indices, distances
 
     @staticmethod
@@ -87,16 +88,10 @@ class _Search(torch.autograd.Function):
         if upstream is None:
             return None, None, None, None
         rows, queries, indices, distances = ctx.saved_tensors
-        asked = rows if queries is None else queries
-        dtype = torch.promote_types(rows.dtype, asked.dtype)
-        of_rows = torch.zeros_like(rows, dtype=dtype)
-        of_queries = of_rows if queries is None else torch.zeros_like(queries, dtype=dtype)
-        row_bytes = indices.shape[1] * rows.shape[1] * dtype.itemsize
-        for block in blocks(len(asked), row_bytes, rows.device):
-            chosen, apart = indices[block].flatten(), distances[block, :, None].to(dtype)
-            near = rows.index_select(0, chosen).view(*apart.shape[:2], -1)
-            directions = (near - asked[block, None]) / apart.masked_fill(apart == 0, torch.inf)
-            pulls = directions * upstream[block, :, None].to(dtype)
-            of_rows.index_add_(0, chosen, pulls.flatten(0, 1))
-            of_queries[block] -= pulls.sum(dim=1)
-        return of_rows, None if queries is None else of_queries, None, None
+        # Gradients are on in a backward pass only if it is to be differentiated in turn.
+        compiled = ctx.backend == "numba" and not torch.is_grad_enabled()
+        asked, edges = rows if queries is None else queries, (indices, distances)
+        of_rows, of_asked = distance_gradients(rows, asked, edges, upstream, compiled)
+        if queries is None:
+            return of_rows + of_asked, None, None, None
+        return of_rows, of_asked, None, None

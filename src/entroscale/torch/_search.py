@@ -120,12 +120,17 @@ def _highest_scores(
 def _rank(points: Points, asked: Tensor, candidates: Tensor, k: int) -> tuple[Tensor, Tensor]:
     """Give the nearest k of each query's candidates. Those ascend, so ties go to the lower row."""
     distances = candidates.new_empty(candidates.shape, dtype=torch.float64)
-    for block in blocks(len(asked), 8 * candidates.shape[1] * points.rows.shape[1], asked.device):
+    n_columns = points.rows.shape[1]
+    # On a GPU the order of a sum follows its address, and copies of a row must tie to the last bit.
+    width = round_up(n_columns, 8)
+    for block in blocks(len(asked), 8 * candidates.shape[1] * width, asked.device):
         chosen = candidates[block]
-        near = points.rows.index_select(0, chosen.flatten()).view(*chosen.shape, -1).double()
+        padded = distances.new_empty((*chosen.shape, width))
+        near, padded[..., n_columns:] = padded[..., :n_columns], 0
+        near.copy_(points.rows.index_select(0, chosen.flatten()).view(near.shape))
         query = points.queries[asked[block], None].double() * -points.scale
-        differences = torch.add(query, near, alpha=points.scale, out=near)
-        distances[block] = vector_norm(differences, dim=2)
+        torch.add(query, near, alpha=points.scale, out=near)
+        distances[block] = vector_norm(padded, dim=2)
     if points.are_same:
         distances.masked_fill_(candidates == asked[:, None], torch.inf)
     distances, order = distances.sort(stable=True)

@@ -1,8 +1,8 @@
 """Tensors on their way in: their checks, their back end, and the blocks that bound memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -11,10 +11,17 @@ from entroscale._memory import require_memory
 from entroscale._typing import Array
 from entroscale._validation import check_choice, check_finite, check_shape
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 BACKENDS = ("auto", "numba", "torch", "triton")
 # A CPU wants a block to stay in its cache, and a GPU wants few launches.
 _CPU_BLOCK_BYTES = 1 << 22
 _GPU_BLOCK_BYTES = 1 << 27
+
+
+def not_traced(function: F) -> F:
+    """Have `torch.compile` call a function as it is. Tracing into NumPy and Numba code fails."""
+    return cast(F, torch.compiler.disable(function))  # type: ignore[no-untyped-call]
 
 
 def as_floats(values: Any, name: str) -> Tensor:

@@ -37,6 +37,8 @@ def find_roots(
             ROWS=rows,
             COLUMNS=columns,
             num_warps=max(1, columns // 256),
+            # Fusing could make a sum differ between threads that must leave the loop as one.
+            enable_fp_fusion=False,
         )
     return roots
 
