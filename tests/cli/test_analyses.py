@@ -68,6 +68,13 @@ def test_spread_leaves_unreached_rows_without_a_label(shell, blobs):
     np.testing.assert_array_equal(written().predicted, [5, 6, np.nan] * 50)
 
 
+def test_minus_one_beside_empty_cells_may_be_a_class(shell, blobs):
+    pd.DataFrame(blobs).add_prefix("x").assign(y=[-1, 1, 1] + [""] * 147).to_csv("a.csv")
+    assert "--unlabelled" in shell.error("spread a.csv -o out.csv --label y")
+    shell.summary("spread a.csv -o out.csv --label y --unlabelled=")
+    assert written().predicted.tolist() == [-1, 1, 1] * 50
+
+
 def test_spread_needs_labels(shell, blobs):
     assert "--label" in shell.error("spread blobs.csv -o out.csv")
 

@@ -54,9 +54,9 @@ def test_options_reach_the_library(shell, blobs, flags, parameters):
 
 
 def test_perplexity_of_each_row(shell, blobs):
-    targets = np.linspace(3, 12, 150)
+    targets = np.tile([3, 7, 12], 50)
     pd.DataFrame(blobs, columns=list("abcd")).assign(want=targets).to_csv("a.csv", index=False)
-    shell.summary("graph a.csv -o g.npz --perplexity-column want")
+    assert not shell.summary("graph a.csv -o g.npz --perplexity-column want")["warnings"]
     assert_same(sparse.load_npz("g.npz"), affinity(blobs, perplexity=targets))
 
 

@@ -15,7 +15,7 @@ from entroscale.cli._terminal import Summary
 if TYPE_CHECKING:
     from entroscale._typing import Array
 
-_NO_LABEL = ("na", "n/a", "nan", "?", "-1", "-1.0")
+_NO_LABEL = {"", "na", "n/a", "nan", "?", "-1", "-1.0"}
 _Output = Annotated[
     Path,
     output_option(
@@ -111,7 +111,7 @@ def spread(
         str | None,
         typer.Option(
             metavar="TEXT",
-            help="What stands for no label, besides an empty cell. By default: NA, ? or -1.",
+            help="What stands for no label, if not an empty cell, NA, ? or -1.",
         ),
     ] = None,
     alpha: Annotated[
@@ -174,8 +174,8 @@ def _known_labels(labels: "Array", unlabelled: str | None) -> tuple["Array", "Ar
     """Give the classes, and each row's position among them, or −1."""
     import numpy as np
 
-    marks = {"", *(_NO_LABEL if unlabelled is None else [unlabelled.casefold()])}
     found = sorted(set(labels.tolist()))
+    marks = {"", unlabelled.casefold()} if unlabelled is not None else _usual_mark(found)
     classes = [label for label in found if str(label).casefold() not in marks]
     if not classes:
         raise ValueError("the --label column has no labels to spread")
@@ -184,3 +184,14 @@ def _known_labels(labels: "Array", unlabelled: str | None) -> tuple["Array", "Ar
     if (codes >= 0).all():
         warnings.warn("every row has a label. --unlabelled says what stands for none", stacklevel=1)
     return np.array(classes, labels.dtype), codes
+
+
+def _usual_mark(labels: list[object]) -> set[str]:
+    """Find the sign for no label. Where there are two, one may be a class, as −1 often is."""
+    marks = _NO_LABEL & {str(label).casefold() for label in labels}
+    if len(marks) > 1:
+        raise ValueError(
+            f"the labels hold both {' and '.join(map(repr, sorted(marks)))}: say with --unlabelled "
+            "which stands for no label, or pass --unlabelled '' if only empty cells do"
+        )
+    return marks

@@ -23,8 +23,10 @@ def _reading(*flags: str, **details: Any) -> Any:
 
 Output = Annotated[Path, output_option("--output", "-o", help="The file to write.")]
 OptionalOutput = Annotated[Path | None, output_option("--output", "-o", help="The file to write.")]
-Jobs = Annotated[int, typer.Option("--jobs", "-j", help="Threads to use; -1 is every CPU.")]
-Seed = Annotated[int, typer.Option(min=0, help="Seed for every random choice.")]
+Jobs = Annotated[
+    int, typer.Option("--jobs", "-j", metavar="N", help="Threads to use; -1 is every CPU.")
+]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seed for every random choice.")]
 
 
 @dataclass(frozen=True)

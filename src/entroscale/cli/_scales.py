@@ -1,5 +1,7 @@
 """Several perplexities averaged, or one for each point."""
 
+import re
+import warnings
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
@@ -42,7 +44,9 @@ def _build_per_row(source: Source, options: Neighborhood, name: str) -> tuple[Jo
 
     if source.columns:
         source = replace(source, columns=[*source.columns, name])
-    table = source.read()
+    with warnings.catch_warnings():  # Its few values would be pointed out as those of a label.
+        warnings.filterwarnings("ignore", re.escape(f"column {name!r} looks like"))
+        table = source.read()
     if table.graph is not None:
         raise ValueError("--perplexity-column does not apply to a saved graph")
     titles = table.columns or numbered(table.rows.shape[1])
