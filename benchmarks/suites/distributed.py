@@ -3,6 +3,7 @@
 `python -m benchmarks.suites.distributed` prints how time, memory and traffic grow with the rows.
 """
 
+import logging
 import math
 import os
 from collections import Counter
@@ -39,7 +40,9 @@ class OnWorkers:
 
 @cache
 def client_of(n_workers, memory_limit="auto"):
-    return Client(local_cluster(n_workers, memory_limit=memory_limit))
+    # The workers end with this process, and the scheduler would mourn their rows in the table.
+    cluster = local_cluster(n_workers, memory_limit=memory_limit, silence_logs=logging.CRITICAL)
+    return Client(cluster)
 
 
 def spread(rows, client):

@@ -1,9 +1,9 @@
 """The task graph that takes rows to their neighbours and probabilities."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import dask.array as da
 import numpy as np
@@ -19,8 +19,11 @@ from entroscale.distributed._groups import Group, deal_rows
 from entroscale.distributed._layout import find_layout, take_sample
 from entroscale.distributed._result import DistributedGraph
 from entroscale.distributed._sizes import WAVE, block_starts
-from entroscale.distributed._tasks import Key, Seat, Tasks, block_keys, find_seats
+from entroscale.distributed._tasks import Key, Seat, Tasks, block_keys, fetch, find_seats
 from entroscale.neighbors._angular import ANGULAR_METRICS, check_directions, from_chords, unit_rows
+
+Span: TypeAlias = tuple[int, int]
+"""A block's first row, and the first row of the next."""
 
 METRICS = ("euclidean", *ANGULAR_METRICS)
 
@@ -80,13 +83,10 @@ def build(x: da.Array, settings: Settings, n_groups: int | None = None) -> Built
 
     x = x.rechunk((sizes, -1), method="tasks").persist()
     tasks = Tasks(seats, [x])
-    blocks = [
-        tasks.add("check", (at,), partial(_checked, metric=metric, first_row=spans[at][0]), key)
-        for at, key in enumerate(block_keys(x))
-    ]
+    groups = _add_groups(tasks, block_keys(x), spans, metric)
     del x  # So that the workers can drop each block once it is dealt out.
     solved = []
-    for at, parts in enumerate(_add_search(tasks, blocks, starts, k)):
+    for at, parts in enumerate(_add_search(tasks, groups, spans, k)):
         own = target[slice(*spans[at])] if isinstance(target, np.ndarray) else target
         step = partial(_calibrated, span=spans[at], target=own, metric=metric, dtype=dtype)
         solved.append(tasks.add("calibrate", (at,), step, parts))
@@ -103,7 +103,7 @@ def build(x: da.Array, settings: Settings, n_groups: int | None = None) -> Built
         "tallies": (((1,) * len(sizes), (2,)), np.float64),
     }
     *graph, bandwidth, tallies = tasks.run(solved, outputs, "Searching neighbours").values()
-    n_tied, errors = tallies.compute().T
+    n_tied, errors = fetch(tallies).T
     # Every row has all k neighbours, so only ties can keep one from its target.
     warn_of_counts({Status.TIED: int(n_tied.sum())}, n_rows)
     return Built(DistributedGraph(*graph), bandwidth, int(n_tied.sum()), float(errors.max()))
@@ -133,58 +133,72 @@ def _with_known_shape(x: da.Array) -> da.Array:
     return x
 
 
-def _add_search(tasks: Tasks, blocks: Sequence[Key], starts: Array, k: int) -> list[list[Key]]:
-    """Add the tasks of the search, and list for each block the parts of its neighbours."""
-    n_groups, homes = len(blocks), range(len(blocks))
-    samples = [
-        tasks.add("sample", (at,), partial(take_sample, seed=at, n_groups=n_groups), blocks[at])
-        for at in homes
-    ]
+def _add_groups(
+    tasks: Tasks, blocks: Sequence[Key], spans: Sequence[Span], metric: str
+) -> list[Key]:
+    """Add the tasks that sort the rows into groups."""
+    samples, dealt = [], []
+    for at, block in enumerate(blocks):
+        sample = partial(take_sample, seed=at, n_groups=len(blocks))
+        step = partial(_on_checked, sample, metric, spans[at][0])
+        samples.append(tasks.add("sample", (at,), step, block))
     layout = tasks.add("layout", (0,), find_layout, samples)
-    dealt = [
-        tasks.add("deal", (at,), partial(deal_rows, first_row=starts[at]), blocks[at], layout)
-        for at in homes
-    ]
-    parcels = tasks.exchange("rows", dealt)
-    groups = [tasks.add("group", (at,), Group, parcels[at], layout) for at in homes]
-    walls = [tasks.add("walls", (at,), Group.walls, groups[at]) for at in homes]
+    for at, block in enumerate(blocks):
+        step = partial(
+            _on_checked, partial(deal_rows, first_row=spans[at][0]), metric, spans[at][0]
+        )
+        dealt.append(tasks.add("deal", (at,), step, block, layout))
+    arriving = tasks.exchange("rows", dealt)
+    return [tasks.add("group", (at,), Group, each, layout) for at, each in enumerate(arriving)]
+
+
+def _add_search(
+    tasks: Tasks, groups: Sequence[Key], spans: Sequence[Span], k: int
+) -> list[list[Key]]:
+    """Add the tasks of the search, and list for each block the parts of its neighbours."""
+    n_groups = len(groups)
+    walls = [tasks.add("walls", (at,), Group.walls, group) for at, group in enumerate(groups)]
     tasks.hurry("walls")
+    tasks.hurry("neighbors")
     if n_groups <= len(tasks.seats):  # With more groups, their questions would pile up.
         tasks.hurry("ask")
 
     search_own, answer = partial(_search.search_own, k=k), partial(_search.answer, k=k)
+    merge_all = partial(_search.merge, span=(0, spans[-1][1]))
+    merges = [partial(_search.merge, span=span) for span in spans]
     # Groups with near numbers are near, so the early waves shrink the radii for the later ones.
     offsets = sorted(range(1, n_groups), key=lambda offset: min(offset, n_groups - offset))
-    finished = []
-    for at in homes:
-        found = tasks.add("search", (at,), search_own, groups[at])
+    parts: list[list[Key]] = [[] for _ in spans]
+    for at, group in enumerate(groups):
+        found = tasks.add("search", (at,), search_own, group)
         answers: list[Key] = []
-        for turn, offset in enumerate(offsets):
-            if len(answers) == WAVE:
-                found, answers = tasks.add("merge", (at, turn), _search.merge, found, answers), []
+        for offset in offsets:
             other = (at + offset) % n_groups
-            question = tasks.add("ask", (at, other), _search.ask, groups[at], found, walls[other])
+            question = tasks.add("ask", (at, other), _search.ask, group, found, walls[other])
             answers.append(tasks.add("answer", (other, at), answer, groups[other], question))
-        deal_back = partial(_search.deal_back, starts=starts)
-        finished.append(tasks.add("return", (at,), deal_back, found, answers))
-    return tasks.exchange("neighbors", finished)
+            if len(answers) == WAVE:
+                found, answers = tasks.add("merge", (at, other), merge_all, found, answers), []
+        for block, merge in enumerate(merges):
+            parts[block].append(tasks.add("neighbors", (at, block), merge, found, answers))
+    return parts
 
 
-def _checked(block: Any, *, metric: str, first_row: int) -> Array:
-    """Give rows whose Euclidean distances rank the neighbours."""
+def _on_checked(
+    step: Callable[..., Any], metric: str, first_row: int, block: Any, *others: Any
+) -> Any:
+    """Run a step on a block's checked rows, in a form whose Euclidean distances rank them."""
     rows = as_floats(block, "x")
-    name = f"x[{first_row}:{first_row + len(rows)}]"
-    check_finite(rows, name)
-    if metric == "euclidean":
-        return rows
-    check_directions(rows, metric, name)
-    return unit_rows(rows, metric, Workers(1))
+    check_finite(rows, "x", first_row)
+    if metric in ANGULAR_METRICS:
+        check_directions(rows, metric, "x", first_row)
+        rows = unit_rows(rows, metric, Workers(1))
+    return step(rows, *others)
 
 
 def _calibrated(
     parts: Sequence[_search.Found],
     *,
-    span: tuple[int, int],
+    span: Span,
     target: float | Floats | list[float],
     metric: str,
     dtype: Any,

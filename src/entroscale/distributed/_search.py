@@ -5,7 +5,6 @@ then sent to just those groups whose walls are within that radius, and only near
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -76,23 +75,16 @@ def answer(group: Group, question: Question, *, k: int) -> Answer:
     )
 
 
-def merge(
-    found: Found, answers: Sequence[Answer], start: int = 0, stop: int | None = None
-) -> Found:
-    """Take up the neighbours on offer to the rows from `start` to `stop`."""
+def merge(found: Found, answers: Sequence[Answer], *, span: tuple[int, int]) -> Found:
+    """Take up the neighbours on offer to the rows whose numbers lie in `span`, and give those."""
+    start, stop = np.searchsorted(found.ids, np.array(span, found.ids.dtype))
     merged = Found(*(array[start:stop].copy() for array in found))
     for positions, starts, indices, distances in answers:
-        first, last = np.searchsorted(positions, [start, start + len(merged.ids)])
+        first, last = np.searchsorted(positions, [start, stop])
         # What came from another worker may be read-only, and Numba compiles for each kind.
         offers = map(read_only, (starts[first : last + 1], indices, distances))
         _take_up(merged.indices, merged.distances, positions[first:last] - start, *offers)
     return merged
-
-
-def deal_back(found: Found, answers: Sequence[Answer], *, starts: Array) -> list[Found]:
-    """Merge the last answers, and split the result by the block that each row came from."""
-    bounds = np.searchsorted(found.ids, starts).tolist()
-    return [merge(found, answers, start, stop) for start, stop in pairwise(bounds)]
 
 
 def gather(parts: Sequence[Found], start: int, stop: int) -> tuple[Array, Floats]:

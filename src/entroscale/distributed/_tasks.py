@@ -14,6 +14,7 @@ from distributed import Client, Future, Scheduler, as_completed, futures_of, get
 from entroscale import _progress
 from entroscale._memory import memory_limit
 from entroscale._threads import thread_count
+from entroscale._typing import Array
 
 Key: TypeAlias = tuple[Any, ...]
 
@@ -95,7 +96,7 @@ class Tasks:
     def total(self, counts: Sequence[Key], label: str) -> int:
         """Run tasks that each give a number, and add these up."""
         part = self.add("sum", (0,), lambda values: {"total": np.array([sum(values)])}, counts)
-        return int(self.run([part], {"total": (((1,),), np.int64)}, label)["total"].compute()[0])
+        return int(fetch(self.run([part], {"total": (((1,),), np.int64)}, label)["total"])[0])
 
     def _start(self, outputs: Mapping[str, tuple[Any, Any]]) -> Sequence[da.Array]:
         priorities = {key: int(key[0] in self._urgent) for key in self._tasks}
@@ -116,6 +117,12 @@ def _wait(client: Client, futures: "Sequence[Future[Any]]") -> None:
     except BaseException:
         client.cancel(futures)
         raise
+
+
+def fetch(array: da.Array) -> Array:
+    """Bring the blocks of a small array from `Tasks.run`, in any order, with no further task."""
+    client = current_client()
+    return np.concatenate(client.gather(futures_of(array)) if client else [array.compute()])
 
 
 def block_keys(array: da.Array) -> list[Key]:

@@ -1,0 +1,86 @@
+from pathlib import Path
+
+import dask
+import numpy as np
+import pytest
+
+from entroscale.distributed import _edges, entropic_affinity
+from tests.distributed.shared import assert_same_edges, blobs, lattice, local_graph, uneven
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return entropic_affinity(uneven(blobs(300)), 5, n_groups=3)
+
+
+@pytest.fixture
+def earlier(tmp_path):
+    entropic_affinity(uneven(blobs(200, seed=1)), 3, n_groups=5).to_parquet(tmp_path / "edges")
+    return tmp_path / "edges"
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")
+@pytest.mark.parametrize("X", [blobs(800), blobs(800, dtype=np.float32), lattice(800)])
+def test_edges_are_the_local_affinity(X, tmp_path):
+    local = local_graph(X, perplexity=2)
+    assert entropic_affinity(uneven(X), 2, n_groups=4).to_parquet(tmp_path) == local.affinity.nnz
+    assert_same_edges(tmp_path, local)
+
+
+def test_an_earlier_edge_list_is_replaced_whole(graph, earlier):
+    graph.to_parquet(earlier)
+    assert_same_edges(earlier, local_graph(blobs(300), perplexity=5))
+    assert list(earlier.parent.iterdir()) == [earlier]
+
+
+@pytest.mark.parametrize("error", [OSError("disk full"), KeyboardInterrupt()])
+def test_a_failed_write_leaves_the_earlier_output(graph, earlier, monkeypatch, error):
+    before, write_part = contents(earlier.parent), _edges.write_part
+
+    def failing(columns, path):
+        write_part(columns, path)
+        assert contents(earlier).items() <= before.items()
+        raise error
+
+    monkeypatch.setattr(_edges, "write_part", failing)
+    with dask.config.set(scheduler="sync"), pytest.raises(type(error)):
+        graph.to_parquet(earlier)
+    assert contents(earlier.parent) == before
+
+
+def test_a_failed_swap_puts_the_earlier_output_back(graph, earlier, monkeypatch):
+    before, rename = contents(earlier.parent), Path.rename
+
+    def failing(path, target):
+        if path.name.startswith(".partial"):
+            raise KeyboardInterrupt
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", failing)
+    with pytest.raises(KeyboardInterrupt):
+        graph.to_parquet(earlier)
+    assert contents(earlier.parent) == before
+
+
+@pytest.mark.parametrize("name", ["notes.txt", "part.0.parquet", "_points/mine.parquet"])
+def test_a_folder_with_other_files_is_refused(graph, earlier, name):
+    (earlier / name).parent.mkdir(exist_ok=True)
+    (earlier / name).write_text("mine")
+    before = contents(earlier.parent)
+    with pytest.raises(ValueError, match=f"it holds {name}"):
+        graph.to_parquet(earlier)
+    with pytest.raises(ValueError, match="it is a file"):
+        graph.to_parquet(earlier / name)
+    assert contents(earlier.parent) == before
+
+
+def test_a_link_stays_a_link(graph, earlier):
+    link = earlier.with_name("link")
+    link.symlink_to(earlier)
+    graph.to_parquet(link)
+    assert link.is_symlink()
+    assert len(list(earlier.iterdir())) == 3
