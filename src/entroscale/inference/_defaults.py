@@ -68,6 +68,7 @@ class GraphDefaults:
 
 
 # The perplexity of the first two was chosen on the digits and on Fashion-MNIST.
-CLUSTERING = SPREADING = GraphDefaults(7.0, 3, yields_to_graph=True)
+CLUSTERING = GraphDefaults(7.0, 3, yields_to_graph=True)
+SPREADING = GraphDefaults(5.0, 3, yields_to_graph=True)
 # This kernel takes unsquared distances, so its tail is long and its perplexity is its own.
 OUTLIERS = GraphDefaults(4.5, 10, yields_to_graph=False)

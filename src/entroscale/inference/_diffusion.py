@@ -8,6 +8,7 @@ large, and the next solves for the rest, with those as their labels and the scal
 from numbers import Real
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.linalg import LinearOperator, cg
 
 from entroscale import _progress
@@ -21,8 +22,13 @@ from entroscale.inference._structure import copy_groups, graph_of_groups, neares
 ALPHA = 0.95
 TOLERANCE = 1e-3
 _TABLES_HELD = 9
-# The least total score that a round keeps, where its largest source is 1.
-_KEPT = 1e-4
+_DENSE_ROWS = 350
+# Residuals where the largest source is 1. The first rounds are rough, since they settle all the
+# rows of most data. Later ones are as fine as can be, to reach far.
+_ROUGH_RESIDUALS_OVER_TOLERANCE = (0.1, 1e-4)
+_LEAST_RESIDUAL = 1e-13
+# Roughly how far a score's error exceeds the largest residual, for α from 0.2 to 0.999.
+_ERROR_PER_RESIDUAL = 5
 
 
 def spread_labels(
@@ -76,19 +82,24 @@ def _diffuse(
     """
     adjacency, _ = normalized(affinity)
     shares, waiting, n_iterations = np.zeros_like(seeds), np.arange(len(seeds)), 0
+    rough = iter(_ROUGH_RESIDUALS_OVER_TOLERANCE)
     with (
         Workers(n_jobs) as workers,
         serial_blas(),
         _progress.task("Spreading labels", len(seeds)) as advance,
     ):
-        while (largest := seeds.max(initial=0)) > 0:
+        while (largest := seeds.max()) > 0:
             seeds = seeds / largest
-            scores, n_steps = _solve(adjacency, seeds, alpha, tol * _KEPT, workers)
+            residual = max(tol * next(rough, 0), _LEAST_RESIDUAL)
+            scores, error, n_steps = _solve(adjacency, seeds, alpha, residual, workers)
             totals = scores.sum(axis=1, keepdims=True)
-            is_kept = totals[:, 0] >= _KEPT
+            # The row of the largest source has a total of 1 or more, so some row is always kept.
+            is_kept = totals[:, 0] >= min(error / tol, 0.5)
             shares[waiting[is_kept]] = scores[is_kept] / totals[is_kept]
             advance(int(is_kept.sum()))
             n_iterations += n_steps
+            if is_kept.all():
+                break
 
             scores[~is_kept] = 0
             edges, waiting = adjacency[~is_kept], waiting[~is_kept]
@@ -99,8 +110,13 @@ def _diffuse(
 
 def _solve(
     adjacency: Sparse, seeds: Floats, alpha: float, residual: float, workers: Workers
-) -> tuple[Floats, int]:
-    """Run conjugate gradients on all the classes as one system, since they share a spectrum."""
+) -> tuple[Floats, float, int]:
+    """Give the scores, their error and the steps taken. The classes are solved as one system."""
+    if len(seeds) <= _DENSE_ROWS:
+        system = adjacency.toarray(order="F") * -alpha
+        system.flat[:: len(seeds) + 1] += 1
+        factor = cho_factor(system, overwrite_a=True, check_finite=False)
+        return cho_solve(factor, seeds, check_finite=False), _LEAST_RESIDUAL, 1
     n_steps = 0
 
     def apply(flat: Floats) -> Floats:
@@ -111,4 +127,5 @@ def _solve(
 
     operator = LinearOperator((seeds.size, seeds.size), apply, dtype=np.float64)
     scores, _ = cg(operator, seeds.ravel(), rtol=0, atol=residual)
-    return np.maximum(scores, 0).reshape(seeds.shape), n_steps
+    error = _ERROR_PER_RESIDUAL * max(np.abs(apply(scores) - seeds.ravel()).max(), _LEAST_RESIDUAL)
+    return np.maximum(scores, 0).reshape(seeds.shape), error, n_steps

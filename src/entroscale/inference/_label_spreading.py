@@ -30,7 +30,7 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
     there are only distances, it stays at −1, with a warning.
 
     Args:
-        perplexity: The effective number of neighbours. By default it is 7, or the one that was
+        perplexity: The effective number of neighbours. By default it is 5, or the one that was
             named for a fitted graph.
         n_neighbors: The number of neighbours, or "all". By default, three times the perplexity.
         alpha: How far labels travel: between 0, for the nearest label alone, and 1.
@@ -45,7 +45,7 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
         classes_: The labels that were given, sorted.
         transduction_: Each fitted row's label.
         label_distributions_: Each fitted row's share of each class. Rows sum to 1.
-        n_iter_: The number of conjugate-gradient steps taken.
+        n_iter_: The number of the linear solver's steps.
         graph_: The `Graph` along which the labels spread.
     """
 
@@ -152,9 +152,11 @@ def _encode(y: Any) -> tuple[Array, Array]:
     """Give the sorted classes, and each row's place among them or −1."""
     if y is None:
         raise ValueError("LabelSpreading requires y to be passed, but the target y is None")
-    if getattr(getattr(y, "dtype", None), "kind", "") == "O" or isinstance(y, list | tuple):
+    if isinstance(y, list | tuple):
         y = np.asarray(y, dtype=object)  # Otherwise −1 and NaN among text would become text.
-    labels = column_or_1d(y, warn=True)
+    labels = np.asarray(y)
+    if labels.ndim != 1:
+        labels = column_or_1d(labels, warn=True)
     if labels.dtype.kind in "OU":
         is_labelled = np.array([_is_label(label) for label in labels.tolist()], bool)
         if len({isinstance(label, str) for label in labels[is_labelled]}) > 1:
@@ -168,7 +170,8 @@ def _encode(y: Any) -> tuple[Array, Array]:
         raise ValueError(
             f"none of the {len(labels)} sample(s) has a label in y: label at least one"
         )
-    check_classification_targets(known)
+    if known.dtype.kind not in "biuU":
+        check_classification_targets(known)
     codes = np.full(len(labels), UNLABELLED)
     classes, codes[is_labelled] = np.unique(known, return_inverse=True)
     is_plain = classes.dtype.kind in "if" or labels.dtype.kind not in "OU"
