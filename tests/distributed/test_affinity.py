@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from entroscale import PerplexityWarning
-from entroscale.distributed import _search, entropic_affinity
+from entroscale.distributed import _affinity, _search, entropic_affinity
 from entroscale.distributed._sizes import MAX_GROUPS, block_starts
 from entroscale.distributed._tasks import Seat
 from tests.distributed.shared import assert_same_graph, blobs, lattice, local_graph, uneven
@@ -81,6 +81,14 @@ def test_settings(settings):
     X = blobs(600, dtype=np.float32)
     graph = entropic_affinity(uneven(X), n_groups=4, **settings)
     assert_same_graph(graph, local_graph(X, **settings))
+
+
+@pytest.mark.parametrize("n_seats", [10, 18])
+def test_a_group_for_each_of_many_threads(n_seats, monkeypatch):
+    monkeypatch.setattr(_affinity, "find_seats", lambda: [Seat(None, GIB)] * n_seats)
+    X = blobs(900)
+    graph = entropic_affinity(uneven(X), 4, n_groups=n_seats)
+    assert_same_graph(graph, local_graph(X, perplexity=4))
 
 
 def test_chunks_of_unknown_size():

@@ -160,8 +160,6 @@ def _add_search(
     walls = [tasks.add("walls", (at,), Group.walls, group) for at, group in enumerate(groups)]
     tasks.hurry("walls")
     tasks.hurry("neighbors")
-    if n_groups <= len(tasks.seats):  # With more groups, their questions would pile up.
-        tasks.hurry("ask")
 
     search_own, answer = partial(_search.search_own, k=k), partial(_search.answer, k=k)
     merge_all = partial(_search.merge, span=(0, spans[-1][1]))
@@ -169,17 +167,28 @@ def _add_search(
     # Groups with near numbers are near, so the early waves shrink the radii for the later ones.
     offsets = sorted(range(1, n_groups), key=lambda offset: min(offset, n_groups - offset))
     parts: list[list[Key]] = [[] for _ in spans]
+    asks: dict[tuple[int, int], Key] = {}
+    replies: dict[tuple[int, int], Key] = {}
     for at, group in enumerate(groups):
         found = tasks.add("search", (at,), search_own, group)
         answers: list[Key] = []
         for offset in offsets:
             other = (at + offset) % n_groups
-            question = tasks.add("ask", (at, other), _search.ask, group, found, walls[other])
-            answers.append(tasks.add("answer", (other, at), answer, groups[other], question))
+            out, back = (at, other), (other, at)
+            asks[out] = tasks.add("ask", out, _search.ask, group, found, walls[other])
+            replies[back] = tasks.add("answer", back, answer, groups[other], asks[out])
+            answers.append(replies[back])
             if len(answers) == WAVE:
                 found, answers = tasks.add("merge", (at, other), merge_all, found, answers), []
         for block, merge in enumerate(merges):
             parts[block].append(tasks.add("neighbors", (at, block), merge, found, answers))
+
+    # A thread that answers before it has asked leaves the other idle. With more groups than
+    # threads there is other work, and early questions would only pile up.
+    if n_groups <= len(tasks.seats):
+        tasks.hurry("ask")
+        for pair, reply in replies.items():
+            tasks.put_off(reply, until=asks[pair])
     return parts
 
 

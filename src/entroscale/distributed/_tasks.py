@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -63,6 +64,11 @@ class Tasks:
         self._workers[key] = [self.seats[place[0] % len(self.seats)].address]
         return key
 
+    def put_off(self, key: Key, until: Key) -> None:
+        """Let a task start only once another is done, though it does not need its result."""
+        function, *arguments = self._tasks[key]
+        self._tasks[key] = (partial(_after, function), until, *arguments)
+
     def hurry(self, name: str) -> None:
         """Put the tasks of this name before all others, since other workers wait for them."""
         self._urgent.add(f"{name}-{self._token}")
@@ -107,6 +113,10 @@ class Tasks:
         lazy = [da.Array(graph, f"{name}-{self._token}", *kind) for name, kind in outputs.items()]
         arrays: Sequence[da.Array] = persist(*lazy, optimize_graph=False)
         return arrays
+
+
+def _after(function: Callable[..., Any], _: object, *arguments: Any) -> Any:
+    return function(*arguments)
 
 
 def _wait(client: Client, futures: "Sequence[Future[Any]]") -> None:
