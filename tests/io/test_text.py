@@ -138,9 +138,17 @@ def test_pandas_default_header(read, index, n_columns):
         np.testing.assert_array_equal(read(content).rows, VALUES[:, :n_columns])
 
 
-@pytest.mark.parametrize("header", [["400", "410", "420"], ["9000.5", "9100.5", "9200.5"]])
-def test_header_of_wavelengths_must_be_settled(read, header):
-    content = text(header=header, values=VALUES / 1000)
+@pytest.mark.parametrize(
+    ("header", "values"),
+    [
+        (["400", "410", "420"], VALUES),
+        (["7", "3", "12"], VALUES),
+        (["9000.5", "9100.5", "9200.5"], VALUES / 1000),
+        (["2019", "2020", "2021"], VALUES.astype(int) * 10),
+    ],
+)
+def test_header_of_numbers_must_be_settled(read, header, values):
+    content = text(header=header, values=values)
     with pytest.raises(ValueError, match=r"line 1 .* --header or --no-header"):
         read(content)
     assert read(content, header=True).columns == header

@@ -1,15 +1,12 @@
 """Where the table stands among the first lines of a text file or a sheet, and what heads it."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
-from entroscale._typing import Array, Floats
-from entroscale.io._cells import is_missing, is_number, is_plain, is_spreadsheet_error
+from entroscale.io._cells import is_missing, is_number, is_spreadsheet_error
+from entroscale.io._number_headers import is_header_of_numbers
 from entroscale.io._selection import numbered
 
 _HEAD_RECORDS = 20
@@ -187,47 +184,9 @@ def _are_named(rows: Sequence[Record]) -> bool:
 
 
 def _is_header_of_numbers(record: Record, shape: _Shape) -> bool:
-    """Accept 0, 1, 2 as pandas writes them, and refuse a row that only might be a header."""
     rest = [row for row in shape.rows if row is not record.fields][:_HEAD_RECORDS]
     if len(record.fields) != shape.width or not rest:
         return False
     columns = [i for i in shape.numeric if is_number(record.fields[i])]
-    names = [record.fields[i] for i in columns]
-    first, others = _rough(names), np.array([_rough(row[i] for i in columns) for row in rest])
-    if not columns:
-        return False
-    is_whole = (others == np.rint(others)).all(axis=0)
-    only_whole_row = (first == np.rint(first)).all() and is_whole.mean() < 0.5
-    if names == [str(i) for i in range(len(names))] and (
-        only_whole_row or len(names) > 4 or not record.fields[0]
-    ):
-        warnings.warn(
-            f"line {record.line} counts 0, 1, 2 and so on, so it is taken as the header. "
-            "If it is data, pass --no-header",
-            stacklevel=1,
-        )
-        return True
-    if len(columns) < 2 or len(rest) < 3 or not _is_monotonic(first):
-        return False
-    low, high = others.min(axis=0), others.max(axis=0)
-    is_far = (np.maximum(first - high, low - first) > 2 * (high - low)).mean() > 0.5
-    is_only_sorted_row = len(columns) > 7 and _is_monotonic(others).mean() < 0.1
-    if only_whole_row or is_far or is_only_sorted_row:
-        raise ValueError(
-            f"line {record.line} ({', '.join(names[:4])}...) may be a header of numbers, such as "
-            "wavelengths, or the first row of data. Pass --header or --no-header"
-        )
-    return False
-
-
-def _rough(cells: Iterable[str]) -> Floats:
-    """Give values good enough to judge a row by. The decimal mark is not yet known."""
-    plain = (cell.replace(",", ".").replace("−", "-") for cell in cells)
-    return np.array([float(cell) if is_plain["."](cell) else 0.5 for cell in plain]).clip(
-        -1e150, 1e150
-    )
-
-
-def _is_monotonic(values: Floats) -> Array:
-    steps = np.diff(values)
-    return np.asarray((steps > 0).all(axis=-1) | (steps < 0).all(axis=-1))
+    names, *rows = ([row[i] for i in columns] for row in (record.fields, *rest))
+    return bool(columns) and is_header_of_numbers(record.line, names, rows, not record.fields[0])
