@@ -78,6 +78,12 @@ def test_a_folder_with_other_files_is_refused(graph, earlier, name):
     assert contents(earlier.parent) == before
 
 
+def test_standard_output_is_refused(graph, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="standard output"):
+        graph.to_parquet("-")
+
+
 def test_a_link_stays_a_link(graph, earlier):
     link = earlier.with_name("link")
     link.symlink_to(earlier)

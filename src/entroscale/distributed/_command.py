@@ -1,5 +1,6 @@
 """From a Parquet table to a Parquet edge list, on a cluster that is named or started here."""
 
+import asyncio
 import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -28,6 +29,7 @@ from entroscale.io._arrow import from_numpy
 from entroscale.io._selection import unused_name
 
 _SECONDS_TO_CONNECT = 10
+_SECONDS_TO_STOP = 0.3
 
 
 def parquet_graph(
@@ -101,12 +103,27 @@ def local_cluster(n_workers: int, **options: Any) -> LocalCluster:
 
 
 @contextmanager
+def _own_cluster(n_workers: int) -> Iterator[LocalCluster]:
+    async def stop_workers() -> None:
+        closing = [worker.close(timeout=_SECONDS_TO_STOP) for worker in cluster.workers.values()]
+        await asyncio.gather(*closing, return_exceptions=True)
+
+    # A task's error reaches the caller, so the workers need not log it with its traceback.
+    with local_cluster(n_workers, silence_logs=logging.CRITICAL) as cluster:
+        try:
+            yield cluster
+        except BaseException:
+            cluster.sync(stop_workers)  # Closing would wait for seconds on the running tasks.
+            raise
+
+
+@contextmanager
 def _connected(scheduler: str, n_jobs: int | None) -> Iterator[Client]:
     with ExitStack() as stack:
         with _progress.task("Reaching the cluster"):
             where: Any = scheduler
             if scheduler == "local":
-                where = stack.enter_context(local_cluster(thread_count(n_jobs)))
+                where = stack.enter_context(_own_cluster(thread_count(n_jobs)))
             try:
                 client = stack.enter_context(Client(where, timeout=_SECONDS_TO_CONNECT))
             except (OSError, ValueError) as error:

@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 from entroscale.distributed._tasks import current_client
 from entroscale.io._arrow import Cells
-from entroscale.io._atomic import PathLike, replacing
+from entroscale.io._atomic import STANDARD_STREAM, PathLike, replacing
 
 POINTS = "_points"
 """The subfolder with a row for each point. Readers of the edges skip a name that starts with _."""
@@ -22,6 +22,8 @@ _OURS = re.compile(rf"edges-\d+\.parquet|{POINTS}|{POINTS}/points-\d+\.parquet|.
 
 def check_replaceable(path: Path) -> None:
     """Refuse a path whose replacement would lose anything but an earlier edge list."""
+    if path == STANDARD_STREAM:
+        raise ValueError("the edges need a folder, and cannot go to standard output")
     if not path.absolute().parent.is_dir():
         raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
     if path.exists() and not path.is_dir():
