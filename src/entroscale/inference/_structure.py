@@ -62,7 +62,7 @@ def graph_of_groups(graph: Graph, groups: Array) -> Graph:
     target = graph.perplexity
     scaled = np.clip(np.multiply(target, k / graph.n_neighbors), 1, k)
     if isinstance(target, list):
-        settings = replace(graph.settings, perplexities=scaled)
+        settings = replace(graph.settings, perplexities=scaled.tolist())
         calibration = average(_calibrated(distances, each, graph) for each in scaled)
     else:
         settings = replace(graph.settings, perplexity=scaled[firsts] if scaled.ndim else scaled)
