@@ -8,6 +8,6 @@ def _quick_interpreter(monkeypatch):
     from entroscale.torch import _triton
 
     if _triton.INTERPRETED:
-        monkeypatch.setattr(_triton, "TILE", 1 << 18)
+        monkeypatch.setattr(_triton, "TILE", 1 << 15)
     with np.errstate(all="ignore" if _triton.INTERPRETED else None):
         yield

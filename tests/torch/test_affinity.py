@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from typer.testing import CliRunner
 
 import entroscale as es
+from entroscale.cli import app
 from tests.affinity import oracle
 from tests.affinity.test_graph import EXPECTED, HARD, NEW, X, assert_graph
 from tests.torch.routes import HAS_GPU, every_route, torch
@@ -106,6 +108,19 @@ def test_nothing_falls_back_to_the_cpu(rows, options, message):
 def test_what_builds_on_the_graph_takes_its_device(name):
     with pytest.raises(ValueError, match="no such GPU"):
         getattr(es, name)(device="cuda:99").fit(X, np.arange(len(X)) % 2)
+
+
+@every_device
+def test_the_command_line_takes_a_device(device, tmp_path):
+    np.save(tmp_path / "rows.npy", X)
+    output = tmp_path / "graph.npz"
+    command = ["graph", str(tmp_path / "rows.npy"), "-o", str(output), "--perplexity", "10"]
+    refused = CliRunner().invoke(app, [*command, "--device", "cuda:99"])
+    assert refused.exit_code
+    assert "no such GPU" in " ".join(refused.output.split())
+    assert not output.exists()
+    assert CliRunner().invoke(app, [*command, "--device", device]).exit_code == 0
+    assert_graph(es.load(output), EXPECTED)
 
 
 def test_a_gpu_without_pytorch_gives_the_install_command():

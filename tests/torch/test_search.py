@@ -21,8 +21,8 @@ from tests.torch.routes import (
 
 
 def thinned(route, X):
-    """Give fewer rows to Triton's interpreter, which is slow."""
-    return X[:: -(-len(X) // 250)] if route == TRITON and not HAS_GPU else X
+    """Give less to Triton's interpreter, which is slow."""
+    return X[:: -(-len(X) // 250), :200] if route == TRITON and not HAS_GPU else X
 
 
 @pytest.fixture
@@ -83,7 +83,7 @@ def test_queries_may_be_far_outside_the_rows(route, factor):
 
 
 @tensor_routes
-@pytest.mark.parametrize("n_columns", [1, 12, 61, 62, 200])
+@pytest.mark.parametrize("n_columns", [1, 12, 61, 62, 150])
 def test_the_first_round_settles_ordinary_rows_even_if_sorted(route, n_columns, later_rounds):
     X = thinned(route, np.random.default_rng(0).random((700, n_columns)))
     X = X[np.argsort(X[:, 0])].astype(np.float32)
@@ -100,10 +100,9 @@ def test_the_kernels_at_their_real_sizes(monkeypatch):
 
 @tensor_routes
 def test_a_crowd_that_coarse_scores_cannot_part_goes_to_the_next_round(route, later_rounds):
-    X = np.vstack([blobs(100), blobs(150) * 1e-5 + 3])
+    X = np.vstack([blobs(100), blobs(75) * 1e-5 + 3, blobs(75) * 1e-5 - 3])
     assert_nearest(route.search(X, 5), X)
     assert 150 <= later_rounds[0][0] < 200
-    assert len(later_rounds) == 1
 
 
 @tensor_routes

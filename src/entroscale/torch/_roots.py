@@ -42,6 +42,12 @@ class Roots(NamedTuple):
     error: Tensor
     n_evaluations: Tensor
 
+    @classmethod
+    def blank(cls, like: Tensor) -> "Roots":
+        """Give zeros for as many rows as `like` has."""
+        counts = torch.zeros_like(like, dtype=torch.int32)
+        return cls(torch.zeros_like(like), torch.zeros_like(like), counts)
+
 
 def solve_rows(
     values: Tensor, targets: Floats, *, squared: bool, dtype: torch.dtype, tol: float, fused: bool
@@ -133,7 +139,7 @@ def _find_roots(
     nearest, pivot, lower, upper, point, target = brackets
     gaps = open_gaps = _gaps(values, nearest[:, None], pivot[:, None], squared)
     rows = torch.arange(len(values), device=values.device)
-    roots = Roots(*gaps.new_empty((2, len(rows))), torch.zeros_like(rows, dtype=torch.int32))
+    roots = Roots.blank(point)
     low, high = lower - OVERSHOOT, upper + OVERSHOOT
     last_step = older_step = torch.full_like(point, torch.inf)
     while True:

@@ -18,13 +18,11 @@ def find_roots(
 ) -> Roots:
     """Solve each row within its bracket, and write its probabilities."""
     n_rows, width = values.shape
-    roots = Roots(
-        *(values.new_empty(n_rows, dtype=t) for t in (torch.float64,) * 2 + (torch.int32,))
-    )
+    roots = Roots.blank(brackets.start)
     columns = triton.next_power_of_2(width)
     # One warp to a row needs no barriers, and repeats the row's own arithmetic least.
     rows = max(1, _triton.TILE // 8 // columns)
-    with torch.cuda.device_of(values):
+    with torch.cuda.device_of(values):  # type: ignore[no-untyped-call]
         _solve[(triton.cdiv(n_rows, rows),)](
             values,
             *brackets,

@@ -39,7 +39,7 @@ def fused_round(points: Points, asked: Tensor, k: int) -> Iterator[Answers]:
     for block in blocks(len(asked), row_bytes, device, _products.QUERIES.value):
         part = asked[block]
         queries = scorer.queries(part)
-        with torch.cuda.device_of(part):
+        with torch.cuda.device_of(part):  # type: ignore[no-untyped-call]
             maxima = _group_maxima(queries.factor, scorer.factor, n_groups)
             reached = maxima.topk(k + 1, sorted=False).values.amin(dim=1)
             del maxima
