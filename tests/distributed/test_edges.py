@@ -1,10 +1,11 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask
 import numpy as np
 import pytest
 
-from entroscale.distributed import _edges, entropic_affinity
+from entroscale.distributed import _edges, _folder, entropic_affinity
 from tests.distributed.shared import assert_same_edges, blobs, lattice, local_graph, uneven
 
 
@@ -82,6 +83,14 @@ def test_standard_output_is_refused(graph, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(ValueError, match="standard output"):
         graph.to_parquet("-")
+
+
+def test_a_folder_that_a_worker_cannot_see(graph, tmp_path, monkeypatch):
+    client = SimpleNamespace(run=lambda _: {"near": True, "far": False})
+    monkeypatch.setattr(_folder, "current_client", lambda: client)
+    with pytest.raises(ValueError, match="the worker at far cannot see"):
+        graph.to_parquet(tmp_path / "edges")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_link_stays_a_link(graph, earlier):
