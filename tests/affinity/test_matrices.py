@@ -68,3 +68,12 @@ def test_more_edges_than_the_narrow_index_holds(monkeypatch):
     indices, weights = random_edges(900, 300, np.float64)
     expected = by_scipy(indices, weights)
     assert_same_arrays(symmetric_matrix(indices, weights), (expected + expected.T) * 0.5)
+
+
+@pytest.mark.parametrize("index", [-1, 3])
+def test_an_index_out_of_range_never_reaches_a_kernel(index):
+    indices, weights = np.array([[1], [2], [index]], np.int32), np.ones((3, 1))
+    with pytest.raises(ValueError, match="from 0 to 2"):
+        symmetric_matrix(indices, weights)
+    with pytest.raises(ValueError, match="from 0 to 2"):
+        conditional_matrix(indices, weights, 3)

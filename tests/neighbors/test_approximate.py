@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -11,7 +13,9 @@ def curved_sheet(n, seed=0):
 
 
 def true_recall(found, exact):
-    return (found.distances <= exact.distances[:, -1:]).mean()
+    """Match the two lists of distances one to one, so that ties count once."""
+    pairs = zip(found.distances.tolist(), exact.distances.tolist(), strict=True)
+    return sum((Counter(a) & Counter(b)).total() for a, b in pairs) / exact.distances.size
 
 
 @pytest.mark.parametrize("queries", [None, curved_sheet(5000, seed=1)])
@@ -31,6 +35,15 @@ def test_structureless_rows_still_reach_the_recall():
     X = np.random.default_rng(0).normal(size=(6000, 64))
     found = es.nearest_neighbors(X, 15, method="approximate")
     assert true_recall(found, es.nearest_neighbors(X, 15)) >= 0.99
+
+
+def test_a_tie_with_the_last_neighbour_does_not_hide_a_nearer_one_that_was_missed():
+    random = np.random.default_rng(0)
+    X = np.hstack([np.eye(12, dtype=np.float32)[random.integers(12, size=15_000)] for _ in "abcde"])
+    found = es.nearest_neighbors(X, 15, method="approximate")
+    recall = true_recall(found, es.nearest_neighbors(X, 15))
+    assert recall >= 0.99
+    assert found.recall == pytest.approx(recall, abs=0.004)
 
 
 def test_auto_is_exact_up_to_100_000_rows_and_then_says_which():

@@ -1,6 +1,9 @@
+import multiprocessing
+
 import numpy as np
 import pytest
 from scipy import sparse
+from threadpoolctl import threadpool_info
 
 import entroscale as es
 from tests.neighbors.oracle import assert_nearest, brute_force
@@ -90,3 +93,53 @@ def test_a_row_with_no_direction_is_named(metric, value, form):
     X[7] = value
     with pytest.raises(ValueError, match="row 7 of X"):
         es.nearest_neighbors(form(X), 3, metric=metric)
+
+
+@pytest.mark.parametrize("factor", [1e100, 1e150, 1e280])
+def test_sparse_queries_may_be_far_outside_the_rows(factor):
+    X, queries = counts(100), counts(5, seed=1) * factor
+    found = es.nearest_neighbors(sparse.csr_array(X), 3, queries=sparse.csr_array(queries))
+    lengths = np.linalg.norm(queries / factor, axis=1, keepdims=True) * factor
+    np.testing.assert_allclose(found.distances / lengths, 1, rtol=1e-12)
+    assert found.indices.tolist() == [[0, 1, 2]] * 5
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_squared_distances_keep_their_digits_under_an_offset(form):
+    X = np.random.default_rng(0).random((200, 4)) + 1e8
+    index = es.NeighborIndex(form(X), metric="sqeuclidean")
+    assert_nearest(index.search(5), X, metric="sqeuclidean")
+    _, distances = brute_force(X, 50, X[:9], "sqeuclidean")
+    near = index.search(50, X[:9], within=np.full(9, 0.1))
+    np.testing.assert_allclose(near.distances, np.where(distances <= 0.1, distances, np.inf))
+
+
+def test_a_function_need_not_obey_the_triangle_inequality():
+    def fourth_powers(a, b):
+        return ((a - b) ** 4).sum()
+
+    X = np.random.default_rng(0).random((150, 2))
+    assert_nearest(es.nearest_neighbors(X, 10, metric=fourth_powers), X, metric=fourth_powers)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("n_columns", [12, 40])
+@pytest.mark.parametrize("metric", ["jaccard", "dice"])
+def test_boolean_metrics_give_no_warning(metric, n_columns):
+    X = counts(300, n_columns) > 0
+    assert_nearest(es.nearest_neighbors(X, 10, metric=metric), X, metric=metric, atol=1e-15)
+
+
+def cityblock_neighbours():
+    return es.nearest_neighbors(counts(3000, 20), 3, metric="cityblock", n_jobs=2).indices.tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_other_metrics_leave_thread_pools_as_they_were_and_work_after_fork():
+    expected = cityblock_neighbours()
+    pools = threadpool_info()
+    assert cityblock_neighbours() == expected
+    assert threadpool_info() == pools
+    if "fork" in multiprocessing.get_all_start_methods():
+        with multiprocessing.get_context("fork").Pool(1) as child:
+            assert child.apply_async(cityblock_neighbours).get(60) == expected

@@ -104,9 +104,9 @@ def warn_of_counts(counts: Mapping[Status, int], n_rows: int) -> None:
 
 
 def _callers_level() -> int:
-    """Find the user's own line, however many of our layers and scikit-learn's lie between."""
+    """Find the user's own line, however many of our layers and other libraries' lie between."""
     level, frame = 1, sys._getframe(1)
-    ours = ("entroscale.", "sklearn.")
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(ours):
+    wrappers = ("entroscale.", "sklearn.", "torch._dynamo.")
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(wrappers):
         level, frame = level + 1, frame.f_back
     return level

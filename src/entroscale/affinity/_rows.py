@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from entroscale import _simd as simd
+from entroscale._arrays import aligned_zeros
 from entroscale._compile import inlined, strict_kernel, subroutine
 from entroscale._simd import LANES
 from entroscale._typing import Array, Floats
@@ -38,10 +39,10 @@ def new_work_space(n_rows: int, n_neighbors: int) -> tuple[Floats, Floats, Float
     """Give room for the gaps, the weights and the notes of one batch, aligned to cache lines."""
     shape = (min(n_rows, LANES), -(-n_neighbors // LANES) * LANES)
     size = shape[0] * shape[1]
-    space = np.ones(2 * size + (_N_SLOTS + 1) * LANES)
-    space = space[-space.ctypes.data % 64 // 8 :]
+    space = aligned_zeros((2 * size + _N_SLOTS * LANES,), np.float64)
+    space += 1  # Idle lanes are computed too, and must hold numbers that have logarithms.
     gaps, weights = space[: 2 * size].reshape(2, *shape)
-    return gaps, weights, space[2 * size :][: _N_SLOTS * LANES].reshape(_N_SLOTS, LANES)
+    return gaps, weights, space[2 * size :].reshape(_N_SLOTS, LANES)
 
 
 @strict_kernel

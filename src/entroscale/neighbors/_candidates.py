@@ -10,7 +10,6 @@ from entroscale._compile import as_intp, inlined, subroutine
 from entroscale._simd import LANES
 from entroscale._typing import Array, Floats
 from entroscale.neighbors._rows import scaled_lanes
-from entroscale.neighbors._sort import sort_pairs
 
 _FETCH_AHEAD = 8
 
@@ -83,18 +82,17 @@ def thin(lower: Array, upper: Array, ids: Array, n: int, k: int) -> tuple[int, f
 
 
 @subroutine
-def rank(rows: Array, scale: float, query: Floats, ids: Array, n: int, distances: Floats) -> None:
-    """Sort n candidates by their true distances from a scaled query, taken from differences."""
+def add_squares(
+    rows: Array, scale: float, first: int, query: Floats, ids: Array, n: int, sums: Floats
+) -> None:
+    """Add up n candidates' squared differences from a scaled query's columns, from `first` on."""
     width = rows.shape[1]
     for i in range(n):
         if i + _FETCH_AHEAD < n:
-            for column in range(0, min(width, 4 * LANES), LANES):
+            for column in range(first, min(width, first + 4 * LANES), LANES):
                 simd.prefetch(rows, ids[i + _FETCH_AHEAD] * width + column)
         row, squares = as_intp(ids[i]), simd.splat(0.0)
         for column in range(0, len(query), LANES):
-            gap = scaled_lanes(rows, row, column, scale) - simd.load(query, column)
+            gap = scaled_lanes(rows, row, first + column, scale) - simd.load(query, column)
             squares = simd.multiply_add(gap, gap, squares)
-        distances[i] = simd.total(squares)
-    for at in range(0, n, LANES):
-        simd.store(distances, at, simd.sqrt(simd.load(distances, at)))
-    sort_pairs(distances, ids, n)
+        sums[i] = simd.total(squares) + (sums[i] if first else 0.0)

@@ -29,7 +29,7 @@ from entroscale.neighbors._tiles import (
 )
 
 LARGEST_CELL = 1024
-_MAX_DEPTH = 3
+_MOST_SPLITS = 3
 
 
 class Cells(NamedTuple):
@@ -52,10 +52,10 @@ class Cells(NamedTuple):
     """Along the line from centre i to centre j, no row of cell j comes before `walls[j, i]`."""
 
 
-def build_cells(rows: Array, ids: Array, scale: float, workers: Workers) -> Cells:
-    """Index `rows[ids]`."""
+def build_cells(rows: Array, ids: Array, scale: float, workers: Workers, prunes: bool) -> Cells:
+    """Index `rows[ids]`. Unless it `prunes`, the cells are runs of rows with no walls."""
     cell_size = _cell_size(len(ids), rows.shape[1])
-    groups = _partition(rows, ids, scale, cell_size, workers)
+    groups = _partition(rows, ids, scale, cell_size, workers, _MOST_SPLITS if prunes else 0)
     sizes = np.array([len(members) for members in groups])
     members, starts = np.concatenate(groups), np.concatenate([[0], np.cumsum(sizes)])
     slot_starts = np.concatenate([[0], np.cumsum(round_up(sizes, PANEL))])
@@ -72,15 +72,16 @@ def build_cells(rows: Array, ids: Array, scale: float, workers: Workers) -> Cell
         panel_starts=slot_starts // PANEL,
         panels=empty_panels(len(slots), n_columns, coded),
         ids=slots,
-        walls=np.empty((n_cells, n_cells), np.float32),
+        walls=np.full((n_cells, n_cells), -np.inf, np.float32),
     )
+    walled = np.arange(n_cells if prunes else 0, dtype=np.int32)
 
     def fill(first: int, last: int) -> None:
         tile, products = padded_zeros(TILE_ROWS, n_columns), padded_zeros(TILE_ROWS, LARGEST_CELL)
         scratch = tile, products, np.empty(TILE_ROWS), np.empty(LARGEST_CELL)
-        _fill(rows, cells, first, last, np.arange(n_cells, dtype=np.int32), *scratch)
+        _fill(rows, cells, first, last, walled, *scratch)
 
-    block = max(1, (1 << 27) // (cell_size * n_cells * cells.centres.shape[1]))
+    block = max(1, (1 << 27) // (cell_size * max(len(walled), 64) * cells.centres.shape[1]))
     workers.map_blocks(fill, n_cells, block, "Indexing rows")
     return cells
 
@@ -97,15 +98,15 @@ def _cell_size(n_rows: int, n_columns: int) -> int:
 
 
 def _partition(
-    rows: Array, ids: Array, scale: float, cell_size: int, workers: Workers, depth: int = 0
+    rows: Array, ids: Array, scale: float, cell_size: int, workers: Workers, n_splits: int
 ) -> list[Array]:
-    if len(ids) <= min(3 * cell_size, LARGEST_CELL) or depth == _MAX_DEPTH:
+    if len(ids) <= min(3 * cell_size, LARGEST_CELL) or n_splits == 0:
         return [ids[at : at + LARGEST_CELL] for at in range(0, len(ids), LARGEST_CELL)]
     members, starts = _kmeans.cluster(rows, ids, scale, len(ids) // cell_size, workers)
     return [
         cell
         for cluster in np.split(members, starts[1:-1])
-        for cell in _partition(rows, cluster, scale, cell_size, workers, depth + 1)
+        for cell in _partition(rows, cluster, scale, cell_size, workers, n_splits - 1)
     ]
 
 
@@ -126,7 +127,7 @@ def _fill(
     cells: Cells,
     first: int,
     last: int,
-    every_cell: Array,
+    walled: Array,
     tile: Array,
     products: Array,
     lengths: Floats,
@@ -147,8 +148,8 @@ def _fill(
             size += 1
         cells.radii[cell] = radius
 
-        for at in range(0, len(every_cell), TILE_ROWS):
-            others = every_cell[at : at + TILE_ROWS]
+        for at in range(0, len(walled), TILE_ROWS):
+            others = walled[at : at + TILE_ROWS]
             point_towards(cells.centres, cell, others, tile, lengths)
             if cells.coded:
                 for i in range(len(others)):

@@ -18,16 +18,23 @@ from entroscale.neighbors._tiles import PANEL
 
 # Ranking one neighbour takes about as long as this many multiplications in a tile.
 _COST_OF_NEIGHBOR = 2500
+_FEW_QUERIES = 2000
 
 
 class DenseSearch:
-    """The cells of some rows. Searching changes nothing here, so threads may share one."""
+    """The cells of some rows. Searching changes nothing here, so threads may share one.
 
-    def __init__(self, rows: Array, workers: Workers, scale: float | None = None) -> None:
+    Given `n_queries`, it will answer no more than that many, which may not repay clustering.
+    """
+
+    def __init__(
+        self, rows: Array, workers: Workers, n_queries: int | None, scale: float | None = None
+    ) -> None:
         self._rows = rows = read_only(rows)
+        self._prunes = n_queries is None or n_queries > min(len(rows) // 300, _FEW_QUERIES)
         self._copies = find_copies(rows, workers)
         scale = scale or power_of_two_scale(rows, "X")
-        self._cells = build_cells(rows, self._copies.firsts, scale, workers)
+        self._cells = build_cells(rows, self._copies.firsts, scale, workers, self._prunes)
 
     @cached_property
     def _centres(self) -> Centres:
@@ -43,7 +50,8 @@ class DenseSearch:
     ) -> float | None:
         """Fill `out`. Given `random`, the search may be approximate: if so, give its recall."""
         if queries is not None and (scale := wider_scale(queries, self._cells.scale, 2.0**10)):
-            wider = DenseSearch(self._rows, workers, scale)  # Our squares would overflow float32.
+            # Their squares would overflow float32 in our units.
+            wider = DenseSearch(self._rows, workers, len(queries), scale)
             return wider.search(queries, out, workers, within, random)
 
         grouped = self._own_queries() if queries is None else self._group(queries, workers)
@@ -65,6 +73,8 @@ class DenseSearch:
 
     def _group(self, queries: Array, workers: Workers) -> Queries:
         queries, every = read_only(queries), np.arange(len(queries), dtype=np.int32)
+        if not self._prunes:
+            return Queries(queries, every, np.zeros_like(every), False)
         homes = self._centres.nearest(queries, every, self._cells.scale, workers)
         ids = every[np.argsort(homes)]
         return Queries(queries, ids, homes[ids], False)

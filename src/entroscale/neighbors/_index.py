@@ -63,6 +63,7 @@ class NeighborIndex:
         if copy and _is_callers_to_change(self.rows, X):
             self.rows = self.rows.copy()
         self._search: Any = None
+        self._is_reused = True
 
     def search(self, k: int, queries: Any = None, *, within: Floats | None = None) -> Neighbors:
         """Find the k nearest rows to each query, or to each row, itself aside.
@@ -107,7 +108,7 @@ class NeighborIndex:
         self, out: tuple[Array, Floats], queries: Any, within: Floats | None, workers: Workers
     ) -> float | None:
         if self._search is None:
-            self._search = self._build(workers)
+            self._search = self._build(workers, None if self._is_reused else len(out[0]))
         if not isinstance(self._search, DenseSearch):
             self._search.search(queries, out, workers)
             return None
@@ -121,7 +122,7 @@ class NeighborIndex:
         random = as_generator(self.random_state) if may_miss and within is None else None
         return self._search.search(queries, out, workers, within, random)
 
-    def _build(self, workers: Workers) -> Any:
+    def _build(self, workers: Workers, n_queries: int | None) -> Any:
         if self.metric not in ("euclidean", "sqeuclidean", *ANGULAR_METRICS):
             from entroscale.neighbors._other_metrics import OtherSearch
 
@@ -129,8 +130,8 @@ class NeighborIndex:
         if is_sparse(self.rows):
             return SparseSearch(self.rows, str(self.metric))
         if self.metric in ANGULAR_METRICS:
-            return DenseSearch(unit_rows(self.rows, str(self.metric), workers), workers)
-        return DenseSearch(self.rows, workers)
+            return DenseSearch(unit_rows(self.rows, str(self.metric), workers), workers, n_queries)
+        return DenseSearch(self.rows, workers, n_queries)
 
     def _bytes_held(self) -> int:
         if is_sparse(self.rows):
@@ -139,6 +140,8 @@ class NeighborIndex:
         return int(self.rows.size * per_value + wall_bytes(*self.rows.shape))
 
     def _check_rows(self, values: Any, name: str) -> Array | Sparse:
+        if isinstance(values, np.ndarray) and values.dtype not in (np.float32, np.float64):
+            require_memory(8 * values.size, f"{name} as floats", "take fewer rows or columns")
         rows = as_sparse_rows(values, name) if is_sparse(values) else as_rows(values, name)
         if rows.shape[0] > _MAX_ROWS:
             raise ValueError(f"{name} has {rows.shape[0]:,} rows; the limit is {_MAX_ROWS:,}")
@@ -169,10 +172,12 @@ def check_query_columns(n_given: int, n_expected: int) -> None:
 
 
 def _is_callers_to_change(rows: Array | Sparse, given: Any) -> bool:
-    """Tell rows that borrow the caller's memory, unless it is a file mapped read-only."""
+    """Tell rows that may borrow the caller's memory, unless it is a file mapped read-only."""
     if is_sparse(rows) or (isinstance(given, np.memmap) and given.mode == "r"):
         return False
-    return rows is given or not rows.flags.owndata
+    if isinstance(given, np.ndarray):
+        return np.may_share_memory(rows, given)
+    return not isinstance(given, list | tuple)
 
 
 def nearest_neighbors(
@@ -212,4 +217,5 @@ def nearest_neighbors(
     index = NeighborIndex(
         X, metric=metric, method=method, n_jobs=n_jobs, random_state=random_state, copy=False
     )
+    index._is_reused = False
     return index.search(k, queries)

@@ -11,8 +11,10 @@ from threadpoolctl import ThreadpoolController
 
 from entroscale._threads import Workers, serial_blas
 from entroscale._typing import Array, Floats, Sparse
+from entroscale._validation import is_sparse
 
 _PAIRS_PER_BLOCK = 1 << 24
+_STEPS_PER_BLOCK = 1 << 28
 _NO_TRIANGLES = ("braycurtis", "dice")
 
 
@@ -34,9 +36,10 @@ class OtherSearch:
         """Fill `out` with the neighbours of the queries, or of the rows themselves."""
         asked = self._rows if queries is None else queries.astype(self._rows.dtype, copy=False)
         n, k = self._rows.shape[0], out[0].shape[1]
+        n_spare = k + 16 if asked.dtype == bool else 2  # Boolean rows tie often.
 
         def search(start: int, stop: int) -> None:
-            open_rows, n_asked = np.arange(start, stop), k + 2
+            open_rows, n_asked = np.arange(start, stop), k + n_spare
             # Ask for more until a tie at the k-th place is seen whole.
             while len(open_rows):
                 distances, indices = self._nearest(asked[open_rows], min(n_asked, n))
@@ -50,7 +53,10 @@ class OtherSearch:
                 open_rows = open_rows[(out[1][open_rows, -1] >= farthest) & (n_asked < n)]
                 n_asked *= 2
 
-        block = max(1, min(_PAIRS_PER_BLOCK // n, 1024))
+        # Ctrl-C is heard between blocks, so count the steps of one query's brute force.
+        steps = self._rows.size * (8 if is_sparse(self._rows) else 1)
+        steps *= self._rows.shape[1] if self._metric == "mahalanobis" else 1
+        block = max(1, min(_PAIRS_PER_BLOCK // n, _STEPS_PER_BLOCK // max(steps, 1), 1024))
         with serial_blas():  # scikit-learn's own limit, set from several threads, would outlast us.
             workers.map_blocks(search, asked.shape[0], block, "Searching neighbours")
 

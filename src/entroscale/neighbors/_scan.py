@@ -15,7 +15,7 @@ from entroscale._compile import as_intp, strict_kernel, subroutine
 from entroscale._simd import LANES
 from entroscale._threads import Workers
 from entroscale._typing import Array, Floats
-from entroscale.neighbors._candidates import append_hits, rank, thin
+from entroscale.neighbors._candidates import add_squares, append_hits, thin
 from entroscale.neighbors._cells import LARGEST_CELL, Cells, point_towards
 from entroscale.neighbors._rows import centre_row, padded_zeros, round_up, scaled_lanes
 from entroscale.neighbors._sort import sort_pairs
@@ -32,6 +32,10 @@ from entroscale.neighbors._tiles import (
 _LARGEST_BLOCK = 768
 _PRODUCTS_PER_BLOCK = 1 << 35
 _CANDIDATES_PER_BLOCK = 1 << 21
+# Less work than this, in multiplications, is not worth a thread.
+_PRODUCTS_PER_THREAD = 1 << 26
+# Wider rows are ranked in strips, for a whole block at once, so that a strip stays in cache.
+_WIDEST_WHOLE_ROW, _STRIP = 1024, 256
 # More than float32 can lose to underflow in one squared distance.
 _UNDERFLOW = 2.0**-100
 
@@ -77,7 +81,9 @@ class _Space(NamedTuple):
     scores: Array
     hits: Array
     query: Floats
+    """One strip of a query."""
     distances: Floats
+    """A row for each query that is ranked at once."""
 
 
 def scan(
@@ -103,6 +109,8 @@ def scan(
     job = _Job(rows, queries.rows, queries.are_indexed, stretch, radii, *out)
     places = queries.ids if places is None else places
     largest = min(_PRODUCTS_PER_BLOCK // cells.panels.size, _CANDIDATES_PER_BLOCK // k)
+    fewest = _PRODUCTS_PER_THREAD // cells.panels.size
+    largest = min(largest, max(fewest, -(-n_queries // workers.n_threads)))
     largest = min(max(largest, PANEL), _LARGEST_BLOCK, n_queries)
     starts = _block_starts(queries.homes, largest)
     local = threading.local()
@@ -116,7 +124,8 @@ def scan(
     n_blocks = len(starts) - 1
     per_call = _PRODUCTS_PER_BLOCK * n_blocks // (8 * n_queries * cells.panels.size)
     # Many calls keep the threads level, but a small job is not worth a thread.
-    per_call = max(1, min(per_call, max(n_blocks // 32, 256 * n_blocks // n_queries)))
+    fewest = min(fewest, max(256, (1 << 15) // (k + LANES)))
+    per_call = max(1, min(per_call, max(n_blocks // 32, fewest * n_blocks // n_queries)))
     return sum(workers.map_blocks(search, n_blocks, per_call, label))
 
 
@@ -133,6 +142,7 @@ def _work_space(n_cells: int, n_columns: int, n_queries: int, k: int) -> _Space:
     n_slots = round_up(n_queries, PANEL)
     # An odd number of cache lines, so that the queries' buffers do not evict each other.
     capacity = round_up(2 * k + LARGEST_CELL + 6 * LANES, 2 * LANES) + LANES
+    strip, n_ranked = (n_columns, 1) if n_columns <= _WIDEST_WHOLE_ROW else (_STRIP, n_queries)
     return _Space(
         lower=np.empty((n_queries, capacity), np.float32),
         upper=np.empty((n_queries, capacity), np.float32),
@@ -149,8 +159,8 @@ def _work_space(n_cells: int, n_columns: int, n_queries: int, k: int) -> _Space:
         projections=padded_zeros(TILE_ROWS, n_slots + LANES),
         scores=padded_zeros(TILE_ROWS, LARGEST_CELL + LANES),
         hits=np.empty(LARGEST_CELL // LANES + 1, np.intp),
-        query=padded_zeros(1, n_columns, np.float64)[0],
-        distances=np.zeros(capacity),
+        query=padded_zeros(1, strip, np.float64)[0],
+        distances=np.zeros((n_ranked, capacity)),
     )
 
 
@@ -206,8 +216,12 @@ def _search(
                 space.counts[q], _ = thin(
                     space.lower[q], space.upper[q], space.ids[q], space.counts[q], k
                 )
-            _rank(cells, job, space, q, as_intp(queries[q]))
-            _write(job, space, q, queries[q], places[start + q], 1 / cells.scale)
+        for first in range(0, len(queries), len(space.distances)):
+            last = min(first + len(space.distances), len(queries))
+            _rank(cells, job, space, queries, first, last)
+            for q in range(first, last):
+                distances = space.distances[q - first]
+                _write(job, space, q, queries[q], distances, places[start + q], 1 / cells.scale)
     return n_pairs
 
 
@@ -257,11 +271,11 @@ def _visit(
                 n, bound = thin(lower, upper, ids, n, k)
                 if n > 2 * k + 4 * LANES:  # Ties, or gaps too fine for float32.
                     space.counts[q] = n
-                    _rank(cells, job, space, q, as_intp(queries[q]))
-                    n, bound = k, space.distances[k - 1] ** 2
+                    _rank(cells, job, space, queries, q, q + 1)
+                    n, bound = k, space.distances[0, k - 1] ** 2
                     for j in range(k):
-                        lower[j] = (1 - 2.0**-22) * space.distances[j] ** 2 - _UNDERFLOW
-                        upper[j] = (1 + 2.0**-22) * space.distances[j] ** 2 + _UNDERFLOW
+                        lower[j] = (1 - 2.0**-22) * space.distances[0, j] ** 2 - _UNDERFLOW
+                        upper[j] = (1 + 2.0**-22) * space.distances[0, j] ** 2 + _UNDERFLOW
                 bound = min(bound, space.thresholds[q])
                 _set_threshold(space.thresholds, space.reaches, q, bound, job.stretch)
             space.counts[q] = n
@@ -269,14 +283,27 @@ def _visit(
 
 
 @subroutine
-def _rank(cells: Cells, job: _Job, space: _Space, q: int, row: int) -> None:
-    for column in range(0, len(space.query), LANES):
-        simd.store(space.query, column, scaled_lanes(job.queries, row, column, cells.scale))
-    rank(job.rows, cells.scale, space.query, space.ids[q], space.counts[q], space.distances)
+def _rank(cells: Cells, job: _Job, space: _Space, queries: Array, first: int, last: int) -> None:
+    """Sort some queries' candidates by their true distances, taken from differences."""
+    width, scale = job.rows.shape[1], cells.scale
+    for strip in range(0, width, len(space.query)):
+        query = space.query[: (width - strip + LANES - 1) // LANES * LANES]
+        for q in range(first, last):
+            row, sums = as_intp(queries[q]), space.distances[q - first]
+            for column in range(0, len(query), LANES):
+                simd.store(query, column, scaled_lanes(job.queries, row, strip + column, scale))
+            add_squares(job.rows, scale, strip, query, space.ids[q], space.counts[q], sums)
+    for q in range(first, last):
+        distances = space.distances[q - first]
+        for at in range(0, space.counts[q], LANES):
+            simd.store(distances, at, simd.sqrt(simd.load(distances, at)))
+        sort_pairs(distances, space.ids[q], space.counts[q])
 
 
 @subroutine
-def _write(job: _Job, space: _Space, q: int, row: int, place: int, unit: float) -> None:
+def _write(
+    job: _Job, space: _Space, q: int, row: int, ranked: Floats, place: int, unit: float
+) -> None:
     indices, distances, ids = job.indices[place], job.distances[place], space.ids[q]
     skipped = 0
     if job.skips_self:
@@ -289,6 +316,6 @@ def _write(job: _Job, space: _Space, q: int, row: int, place: int, unit: float) 
     n_found = space.counts[q] - skipped
     for j in range(0, len(indices), LANES):
         wanted, found = simd.lane_numbers() < len(indices) - j, simd.lane_numbers() < n_found - j
-        lengths = simd.load(space.distances, j + skipped) * unit
+        lengths = simd.load(ranked, j + skipped) * unit
         simd.store_where(distances, j, simd.where(found, lengths, np.inf), wanted)
         simd.store_where(indices, j, simd.where(found, simd.load(ids, j + skipped), -1), wanted)
