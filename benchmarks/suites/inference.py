@@ -115,7 +115,8 @@ def scanpy_own_graph(data):
     import scanpy
 
     adata = annotated(data[0])
-    scanpy.pp.neighbors(adata)
+    # The default at this size fails with scanpy 1.11.5 and PyNNDescent 0.8.2.
+    scanpy.pp.neighbors(adata, transformer="sklearn")
     return adata
 
 
@@ -169,8 +170,8 @@ CASES = [
         "scanpy's neighbours, Fashion 20,000",
         partial(fashion, 20_000),
         scanpy_graph,
-        [Peer("scanpy", scanpy_own_graph)],
+        [Peer("scanpy, exact search", scanpy_own_graph)],
         leiden_agrees,
-        warm_up=tuple,  # scanpy compiles its approximate search only on large data.
+        first_rows,
     ),
 ]
