@@ -143,3 +143,9 @@ def test_other_metrics_leave_thread_pools_as_they_were_and_work_after_fork():
     if "fork" in multiprocessing.get_all_start_methods():
         with multiprocessing.get_context("fork").Pool(1) as child:
             assert child.apply_async(cityblock_neighbours).get(60) == expected
+
+
+def test_sparse_queries_may_use_columns_that_are_not_listed():
+    X, queries = (sparse.random_array((n, 5000), density=0.002, rng=n) for n in (200, 30))
+    found = es.nearest_neighbors(X, 10, queries=queries)
+    assert_nearest(found, X.toarray(), queries.toarray())

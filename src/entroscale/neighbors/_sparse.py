@@ -51,11 +51,15 @@ class SparseSearch:
         self._is_angular = metric in ANGULAR_METRICS
         self._scale = 1.0 if self._is_angular else scale or power_of_two_scale(rows.data, "X")
         self._rows = self._prepare(rows)
-        self._used, where, counts = np.unique(rows.indices, return_inverse=True, return_counts=True)
+        # Hashed features leave most columns empty, and then only those in use are listed.
+        is_compact = rows.shape[1] <= rows.nnz
+        self._listed = np.arange(rows.shape[1]) if is_compact else np.unique(rows.indices)
+        where = self._places(self._rows.columns)
+        counts = np.bincount(where, minlength=len(self._listed) + 1)
         self._slots = np.argsort(np.argsort(-counts, kind="stable"))
         n, n_full = rows.shape[0], int((counts >= _FULL_SHARE * rows.shape[0]).sum())
         by_slot = csr_array(
-            (self._rows.values, self._slots[where], self._rows.starts), shape=(n, len(counts) + 1)
+            (self._rows.values, self._slots[where], self._rows.starts), shape=(n, len(counts))
         ).T.tocsr()
         full = padded_zeros(n_full, n, np.float64)
         for slot in range(n_full):
@@ -71,10 +75,7 @@ class SparseSearch:
             SparseSearch(self._given, self._metric, scale).search(queries, out, workers)
             return
         asked = self._rows if queries is None else self._prepare(queries)
-        # A column that no indexed row uses goes to the last slot, which is empty.
-        where = np.searchsorted(self._used, asked.columns)
-        where[np.append(self._used, -1)[where] != asked.columns] = len(self._used)
-        slots = np.append(self._slots, len(self._used))[where]
+        slots = self._slots[self._places(asked.columns)]
         n, (n_queries, k) = len(self._rows.starts) - 1, out[0].shape
 
         def search(start: int, stop: int) -> None:
@@ -85,6 +86,14 @@ class SparseSearch:
 
         block = max(1, min(_STEPS_PER_BLOCK // (n + len(self._rows.values)), n_queries // 16))
         workers.map_blocks(search, n_queries, block, "Searching neighbours")
+
+    def _places(self, columns: Array) -> Array:
+        """Find columns among those listed. Any other gets one more place, whose slot is empty."""
+        if len(self._listed) == self._rows.n_columns:
+            return columns
+        places = np.searchsorted(self._listed, columns)
+        is_listed = np.append(self._listed, -1)[places] == columns
+        return np.where(is_listed, places, len(self._listed))
 
     def _prepare(self, rows: Sparse) -> _Rows:
         n, n_columns = rows.shape
