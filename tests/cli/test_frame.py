@@ -28,7 +28,7 @@ def test_help_loads_nothing_heavy():
 def test_graph_loads_neither_scikit_learn_nor_pandas(blobs):
     loaded = modules_loaded("graph", "blobs.csv", "--label", "kind", "-o", "edges.csv")
     assert "numba" in loaded
-    assert not loaded & {"sklearn", "pandas"}
+    assert not loaded & {"sklearn", "pandas", "entroscale.radial"}
 
 
 def test_pipe_carries_only_the_data(shell, blobs):

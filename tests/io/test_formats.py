@@ -3,6 +3,7 @@
 import gzip
 import io
 import zipfile
+from pathlib import Path
 
 import anndata
 import h5py
@@ -17,6 +18,7 @@ from pyarrow import parquet
 from scipy import sparse
 
 from entroscale.io import Choices, read_table
+from entroscale.io._parquet import sample_parquet
 
 VALUES = np.random.default_rng(0).normal(size=(12, 3)).round(6)
 NAMES = [f"cell {i}" for i in range(12)]
@@ -73,6 +75,19 @@ def test_bad_parquet_cell_is_named(cells):
     parquet.write_table(pa.table({"x": [0.5, 0.25, 0.1], "y": cells}), "a.parquet")
     with pytest.raises(ValueError, match="row 3, column 'y'"):
         read_table("a.parquet")
+
+
+def test_sample_keeps_a_column_whose_numbers_start_late():
+    cells = pa.table({"x": np.linspace(0, 1, 1500), "late": [None] * 1499 + [1.5]})
+    parquet.write_table(cells, "a.parquet")
+    assert sample_parquet(Path("a.parquet"), cells.schema, Choices()).columns == ["x", "late"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", [np.uint8, bool, np.float16])
+def test_narrow_types_raise_no_warning(dtype):
+    np.save("a.npy", np.random.default_rng(0).integers(0, 200, (20, 9)).astype(dtype))
+    assert read_table("a.npy").rows.dtype == dtype
 
 
 def test_sheets():

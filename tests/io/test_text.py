@@ -194,6 +194,11 @@ def test_transposed_table_swaps_its_names(read):
     assert (table.names.values.tolist(), table.columns[:2]) == (["x", "z"], ["r0", "r1"])
 
 
+def test_other_columns_are_kept_on_request(read):
+    others = read(with_names(lambda i: f"{i:03}"), drop=["y"], keep_others=True).others
+    assert {i: each.values[7] for i, each in others.items()} == {0: "007", 2: str(VALUES[7, 1])}
+
+
 def test_columns_are_picked_and_dropped(read):
     np.testing.assert_array_equal(read(text(), columns=["z,X"]).rows, VALUES[:, [2, 0]])
     assert read(text(), columns=["x:z"], drop=["y"]).columns == ["x", "z"]

@@ -52,7 +52,10 @@ def embed(
     )
     if dimensions != 2 and (pictures.plot or pictures.report):
         raise ValueError("--plot and --report show maps of 2 dimensions")
-    job, graph = scales.build(source, options)
+    job = scales.job(source, options)
+    if size := job.planned_size():
+        layout.check_size(*size)
+    graph = job.graph()
     embedding, divergence = lay_out(graph, layout, options.seed, options.jobs)
     coordinates = {f"tsne_{number}": axis for number, axis in enumerate(embedding.T, 1)}
     write_rows(output, job.original, coordinates, key="tsne")

@@ -24,7 +24,6 @@ _Output = Annotated[
         "or scanpy's neighbours (.h5ad).",
     ),
 ]
-_ROWS_SAMPLED = 1000
 
 
 def graph(
@@ -70,7 +69,8 @@ def graph(
         return _link(source, output, options, onto)
     if output_format(output, _graphs.GRAPH_SUFFIXES) == ".h5ad" and conditional:
         raise ValueError("--conditional does not apply to .h5ad, which takes scanpy's weights")
-    job, built = scales.build(source, options)
+    job = scales.job(source, options)
+    built = job.graph()
     if solver:
         built = _solved_by(solver, built)
     _graphs.write_graph(output, built, job.table, conditional)
@@ -129,7 +129,8 @@ def _link(source: Source, output: Path, options: Neighborhood, onto: Path) -> Su
 def _on_cluster(source: Source, output: Path, options: Neighborhood, scheduler: str) -> Summary:
     from entroscale.affinity import Settings
     from entroscale.distributed import parquet_graph, parquet_schema
-    from entroscale.io._parquet import read_parquet
+    from entroscale.io._parquet import sample_parquet
+    from entroscale.io._read import naming_errors
     from entroscale.io._selection import ROW_NAMES
 
     options.refuse("--scheduler", "squared", "normalize", "pca", "device")
@@ -138,11 +139,13 @@ def _on_cluster(source: Source, output: Path, options: Neighborhood, scheduler: 
     if source.transpose:
         raise ValueError("--transpose does not apply to --scheduler")
     settings = Settings(**options.parameters())
-    titles = parquet_schema(source.path).names
-    sample = read_parquet(source.path, source.choices(), _ROWS_SAMPLED)
-    features = [title for title in titles if title not in sample.set_aside]
+    schema = parquet_schema(source.path)
+    with naming_errors(str(source.path)):
+        sample = sample_parquet(source.path, schema, source.choices())
     kept = [title for title, why in sample.set_aside.items() if why in (ROW_NAMES, "label")]
-    summary = parquet_graph(source.path, features, output, settings, scheduler, keep=kept)
+    summary = parquet_graph(
+        source.path, sample.columns or [], output, settings, scheduler, keep=kept
+    )
     del summary["columns"]
     summary["worst_perplexity_error"] = summary.pop("worst_error")
     return describe(sample) | summary

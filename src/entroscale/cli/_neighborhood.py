@@ -35,11 +35,24 @@ class Job:
     points: Any
     parameters: dict[str, Any]
 
-    def graph(self, **changes: Any) -> "Graph":
+    def asking(self, **changes: Any) -> "Job":
+        """Give the same input with some parameters changed."""
+        return replace(self, parameters=self.parameters | changes)
+
+    def planned_size(self) -> tuple[int, int] | None:
+        """Give the numbers of points and of neighbours, if a search is to come."""
+        from entroscale.affinity import Settings
+
+        if self.points is not self.table.rows or self.parameters["metric"] == "precomputed":
+            return None
+        n_points = self.table.rows.shape[0]
+        return n_points, Settings(**self.parameters).plan(n_points - 1)
+
+    def graph(self) -> "Graph":
         """Build the graph, or calibrate the saved one again if a perplexity was asked for."""
         from entroscale.affinity import Graph, Settings, build_graph
 
-        settings = Settings(**self.parameters | changes)
+        settings = Settings(**self.parameters)
         if not isinstance(self.points, Graph):
             names = None if settings.metric == "precomputed" else self.table.columns
             return build_graph(self.points, settings, names)

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-import entroscale
 from entroscale import _progress
 from entroscale._state import State, stored_array
 from entroscale._typing import Array, Sparse
@@ -19,9 +18,11 @@ def prepared(table: Table, normalize: bool, n_components: int | None, seed: int)
     rows, columns = _checked(table.rows), table.columns
     state: State = {"columns": columns, "n_columns": rows.shape[1]}
     if normalize:
+        from entroscale.radial._divisive import Divisive
+
         if is_sparse(rows):
             raise ValueError("--normalize needs dense rows, and these are sparse")
-        normalization = entroscale.DivisiveNormalization().fit(rows)
+        normalization = Divisive().fit(rows)
         rows, state["normalization"] = normalization.transform(rows), normalization.to_state()
     if n_components is not None:
         state["pca"] = _principal_axes(rows, n_components, seed)
@@ -47,7 +48,9 @@ def matching_rows(new: Table, fitted: Table) -> Array | Sparse:
     if rows.shape[1] != (width := state.get("n_columns")):
         raise ValueError(f"the new rows have {rows.shape[1]} columns, but the graph's had {width}")
     if "normalization" in state:
-        rows = entroscale.DivisiveNormalization.from_state(state["normalization"]).transform(rows)
+        from entroscale.radial._divisive import Divisive
+
+        rows = Divisive.from_state(state["normalization"]).transform(rows)
     return _projected(rows, state["pca"]) if "pca" in state else rows
 
 

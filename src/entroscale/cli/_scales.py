@@ -3,13 +3,10 @@
 import re
 import warnings
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from entroscale.cli._neighborhood import Job, Neighborhood, graph_option
 from entroscale.cli._options import Source
-
-if TYPE_CHECKING:
-    from entroscale.affinity import Graph
 
 
 @dataclass(frozen=True)
@@ -24,21 +21,20 @@ class Scales:
         str | None, graph_option(metavar="COLUMN", help="Take each row's perplexity from here.")
     ] = None
 
-    def build(self, source: Source, options: Neighborhood) -> tuple[Job, "Graph"]:
-        """Read the input and build its graph."""
+    def job(self, source: Source, options: Neighborhood) -> Job:
+        """Read the input, and settle its perplexity."""
         if sum(each is not None for each in (options.perplexity, *vars(self).values())) > 1:
             raise ValueError("give one of --perplexity, --perplexities and --perplexity-column")
         if self.perplexity_column is not None:
-            return _build_per_row(source, options, self.perplexity_column)
+            return _job_per_row(source, options, self.perplexity_column)
         try:
             averaged = self.perplexities and [float(p) for p in self.perplexities.split(",")]
         except ValueError:
             raise ValueError("--perplexities takes numbers with commas between: 30,300") from None
-        job = options.job(source)
-        return job, job.graph(perplexities=averaged or None)
+        return options.job(source).asking(perplexities=averaged or None)
 
 
-def _build_per_row(source: Source, options: Neighborhood, name: str) -> tuple[Job, "Graph"]:
+def _job_per_row(source: Source, options: Neighborhood, name: str) -> Job:
     from entroscale.io._matrices import column_of
     from entroscale.io._selection import find_column, numbered
 
@@ -60,4 +56,4 @@ def _build_per_row(source: Source, options: Neighborhood, name: str) -> tuple[Jo
             set_aside=table.set_aside | {titles[chosen]: "perplexity"},
         )
     )
-    return job, job.graph(perplexity=column_of(table.rows, chosen))
+    return job.asking(perplexity=column_of(table.rows, chosen))

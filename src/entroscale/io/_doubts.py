@@ -23,13 +23,13 @@ def warn_of_odd_columns(rows: Array, titles: Sequence[str]) -> None:
     """Point out the features that look like row numbers or class labels."""
     if len(rows) < _FEWEST_ROWS or len(titles) < 2:
         return
-    sample = rows[:: max(1, len(rows) // _SAMPLED_ROWS)]
+    sample = rows[:: max(1, len(rows) // _SAMPLED_ROWS)].astype(np.float64)
     is_whole = (sample == np.rint(sample)).all(axis=0)
     # Among counts or pixels, a column with few values is nothing special.
     stands_out = is_whole.sum() <= max(1, len(titles) // 4)
     for position in np.flatnonzero(is_whole).tolist():
         title, values = titles[position], sample[:, position]
-        counts_up = rows[1, position] - rows[0, position] == 1
+        counts_up = float(rows[1, position]) - float(rows[0, position]) == 1
         if (counts_up and (np.diff(rows[:, position]) == 1).all()) or (
             _IDENTIFIER_NAME.fullmatch(title) and len(np.unique(values)) == len(values)
         ):

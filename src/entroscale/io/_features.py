@@ -59,6 +59,7 @@ def table_of(grid: Grid, choices: Choices) -> Table:
         names=None if names is None else _carried(grid.header[names] or "name", columns[names]),
         label=None if label is None else _carried(titles[label], columns[label]),
         set_aside={titles[i]: why for i, why in sorted(set_aside.items())},
+        others={i: _carried(titles[i], columns[i]) for i in set_aside if choices.keep_others},
         notes=notes,
     )
 
@@ -68,7 +69,7 @@ def _carried(title: str, cells: Cells) -> Column:
     if pa.types.is_integer(cells.type) and not cells.null_count:
         return Column(title, to_numpy(cells))
     if pa.types.is_nested(cells.type):
-        raise ValueError(f"column {title!r} is {cells.type}, which cannot name or label a row")
+        raise ValueError(f"column {title!r} is {cells.type}, which cannot be carried to the output")
     return Column(title, to_texts(cells))
 
 

@@ -99,9 +99,7 @@ def matrix_table(matrix: Any, choices: Choices, header: list[str] | None = None)
 def selected(matrix: Any, header: list[str], choices: Choices) -> Table:
     """Split a matrix into the features, the names and the label that the choices ask for."""
 
-    def carried(position: int | None) -> Column | None:
-        if position is None:
-            return None
+    def carried(position: int) -> Column:
         return _carried(header[position], column_of(matrix, position))
 
     selection = select(header, choices)
@@ -110,9 +108,10 @@ def selected(matrix: Any, header: list[str], choices: Choices) -> Table:
     return Table(
         matrix[:, selection.candidates],
         [header[position] for position in selection.candidates],
-        names=carried(selection.names),
-        label=carried(selection.label),
+        names=None if selection.names is None else carried(selection.names),
+        label=None if selection.label is None else carried(selection.label),
         set_aside={header[position]: why for position, why in selection.set_aside.items()},
+        others={i: carried(i) for i in selection.set_aside if choices.keep_others},
     )
 
 

@@ -10,9 +10,11 @@ from pyarrow import parquet
 
 from entroscale._memory import require_memory
 from entroscale.io._features import Grid, table_of
+from entroscale.io._stacking import holds_numbers
 from entroscale.io._table import Choices, Table
 
 _BATCH_ROWS = 1 << 18
+_ROWS_SAMPLED = 1000
 
 
 def read_parquet(path: Path, choices: Choices, n_rows: int | None = None) -> Table:
@@ -34,6 +36,21 @@ def read_parquet(path: Path, choices: Choices, n_rows: int | None = None) -> Tab
     if choices.names is None:
         choices = replace(choices, names=_pandas_index(cells.schema))
     return table_of(Grid(cells.column_names, cells.columns), choices)
+
+
+def sample_parquet(path: Path, schema: pa.Schema, choices: Choices) -> Table:
+    """Decide from the first rows which columns are features, for a table too large to read."""
+    sample = read_parquet(path, choices, _ROWS_SAMPLED)
+    # Numbers that start further down are features with gaps, which their reader will refuse.
+    numeric = {each.name for each in schema if holds_numbers(each.type)}
+    set_aside = {
+        title: why
+        for title, why in sample.set_aside.items()
+        if why != "empty" or title not in numeric
+    }
+    return replace(
+        sample, columns=[t for t in schema.names if t not in set_aside], set_aside=set_aside
+    )
 
 
 def _size(file: parquet.ParquetFile) -> int:

@@ -1,7 +1,8 @@
 """The one reader that all commands share. Each format's libraries load only when it is met."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from entroscale.io import _matrices
 from entroscale.io._atomic import STANDARD_STREAM, PathLike
 from entroscale.io._media import media_kind
 from entroscale.io._table import Choices, Column, Table
+
+_NOT_READ = (".xls", ".ods", ".zip", ".xz", ".bmp", ".gif", ".webp", ".flac", ".mp3", ".ogg")
 
 
 def read_table(path: PathLike, choices: Choices | None = None) -> Table:
@@ -29,19 +32,24 @@ def read_table(path: PathLike, choices: Choices | None = None) -> Table:
     name = "standard input" if path == STANDARD_STREAM else str(path)
     if path != STANDARD_STREAM:
         path.stat()  # A missing file gets the same error in every format.
+    with naming_errors(name), _progress.task(f"Reading {name}"):
+        if choices.part and path.suffix.lower() not in (".xlsx", ".xlsm", ".h5ad", ".npz"):
+            raise ValueError("it holds one table, so --sheet and --use-rep do not apply")
+        table = _reader_for(path)(path, choices)
+        if "pyarrow" in sys.modules:  # Arrow keeps what it has freed, where NumPy cannot use it.
+            sys.modules["pyarrow"].default_memory_pool().release_unused()
+        return _transposed(table) if choices.transpose else table
+
+
+@contextmanager
+def naming_errors(name: str) -> Iterator[None]:
+    """Start each complaint about a file's content with the file's name."""
     try:
-        with _progress.task(f"Reading {name}"):
-            if choices.part and path.suffix.lower() not in (".xlsx", ".xlsm", ".h5ad", ".npz"):
-                raise ValueError("it holds one table, so --sheet and --use-rep do not apply")
-            table = _reader_for(path)(path, choices)
-            return _transposed(table) if choices.transpose else table
+        yield
     except (OSError, ValueError) as error:
         if getattr(error, "filename", None) or str(error).startswith(f"{name} "):
             raise
         raise ValueError(f"{name}: {error}") from error
-    finally:
-        if "pyarrow" in sys.modules:  # Arrow keeps what it has freed, where NumPy cannot use it.
-            sys.modules["pyarrow"].default_memory_pool().release_unused()
 
 
 def _transposed(table: Table) -> Table:
@@ -50,6 +58,7 @@ def _transposed(table: Table) -> Table:
     return replace(
         table,
         rows=table.rows.T,
+        others={},
         columns=None if table.names is None else list(map(str, table.names.values)),
         names=None if table.columns is None else Column("name", np.array(table.columns, object)),
     )
@@ -73,8 +82,10 @@ def _reader_for(path: Path) -> Callable[[Path, Choices], Table]:
         return _matrices.read_npy if suffix == ".npy" else _matrices.read_archive
     if ".mtx" in (each.lower() for each in path.suffixes[-2:]):
         return _matrices.read_matrix_market
-    if suffix in (".xls", ".ods", ".zip", ".xz") or media_kind(path) == "sound":
-        raise ValueError(f"points are not read from {suffix} files: save them as CSV or .xlsx")
+    if suffix in _NOT_READ or media_kind(path) == "sound":
+        raise ValueError(
+            f"points are not read from {suffix} files: convert it, as to CSV, .xlsx or PNG"
+        )
     if media_kind(path) == "image":
         return _read_image
     from entroscale.io._text import read_text

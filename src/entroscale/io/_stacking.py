@@ -25,13 +25,18 @@ def _is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
+def holds_numbers(kind: pa.DataType) -> bool:
+    """Tell a type of numbers, or of lists of them."""
+    kind = kind.value_type if _is_list(kind) else kind
+    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal
+    return any(test(kind) for test in tests)
+
+
 def kind_of(cells: Cells) -> str:
     """Give "numbers", "empty" or the name of the column's type."""
-    kind = cells.type.value_type if _is_list(cells.type) else cells.type
-    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal
     if cells.null_count == len(cells):
         return "empty"
-    return "numbers" if any(test(kind) for test in tests) else str(cells.type)
+    return "numbers" if holds_numbers(cells.type) else str(cells.type)
 
 
 def _vectors(title: str, cells: Cells, locate: Callable[[int], str]) -> Array:

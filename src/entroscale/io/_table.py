@@ -28,6 +28,7 @@ class Choices:
         encoding: The encoding of a text file. None is UTF-8, or what a byte-order mark says.
         part: The sheet of a workbook, the array of an `.npz` or the representation in an `.h5ad`.
         transpose: Whether the file has a column for each point, as tables of genes do.
+        keep_others: Whether to fill `Table.others`.
     """
 
     label: str | None = None
@@ -39,6 +40,7 @@ class Choices:
     encoding: str | None = None
     part: str | None = None
     transpose: bool = False
+    keep_others: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -81,6 +83,7 @@ class Table:
         names: The rows' names.
         label: The column chosen as the label. An empty cell is an empty string.
         set_aside: Why each of the other columns is not a feature.
+        others: Those columns by their positions in the file, if they were asked for.
         notes: What was skipped or assumed in reading. A doubt is a warning instead.
         image_shape: The height and width, if the rows are the pixels of an image.
         graph: The graph, if the file is a saved one.
@@ -95,6 +98,7 @@ class Table:
     names: Column | None = None
     label: Column | None = None
     set_aside: dict[str, str] = field(default_factory=dict)
+    others: dict[int, Column] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     image_shape: tuple[int, int] | None = None
     graph: "Graph | None" = None
