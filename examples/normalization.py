@@ -21,6 +21,7 @@ from entroscale.signals import image_blocks, sound_blocks
 
 PHOTOGRAPHS = ["astronaut", "camera", "chelsea", "coffee", "coins", "rocket"]
 SPEECH = Path("/usr/share/pocketsphinx/test/data")
+DRAWS = 100_000
 INK, BLUE, ORANGE, GREEN = "#333333", "#0072B2", "#D55E00", "#009E73"
 
 
@@ -144,7 +145,7 @@ def main():
         "Speech": rows_of(sounds, sound_blocks, 32),
     }
     series = {
-        "A true t": [es.MultivariateT.isotropic(3, 1.5, 2**k).rvs(100_000, k) for k in range(1, 7)],
+        "A true t": [es.MultivariateT.isotropic(3, 1.5, 2**k).rvs(DRAWS, k) for k in range(1, 7)],
         "Photographs": [rows_of(images, image_blocks, size) for size in (2, 3, 4, 6, 8)],
         "Speech": [rows_of(sounds, sound_blocks, size) for size in (3, 5, 9, 16, 32, 64)],
     }

@@ -178,3 +178,12 @@ def test_threads_change_no_bit_and_the_work_space_is_small():
     assert peak < rows.nbytes / 2
     assert one.df == many.df
     assert_array_equal(one.shape, many.shape)
+
+
+def test_a_collapse_names_the_column_that_is_nearly_always_zero():
+    rng = np.random.default_rng(0)
+    rows = rng.standard_t(4, (3000, 5))
+    rows[:, 0] = 1
+    rows[100:, 3] = 0
+    with pytest.raises(ValueError, match=r"column\(s\) 3 of X .* 97%"):
+        MultivariateT.fit(rows)

@@ -76,6 +76,8 @@ def with_a_stray_value(rows):
     [
         lambda rows: np.round(10 * rows),
         with_a_stray_value,
+        lambda rows: np.char.mod("%.2g", rows).astype(float),
+        lambda rows: np.sign(rows) * np.expm1(np.round(20 * np.log1p(10 * abs(rows))) / 20),
         lambda rows: rows * 1e6,
         lambda rows: np.insert(rows, 3, 5.0, axis=1),
         lambda rows: pd.DataFrame(np.round(rows, 1), columns=list("abcdefgh")),
@@ -88,6 +90,17 @@ def test_changes_that_leave_the_reduction_alone(change):
     rows = change(ROWS)
     found = dependence_reduction(rows, RadialGaussianization().fit(rows))
     assert found == pytest.approx(TRUTH, abs=0.04)
+
+
+@pytest.mark.parametrize("decimals", [3, 15])
+@pytest.mark.parametrize("kind", ["zeros", "clipped"])
+def test_a_value_that_stands_out_does_not_swamp_the_reduction(kind, decimals):
+    is_zero = np.random.default_rng(1).random(ROWS.shape) < 0.02
+    rows = (np.where(is_zero, 0, ROWS) if kind == "zeros" else ROWS.clip(-5, 5)).round(decimals)
+    fitted = RadialGaussianization().fit(rows)
+    few, all_rows = (dependence_reduction(part, fitted) for part in (rows[:10_000], rows))
+    assert few == pytest.approx(all_rows, abs=0.05)
+    assert TRUTH / 2 < all_rows < TRUTH
 
 
 def test_infinite_dependence_is_an_error():

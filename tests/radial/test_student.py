@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, optimize, stats
+from scipy.linalg import lapack
 
 import entroscale as es
 from entroscale import MultivariateT, Tau
+from entroscale.radial import _shape
 from tests.radial import oracle
 
 ALPHA, BETA = 2.5, 1.75
@@ -217,3 +219,13 @@ def test_models_survive_pickling_and_saving(model, tmp_path):
 def test_bad_arguments_are_named(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+@pytest.mark.parametrize(("rank", "decades"), [(40, 0), (35, 0), (40, 12), (35, 12), (40, 250)])
+def test_the_rotation_found_in_steps_is_that_of_jacobis_svd(rank, decades, monkeypatch):
+    monkeypatch.setattr(_shape, "_MOST_ROWS_FOR_SVD", 0)
+    rng = np.random.default_rng(0)
+    scales = 10 ** rng.uniform(-decades / 2, decades / 2, 40)
+    factor = scales[:, None] * rng.normal(size=(40, rank))
+    _, left, right, *_ = lapack.dgejsv(factor, joba=2, jobr=0, jobp=0)
+    assert_allclose(_shape._polar_rotation(factor, scales), left @ right.T, atol=1e-12)

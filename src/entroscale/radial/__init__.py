@@ -24,8 +24,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from entroscale.radial._divisive import DivisiveNormalization
-    from entroscale.radial._gaussianization import RadialGaussianization
+    from entroscale.radial._estimators import DivisiveNormalization, RadialGaussianization
     from entroscale.radial._information import (
         Comparison,
         compare_transforms,
@@ -34,7 +33,7 @@ if TYPE_CHECKING:
     )
 else:
     # The models alone need no scikit-learn, whose import takes longer than most fits.
-    _HOMES = {"DivisiveNormalization": "_divisive", "RadialGaussianization": "_gaussianization"}
+    _HOMES = {"DivisiveNormalization": "_estimators", "RadialGaussianization": "_estimators"}
 
     def __getattr__(name: str) -> object:
         if name not in __all__:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from entroscale._typing import Array, Floats
-from entroscale._validation import as_count, as_floats, check_finite
+from entroscale._validation import as_count, as_floats, as_generator, check_finite
 from entroscale.radial._products import over_blocks
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
@@ -76,11 +76,9 @@ def sample(
     n_jobs: int | None,
 ) -> Floats:
     """Have `fill(generator, block)` draw each block of points from a stream of its own."""
-    counts = [as_count(n, "size", 0) for n in (size if isinstance(size, tuple) else (size,))]
+    counts = [as_count(n, "size", 0) for n in (size if isinstance(size, tuple | list) else [size])]
     points = np.empty((math.prod(counts), dim))
-    if isinstance(random_state, np.random.RandomState):
-        random_state = int(random_state.randint(2**31 - 1))
-    first = np.random.default_rng(random_state)
+    first = as_generator(random_state)
     seed = int(first.integers(2**63))
 
     def work(part: slice) -> None:

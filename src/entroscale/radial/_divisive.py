@@ -1,4 +1,4 @@
-"""Divisive normalization, as a scikit-learn transformer."""
+"""Divisive normalization."""
 
 import math
 from typing import Any, Self
@@ -20,30 +20,10 @@ from entroscale.radial._transformer import RadialTransformer
 _LEAST_ROOM = 1e-9
 
 
-class DivisiveNormalization(RadialTransformer):
-    """Divide each row by its own hidden scale: y = w/√(c + w′w), where w is the whitened row.
+class Divisive(RadialTransformer):
+    """`DivisiveNormalization` for plain arrays."""
 
-    The result lies in the unit ball, and is float64 whatever the input.
-
-    Args:
-        alpha: The constant c. "optimal" leaves the least dependence under the fitted model.
-            "ml" is the model's own α, as in Lyu's paper, which adds dependence in low dimension.
-            A number is taken as it is, in whitened units. For a Gaussian, which has nothing to
-            remove, both names give a constant so large that the map is all but linear.
-        whiten: Centre the rows and whiten them symmetrically (ZCA) by the fitted shape. If False,
-            w is the row itself, and the model is an isotropic t about 0.
-        n_jobs: The number of threads.
-
-    Attributes:
-        model_: The fitted `MultivariateT`. It is None only if `whiten=False` and a number for
-            `alpha` make it needless, and the rows admit no fit.
-        alpha_: The constant in use.
-        mean_: The centre that is subtracted.
-        whitening_: The matrix for which w = (x − mean_) @ whitening_, or None.
-        colouring_: Its inverse, or None.
-        whitening_log_det_: Its log determinant, within the model's span.
-        rank_: The dimension of that span.
-    """
+    KIND = "DivisiveNormalization"
 
     def __init__(
         self, alpha: str | float = "optimal", *, whiten: bool = True, n_jobs: int | None = -1
@@ -52,8 +32,8 @@ class DivisiveNormalization(RadialTransformer):
         self.whiten = whiten
         self.n_jobs = n_jobs
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         if isinstance(self.alpha, str):
             check_choice(self.alpha, "alpha, unless it is a number,", ("optimal", "ml"))
         else:
@@ -70,8 +50,8 @@ class DivisiveNormalization(RadialTransformer):
                 raise
             return None
 
-    def _adopt(self, model: Any, dim: int, whitening: Any = None) -> None:
-        super()._adopt(model, dim, whitening)
+    def _adopt(self, model: Any, dim: int) -> None:
+        super()._adopt(model, dim)
         if not isinstance(self.alpha, str):
             self.alpha_ = float(self.alpha)
         elif model.df == math.inf:

@@ -128,7 +128,7 @@ def fit_general(rows: Array, n_jobs: int | None) -> tuple[Floats, Floats, float,
             (loc, shape, df, n_iterations), dithered = _avoiding_collapse(attempt, rows, n_jobs)
         except CollapseError:
             if len(rows) > _FEW_ROWS_PER_COLUMN * (len(basis) + 1):
-                raise
+                raise _blaming_columns(rows, basis) from None
             # Below df = d/(n − 1) even one row draws the model in, so hold df well above that.
             held_df = 2 * len(basis) / (len(rows) - 1)
             loc, shape, df, n_iterations = _maximize(rows, *start, n_jobs, held_df)
@@ -196,6 +196,20 @@ def _avoiding_collapse(
         if not steps.any():
             raise
     return attempt(dither(rows, steps, rows.dtype), steps), np.flatnonzero(steps)
+
+
+def _blaming_columns(rows: Array, numbers: Array) -> CollapseError:
+    """Give the error that names the columns in which most rows have one value, if there are any."""
+    sample = spread_sample(rows)
+    shares = (sample == np.median(sample, axis=0)).mean(axis=0)
+    worst = np.argsort(-shares, kind="stable")[: min(10, np.count_nonzero(shares > 0.5))]
+    if len(worst) == 0:
+        return CollapseError()
+    return CollapseError(
+        f"the t fit collapses, because column(s) {', '.join(map(str, numbers[worst]))} of X "
+        f"(counted from 0) have one value in up to {shares.max():.0%} of the rows: drop them, or "
+        "add noise as large as their measuring error"
+    )
 
 
 def _announced(report: FitReport) -> FitReport:

@@ -1,4 +1,4 @@
-"""Radial Gaussianization, as a scikit-learn transformer."""
+"""Radial Gaussianization."""
 
 import math
 from typing import Self
@@ -15,21 +15,10 @@ from entroscale.radial._transformer import RadialTransformer
 _TINY = float(np.finfo(np.float64).tiny)
 
 
-class RadialGaussianization(RadialTransformer):
-    """Keep each whitened row's direction, and give it the length that it would have if Gaussian.
+class Gaussianization(RadialTransformer):
+    """`RadialGaussianization` for plain arrays."""
 
-    Under the fitted t model the result is a standard Gaussian, with no dependence left. That makes
-    it the yardstick for divisive normalization.
-
-    Args:
-        whiten: Centre the rows and whiten them symmetrically (ZCA) by the fitted shape. If False,
-            the model is an isotropic t about 0.
-        n_jobs: The number of threads.
-
-    Attributes:
-        model_: The fitted `MultivariateT`. The attributes of the whitening are those of
-            `DivisiveNormalization`.
-    """
+    KIND = "RadialGaussianization"
 
     def __init__(self, *, whiten: bool = True, n_jobs: int | None = -1) -> None:
         self.whiten = whiten

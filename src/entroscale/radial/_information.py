@@ -11,12 +11,12 @@ from entroscale._threads import map_blocks, serial_blas
 from entroscale._typing import Array, Floats
 from entroscale._validation import as_rows, check_shape
 from entroscale.radial._copula import copula_information
-from entroscale.radial._divisive import DivisiveNormalization
+from entroscale.radial._divisive import Divisive
 from entroscale.radial._fit import Span, require_more_rows_than_columns
-from entroscale.radial._gaussianization import RadialGaussianization
+from entroscale.radial._gaussianization import Gaussianization
 from entroscale.radial._products import Projection, over_blocks
 from entroscale.radial._student import MultivariateT
-from entroscale.radial._ties import dither, quantization_steps, without_copies
+from entroscale.radial._ties import without_copies, without_ties
 from entroscale.radial._transformer import RadialTransformer
 
 _WINDOW = 3  # Wider spacings are biased on heavy tails.
@@ -46,7 +46,8 @@ def dependence_reduction(X: ArrayLike, fitted_transform: Any, *, n_jobs: int | N
 
     This is Σ H(xₖ) − Σ H(yₖ) + E log |det J|, which takes only entropies in one dimension and
     assumes no model. It is negative if the transform adds dependence. Quantized columns are
-    dithered by one step with a fixed seed. Constant columns are set aside, and so are copies of
+    dithered by one step with a fixed seed, and a clipped value or an exact 0 among finely measured
+    ones until it is no denser than they are. Constant columns are set aside, and so are copies of
     rows in finely measured data.
 
     Args:
@@ -68,7 +69,7 @@ def dependence_reduction(X: ArrayLike, fitted_transform: Any, *, n_jobs: int | N
                 f"the transform acts in {fitted_transform.rank_} dimensions, but {len(varying)} "
                 "columns of X vary: drop the constant or dependent columns, and fit it again"
             )
-    rows = _dithered(rows, n_jobs)
+    rows = without_ties(rows, n_jobs)
     table = _like(X, rows)
     outputs = as_rows(fitted_transform.transform(table), "the transform's result")
     if outputs.shape != rows.shape:
@@ -114,7 +115,7 @@ def compare_transforms(
             f"the model has {model.dim} columns, of which {model.rank} vary freely, "
             f"but X has {rows.shape[1]} and {len(varying)}"
         )
-    rows = _dithered(rows, n_jobs)
+    rows = without_ties(rows, n_jobs)
     matrix, _, log_det = model.whitening()
     whiten, white = Projection(model.loc, matrix), np.empty(rows.shape)
     over_blocks(lambda part: whiten(rows[part], white[part]), rows, n_jobs)
@@ -122,9 +123,9 @@ def compare_transforms(
     white, everything = _columns(white, varying), np.arange(len(varying))
     removed = [before - _entropies(white, everything, n_jobs)]
     for transformer in (
-        DivisiveNormalization("ml", whiten=False, n_jobs=n_jobs),
-        DivisiveNormalization("optimal", whiten=False, n_jobs=n_jobs),
-        RadialGaussianization(whiten=False, n_jobs=n_jobs),
+        Divisive("ml", whiten=False, n_jobs=n_jobs),
+        Divisive("optimal", whiten=False, n_jobs=n_jobs),
+        Gaussianization(whiten=False, n_jobs=n_jobs),
     ):
         transformer.use_model(MultivariateT(np.zeros(model.rank), 1.0, model.df))
         after = _entropies(np.asarray(transformer.transform(white)), everything, n_jobs)
@@ -155,11 +156,6 @@ def _varying_columns(rows: Array, n_jobs: int | None) -> Array:
             "dither the pixels, remove each patch's mean, and drop one column"
         )
     return varying
-
-
-def _dithered(rows: Array, n_jobs: int | None) -> Array:
-    steps = quantization_steps(rows, n_jobs)
-    return dither(rows, steps) if steps.any() else rows
 
 
 def _entropies(rows: Array, columns: Array, n_jobs: int | None) -> float:

@@ -11,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from entroscale import _simd as simd
+from entroscale._arrays import read_only
 from entroscale._compile import inlined, kernel, subroutine
 from entroscale._simd import LANES, Lanes
 from entroscale._threads import map_blocks, thread_count
@@ -30,13 +31,6 @@ def over_blocks(work: Callable[[slice], T], rows: Array, n_jobs: int | None) -> 
     if n <= block:
         return [work(slice(0, n))]
     return map_blocks(lambda start, stop: work(slice(start, stop)), n, block, n_jobs)
-
-
-def read_only(array: Array) -> Array:
-    """Give a view that cannot be written, so that a kernel is compiled for one kind of array."""
-    view = array.view()
-    view.setflags(write=False)
-    return view
 
 
 class Lengths:

@@ -10,15 +10,17 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, norm, qr
 
+from entroscale._arrays import read_only
 from entroscale._threads import serial_blas
 from entroscale._typing import Array, Floats
-from entroscale.radial._products import Lengths, Projection, over_blocks, read_only
+from entroscale.radial._products import Lengths, Projection, over_blocks
 
 Measure: TypeAlias = Callable[[Array], Floats]
 
 _EPSILON = float(np.finfo(np.float64).eps)
+_MOST_ROWS_FOR_SVD = 1024
 
 
 def flatness(dtype: Any) -> float:
@@ -186,7 +188,7 @@ class Ellipsoid:
         varying = np.flatnonzero(scales)
         whitener, factor = self.whitener[varying], self.factor[varying]
         with serial_blas():
-            rotation = _polar_rotation(factor, np.ptp(np.log10(scales[varying])))
+            rotation = _polar_rotation(factor, scales[varying])
             if len(varying) > self.rank:
                 is_dependent = scales[self._others] > 0
                 dependent = self._others[is_dependent]
@@ -213,11 +215,30 @@ def as_shape(matrix: Floats) -> Shape:
     return Ellipsoid(matrix)
 
 
-def _polar_rotation(factor: Floats, decades: float) -> Floats:
-    """Give the Q with orthonormal columns for which F Q′ is symmetric."""
-    if decades < 3:
+def _polar_rotation(factor: Floats, scales: Floats) -> Floats:
+    """Give the Q with orthonormal columns for which F Q′ is symmetric. F's rows have `scales`."""
+    is_graded = scales.max() > 1e3 * scales.min()
+    # An SVD loses small rows beside large ones, and is one long call that Ctrl-C cannot stop.
+    if not is_graded and len(factor) <= _MOST_ROWS_FOR_SVD:
         left, _, right = np.linalg.svd(factor, full_matrices=False)
         return np.asarray(left @ right)
-    # Jacobi's method is slower, but resolves small columns beside large ones.
-    _, left, right, *_ = lapack.dgejsv(factor, joba=2, jobr=0, jobp=0)
-    return np.asarray(left @ right.T)
+    if factor.shape[0] == factor.shape[1]:
+        return _newton_polar(factor)
+    # With the rows sorted and the columns pivoted, QR keeps each row's digits.
+    order, rotation = np.argsort(-scales), np.empty_like(factor)
+    basis, triangle, *pivots = qr(factor[order], mode="economic", pivoting=is_graded)
+    square = triangle[:, np.argsort(pivots[0])] if is_graded else triangle
+    rotation[order] = basis @ _newton_polar(square)
+    return rotation
+
+
+def _newton_polar(square: Floats) -> Floats:
+    """Average a matrix with its inverse transpose, scaled to the same norm, until it is one."""
+    change = math.inf  # SciPy's norm of a vector cannot overflow, as NumPy's would.
+    while change > 1e-8:  # The next change would be its square.
+        inverse = np.linalg.inv(square.T)
+        balance = math.sqrt(norm(inverse.ravel())) / math.sqrt(norm(square.ravel()))
+        square, inverse = square * balance, inverse / balance
+        change = norm((square - inverse).ravel())
+        square = (square + inverse) / 2
+    return square

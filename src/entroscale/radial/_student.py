@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from entroscale._arrays import read_only
 from entroscale._state import State, stored_array
 from entroscale._typing import Array, Floats
 from entroscale._validation import as_count, as_floats, as_rows, check_choice, check_finite
 from entroscale.radial._checks import Seed, as_dims, as_points, as_positive, check_lengths, sample
 from entroscale.radial._fit import FitReport, fit_general, fit_spherical
-from entroscale.radial._products import all_lengths, read_only
+from entroscale.radial._products import all_lengths
 from entroscale.radial._shape import Ellipsoid, Shape, Sphere, as_shape
 from entroscale.radial._special import t_entropy, t_log_falloff, t_log_peak, t_multi_information
 
@@ -127,11 +128,11 @@ class MultivariateT:
         """The paper's α, which is df times the shape. Only an isotropic model has one."""
         if not self.is_isotropic:
             raise AttributeError("only an isotropic model has alpha; after whitening it equals df")
-        return self._df * self._unit
+        return self._df * self.scale_unit
 
     @property
-    def _unit(self) -> float:
-        """The hidden scale's unit."""
+    def scale_unit(self) -> float:
+        """The hidden scale's unit: an isotropic model's shape, as a number, and otherwise 1."""
         return self._shape.variance if isinstance(self._shape, Sphere) else 1.0
 
     def logpdf(self, X: ArrayLike, *, n_jobs: int | None = -1) -> Floats:
@@ -200,7 +201,7 @@ class MultivariateT:
     def marginal(self, dims: ArrayLike) -> "MultivariateT":
         """Give the law of some dimensions (Fact 4)."""
         chosen = as_dims(dims, self.dim)
-        shape = self._unit if self.is_isotropic else self.shape[np.ix_(chosen, chosen)]
+        shape = self.scale_unit if self.is_isotropic else self.shape[np.ix_(chosen, chosen)]
         return MultivariateT(self._loc[chosen], shape, self._df)
 
     def conditional(self, dims: ArrayLike, values: ArrayLike) -> "MultivariateT":
@@ -216,7 +217,7 @@ class MultivariateT:
             raise ValueError("values lie outside the model's span, so nothing follows from them")
         growth = 1 if self._df == math.inf else (self._df + radius) / (self._df + known.rank)
         if self.is_isotropic:
-            return MultivariateT(self._loc[rest], growth * self._unit, self._df + known.rank)
+            return MultivariateT(self._loc[rest], growth * self.scale_unit, self._df + known.rank)
         assert isinstance(self._shape, Ellipsoid)
         shift, shape = self._shape.given(given, rest, point[0] - self._loc[given])
         return MultivariateT(self._loc[rest] + shift, growth * shape, self._df + known.rank)
@@ -250,8 +251,8 @@ class MultivariateT:
         from scipy import stats
 
         if self._df == math.inf:  # All the mass is at one value.
-            return stats.rv_discrete(values=([0], [1.0]))(np.full(np.shape(scale), self._unit))
-        return stats.invgamma(order, scale=scale * self._unit)
+            return stats.rv_discrete(values=([0], [1.0]))(np.full(np.shape(scale), self.scale_unit))
+        return stats.invgamma(order, scale=scale * self.scale_unit)
 
     def latent_scale(self, X: ArrayLike, estimator: str = "map") -> Floats:
         """Estimate each point's hidden scale z (Lemma 2).
@@ -264,7 +265,7 @@ class MultivariateT:
         check_choice(estimator, "estimator", _ESTIMATOR_OFFSETS)
         radii, layout = self._radii(X)
         divisor = 1 + (self.rank + _ESTIMATOR_OFFSETS[estimator]) / self._df
-        factor = self._unit / divisor if divisor > 0 else math.inf
+        factor = self.scale_unit / divisor if divisor > 0 else math.inf
         return (factor * (1 + radii / self._df)).reshape(layout)[()]
 
     def _radii(self, X: ArrayLike) -> tuple[Floats, tuple[int, ...]]:
@@ -283,7 +284,7 @@ class MultivariateT:
 
     def to_state(self) -> State:
         """Give what `save` writes."""
-        shape = np.array(self._unit) if self.is_isotropic else self.shape
+        shape = np.array(self.scale_unit) if self.is_isotropic else self.shape
         state = {"loc": self._loc, "shape": shape, "df": np.array(self._df)}
         return state if self.report is None else state | {"report": self.report.to_state()}
 

@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from entroscale._memory import require_memory
 from entroscale._state import State, stored_array
@@ -21,22 +19,27 @@ from entroscale.radial._student import MultivariateT
 _MATRICES = ("whitening", "colouring")
 
 
-class RadialTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class RadialTransformer:
+    """The work of an estimator, without scikit-learn, whose import outlasts most commands."""
+
+    KIND: ClassVar[str]
+    """The estimator as which it is saved."""
     whiten: bool
     n_jobs: int | None
     feature_names_in_: Array
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Fit the t model to the rows of `X`. `y` is ignored."""
-        self._check_parameters()
+    def fit(self, X: ArrayLike) -> Self:
+        """Fit the t model to the rows of `X`."""
+        self.check_parameters()
         rows = as_rows(X, finite=False)
         self._adopt(self._fit_model(rows), rows.shape[1])
-        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
         return self
 
     def use_model(self, model: MultivariateT) -> Self:
         """Take a model that is known or fitted already, in place of `fit`."""
-        self._check_parameters()
+        self.check_parameters()
+        if not isinstance(model, MultivariateT):
+            raise ValueError(f"model must be an entroscale.MultivariateT; got {model!r}")
         if not self.whiten and (not model.is_isotropic or model.loc.any()):
             raise ValueError("with whiten=False the model must be isotropic about 0")
         if hasattr(self, "feature_names_in_"):
@@ -44,7 +47,8 @@ class RadialTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator): 
         self._adopt(model, model.dim)
         return self
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
+        """Refuse a bad argument of the constructor, as `fit` would."""
         thread_count(self.n_jobs)
         if not isinstance(self.whiten, bool | np.bool_):
             raise ValueError(f"whiten must be True or False; got {self.whiten!r}")
@@ -54,13 +58,14 @@ class RadialTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator): 
             return MultivariateT.fit(rows, n_jobs=self.n_jobs)
         return MultivariateT.fit_isotropic(rows, tied=False, n_jobs=self.n_jobs)
 
-    def _adopt(self, model: Any, dim: int, whitening: Any = None) -> None:
+    def _adopt(self, model: Any, dim: int) -> None:
+        self._set_frame(model, dim, model.whitening() if self.whiten else None)
+
+    def _set_frame(self, model: Any, dim: int, whitening: Any) -> None:
         self.model_, self.n_features_in_ = model, dim
         if self.whiten:
             self.mean_, self.rank_ = np.array(model.loc), model.rank
-            self.whitening_, self.colouring_, self.whitening_log_det_ = (
-                whitening or model.whitening()
-            )
+            self.whitening_, self.colouring_, self.whitening_log_det_ = whitening
             self._measure: Any = Projection(self.mean_, self.whitening_)
             self._colour = Projection(np.zeros(dim), self.colouring_)
         else:
@@ -70,15 +75,10 @@ class RadialTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator): 
 
     def _variance(self) -> float:
         """Give the model's shape after any whitening, as a multiple of the identity."""
-        return float(self.model_._unit) if self.whitening_ is None else 1.0
+        return float(self.model_.scale_unit) if self.whitening_ is None else 1.0
 
     def _rows(self, X: Any, name: str = "X") -> Array:
         """Check the columns, leaving NaN and inf to be found by the lengths."""
-        if not hasattr(self, "model_"):
-            check_is_fitted(self)
-        if hasattr(X, "columns") or (name == "X" and hasattr(self, "feature_names_in_")):
-            table = X if hasattr(X, "columns") else as_rows(X, name, finite=False)
-            validate_data(self, table, reset=False, skip_check_array=True)
         rows = as_rows(X, name, finite=False)
         if rows.shape[1] != self.n_features_in_:
             raise ValueError(
@@ -137,7 +137,6 @@ class RadialTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator): 
 
     def to_state(self) -> State:
         """Give what `save` writes."""
-        check_is_fitted(self)
         state: State = {"whiten": self.whitening_ is not None, "n_features": self.n_features_in_}
         if self.model_ is not None:
             state["model"] = self.model_.to_state()
@@ -149,7 +148,7 @@ class RadialTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator): 
         return state
 
     def _restore(self, state: State, needs_model: bool) -> Self:
-        self._check_parameters()
+        self.check_parameters()
         dim, model, whitening = as_count(state.get("n_features"), "n_features"), None, None
         if needs_model or "model" in state:
             if not isinstance(state.get("model"), dict):
@@ -167,5 +166,5 @@ class RadialTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator): 
         if "feature_names" in state:
             names = stored_array(state, "feature_names", "U", (dim,))
             self.feature_names_in_ = names.astype(object)
-        RadialTransformer._adopt(self, model, dim, whitening)
+        self._set_frame(model, dim, whitening)
         return self

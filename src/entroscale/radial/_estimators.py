@@ -1,0 +1,85 @@
+"""Divisive normalization and radial Gaussianization, as scikit-learn transformers."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from entroscale._state import State
+from entroscale._typing import Array
+from entroscale._validation import as_rows
+from entroscale.radial._divisive import Divisive
+from entroscale.radial._gaussianization import Gaussianization
+from entroscale.radial._transformer import RadialTransformer
+
+
+class _Estimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, RadialTransformer):  # type: ignore[misc]
+    """scikit-learn's contract: the names of the columns, and the error for an unfitted object."""
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Fit the t model to the rows of `X`. `y` is ignored."""
+        rows = as_rows(X, finite=False)
+        super().fit(rows)
+        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+        return self
+
+    def _rows(self, X: Any, name: str = "X") -> Array:
+        if not hasattr(self, "model_"):  # The check itself takes longer than a small transform.
+            check_is_fitted(self)
+        if hasattr(X, "columns") or (name == "X" and hasattr(self, "feature_names_in_")):
+            table = X if hasattr(X, "columns") else as_rows(X, name, finite=False)
+            validate_data(self, table, reset=False, skip_check_array=True)
+        return super()._rows(X, name)
+
+    def to_state(self) -> State:
+        """Give what `save` writes."""
+        check_is_fitted(self)
+        return super().to_state()
+
+
+class DivisiveNormalization(_Estimator, Divisive):
+    """Divide each row by its own hidden scale: y = w/√(c + w′w), where w is the whitened row.
+
+    The result lies in the unit ball, and is float64 whatever the input.
+
+    Args:
+        alpha: The constant c. "optimal" leaves the least dependence under the fitted model.
+            "ml" is the model's own α, as in Lyu's paper, which adds dependence in low dimension.
+            A number is taken as it is, in whitened units. For a Gaussian, which has nothing to
+            remove, both names give a constant so large that the map is all but linear.
+        whiten: Centre the rows and whiten them symmetrically (ZCA) by the fitted shape. If False,
+            w is the row itself, and the model is an isotropic t about 0.
+        n_jobs: The number of threads.
+
+    Attributes:
+        model_: The fitted `MultivariateT`. It is None only if `whiten=False` and a number for
+            `alpha` make it needless, and the rows admit no fit.
+        alpha_: The constant in use.
+        mean_: The centre that is subtracted.
+        whitening_: The matrix for which w = (x − mean_) @ whitening_, or None.
+        colouring_: Its inverse, or None.
+        whitening_log_det_: Its log determinant, within the model's span.
+        rank_: The dimension of that span.
+    """
+
+    transform = Divisive.transform  # `set_output` wraps only a class's own methods.
+
+
+class RadialGaussianization(_Estimator, Gaussianization):
+    """Keep each whitened row's direction, and give it the length that it would have if Gaussian.
+
+    Under the fitted t model the result is a standard Gaussian, with no dependence left. That makes
+    it the yardstick for divisive normalization.
+
+    Args:
+        whiten: Centre the rows and whiten them symmetrically (ZCA) by the fitted shape. If False,
+            the model is an isotropic t about 0.
+        n_jobs: The number of threads.
+
+    Attributes:
+        model_: The fitted `MultivariateT`. The attributes of the whitening are those of
+            `DivisiveNormalization`.
+    """
+
+    transform = Gaussianization.transform
