@@ -1,6 +1,9 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
+import anndata
 import imagecodecs
 import numpy as np
 import pandas as pd
@@ -209,3 +212,72 @@ def test_a_damaged_coded_file(damage):
 def test_mistakes_are_explained(line, cause):
     run("fit rows.csv -o model.npz")
     assert cause in refusal(line)
+
+
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("coded", ["coded.npz", "coded.csv", "coded.parquet"])
+def test_every_column_comes_back_in_its_place(coded, index):
+    table = FRAME.round(3)
+    table.insert(1, "note", ["a, b", "", "é", "x"] * 500)
+    table.insert(3, "code", ["007", "1.50"] * 1000)
+    table.assign(kind="x").to_csv("mixed.csv", index=index)
+    run(f"normalize mixed.csv -o {coded} --drop code --label kind --save-model model.npz")
+    run(f"denormalize {coded} --model model.npz -o back.csv")
+    before, after = (pd.read_csv(name, dtype={"code": str}) for name in ("mixed.csv", "back.csv"))
+    pd.testing.assert_frame_equal(after, before, atol=1e-9)
+
+
+def test_a_table_with_no_header_comes_back():
+    FRAME.to_csv("bare.csv", index=False, header=False)
+    run("normalize bare.csv -o out.csv --save-model model.npz")
+    run("denormalize out.csv --model model.npz -o back.csv")
+    assert_allclose(pd.read_csv("back.csv")[["x1", "x2", "x3", "x4"]], FRAME, atol=1e-9)
+
+
+def test_an_anndata_is_denormalized_from_its_normalized_rows():
+    anndata.AnnData(FRAME.to_numpy()).write_h5ad("cells.h5ad")
+    run("normalize cells.h5ad -o out.h5ad --method rg --save-model model.npz")
+    run("denormalize out.h5ad --model model.npz -o back.npy")
+    assert_allclose(np.load("back.npy"), FRAME, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["dn", "rg"])
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8"])
+def test_a_huge_cell_takes_no_digits_from_its_row(dtype, method):
+    rows = (FRAME.to_numpy() * 100).round(6).astype(dtype)
+    rows[3, 0], rows[4, 1] = 2**60 + 1, 0
+    np.save("a.npy", rows)
+    assert_array_equal(np.load(round_trip("a.npy", f"--method {method}")[1]), rows, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("channels", "options"),
+    [
+        (4, {"photometric": "rgb", "extrasamples": ["assocalpha"]}),
+        (4, {"photometric": "rgb", "extrasamples": ["unspecified"]}),
+        (2, {"photometric": "minisblack", "planarconfig": "contig"}),
+    ],
+)
+def test_a_tiffs_last_channel_changes_nothing(channels, options):
+    pixels = np.dstack([PHOTO // 2, PHOTO[..., 0] | 128])[..., -channels:]
+    tifffile.imwrite("a.tif", pixels, **options)
+    assert_array_equal(tifffile.imread(round_trip("a.tif")[1]), pixels, strict=True)
+
+
+def test_labels_that_share_a_colour_stay_apart():
+    mask = Image.fromarray(PHOTO[..., 0] // 64)
+    mask.putpalette([0, 0, 0, 255, 0, 0] * 2)
+    mask.save("a.png")
+    with Image.open(round_trip("a.png")[1]) as after:
+        assert_array_equal(after, mask)
+
+
+def test_the_commands_do_without_scikit_learn():
+    script = """
+import sys
+from entroscale.cli import app
+for line in "normalize rows.csv -o c.npz", "denormalize c.npz -o b.csv", "dependence rows.csv":
+    assert not app(line.split(), standalone_mode=False)
+assert not {"sklearn", "pandas"} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -13,7 +13,7 @@ from entroscale.cli._terminal import Summary
 if TYPE_CHECKING:
     from entroscale._typing import Array
     from entroscale.io import Table
-    from entroscale.io._media_coded import Transformer
+    from entroscale.io._coded import Transformer
     from entroscale.radial import MultivariateT
 
 _Block = Annotated[
@@ -38,18 +38,19 @@ class _Settings:
     whiten: Annotated[bool, typer.Option(help="Centre and whiten by the fitted shape.")] = True
 
     def transformer(self, jobs: int) -> "Transformer":
-        from entroscale.radial import DivisiveNormalization, RadialGaussianization
+        from entroscale.radial._divisive import Divisive
+        from entroscale.radial._gaussianization import Gaussianization
 
         if self.method == "rg":
             if self.alpha != "optimal":
                 raise ValueError("--alpha is for --method dn")
-            return RadialGaussianization(whiten=self.whiten, n_jobs=jobs)
+            return Gaussianization(whiten=self.whiten, n_jobs=jobs)
         try:
             alpha: str | float = float(self.alpha)
         except ValueError:
             alpha = self.alpha
-        transformer = DivisiveNormalization(alpha, whiten=self.whiten, n_jobs=jobs)
-        transformer._check_parameters()
+        transformer = Divisive(alpha, whiten=self.whiten, n_jobs=jobs)
+        transformer.check_parameters()
         return transformer
 
 
@@ -63,15 +64,13 @@ def fit(
     jobs: Jobs = -1,
 ) -> Summary:
     """Fit a multivariate t model to a table, an image or a sound."""
-    from entroscale.cli._normalization_inputs import read_input, rows_to_fit
+    from entroscale.cli._normalization_inputs import fit_to, read_input
 
     _require_npz(output, "a model")
     transformer = settings.transformer(jobs)
-    data = read_input(source, block, None)
-    rows, summary = rows_to_fit(data)
-    transformer.fit(rows)
+    rows, summary = fit_to(transformer, read_input(source, block, None))
     if output:
-        _save_model(transformer, getattr(data, "columns", None), output)
+        _save_model(transformer, output)
     summary |= _describe_transformer(transformer)
     if (model := transformer.model_) is not None:
         summary["mean_log_density"] = model.logpdf(rows, n_jobs=jobs).mean()
@@ -90,8 +89,8 @@ def normalize(
     """Divide each row or block by its own scale. An .npz output can be undone by itself."""
     from entroscale.cli import _normalization_inputs as inputs
     from entroscale.io import Table, check_row_format
+    from entroscale.io._coded import write_coded_media, write_coded_table
     from entroscale.io._media import media_kind
-    from entroscale.io._media_coded import write_coded_media, write_coded_table
 
     _require_npz(save_model, "a model")
     if media_kind(source.path):
@@ -100,12 +99,10 @@ def normalize(
         check_row_format(output)
     transformer = settings.transformer(jobs)
     saved = inputs.read_model(model, transformer, settings != _Settings()) if model else None
-    transformer = saved.transformer if saved else transformer
-    data = inputs.read_input(source, block, saved)
+    transformer = saved or transformer
+    data = inputs.read_input(source, block, saved, keep_others=True)
     if isinstance(data, Table):
-        summary = describe(data)
-        if not saved:
-            transformer.fit(data.rows)
+        summary = describe(data) if saved else inputs.fit_to(transformer, data)[1]
         if _is_npz(output):
             write_coded_table(output, data, transformer)
         else:
@@ -114,7 +111,7 @@ def normalize(
         summary = data.describe() if saved else inputs.fit_with_fallback(transformer, data)
         write_coded_media(output, data.media, data.blocks, transformer)
     if save_model:
-        _save_model(transformer, getattr(data, "columns", None), save_model)
+        _save_model(transformer, save_model)
     return summary | _describe_transformer(transformer) | {"output": output}
 
 
@@ -128,10 +125,10 @@ def denormalize(
     jobs: Jobs = -1,
 ) -> Summary:
     """Give back the table, the image or the sound that was normalized."""
-    from entroscale.cli._normalization_inputs import read_input, read_model
+    from entroscale.cli._normalization_inputs import read_model, read_normalized
     from entroscale.io import Table
+    from entroscale.io._coded import is_coded, read_coded
     from entroscale.io._media import media_kind, write_media
-    from entroscale.io._media_coded import is_coded, read_coded
 
     if is_coded(source.path):
         original = read_coded(source.path, jobs)
@@ -145,10 +142,9 @@ def denormalize(
         )
     else:
         saved = read_model(model, _Settings().transformer(jobs), has_settings=False)
-        table = read_input(source, None, saved)
-        assert isinstance(table, Table)
+        table = read_normalized(source, saved)
         try:
-            original = replace(table, rows=saved.transformer.inverse_transform(table.rows))
+            original = replace(table, rows=saved.inverse_transform(table.rows))
         except ValueError as error:
             cure = "normalize to an .npz, which keeps the divisors"
             cause, has_cure, _ = str(error).partition("get the divisors")
@@ -177,7 +173,7 @@ def dependence(
     saved = read_model(model, _Settings().transformer(jobs), has_settings=False) if model else None
     data = read_input(source, block, saved)
     rows, summary = rows_to_fit(data)
-    known = saved.transformer.model_ if saved else None
+    known = saved.model_ if saved else None
     if not isinstance(data, Table):  # A block less its mean sums to 0, so one value is redundant.
         rows = np.ascontiguousarray(rows[:, :-1])
         known = known and known.marginal(range(rows.shape[1]))
@@ -212,21 +208,29 @@ def _require_npz(path: Path | None, content: str) -> None:
         raise ValueError(f"cannot write {path}: {content} goes in an .npz file")
 
 
-def _save_model(transformer: "Transformer", columns: list[str] | None, path: Path) -> None:
-    import numpy as np
+def _save_model(transformer: "Transformer", path: Path) -> None:
+    from entroscale.io import write_state
 
-    from entroscale.io import save
-
-    if columns:
-        transformer.feature_names_in_ = np.array(columns, dtype=object)
-    save(transformer, path)
+    write_state(path, transformer.KIND, transformer.to_state())
 
 
 def _write_table(path: Path, table: "Table", rows: "Array", key: str) -> None:
-    from entroscale.io import write_rows
+    """Write rows in place of a table's features. Its other columns stay where they were."""
+    from entroscale.io import check_row_format, write_rows
+    from entroscale.io._selection import unused_name
+    from entroscale.io._write import TABLE_SUFFIXES
 
-    names = table.columns or [f"x{j}" for j in range(rows.shape[1])]
-    write_rows(path, table, dict(zip(names, rows.T, strict=True)), key)
+    names = table.columns or [f"x{j + 1}" for j in range(rows.shape[1])]
+    columns = list(zip(names, rows.T, strict=True))
+    if table.others and check_row_format(path) in TABLE_SUFFIXES:
+        for place, other in sorted(table.others.items()):
+            # Row names with no title stay so, or they would next be read as a feature.
+            columns.insert(place, ("" if other.name == "#1" else other.name, other.values))
+        table = replace(table, names=None, label=None)
+    results: dict[str, Array] = {}
+    for name, values in columns:
+        results[unused_name(name, results)] = values
+    write_rows(path, table, results, key)
 
 
 def _describe_model(model: "MultivariateT") -> Summary:

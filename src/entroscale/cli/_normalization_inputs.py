@@ -13,24 +13,19 @@ from entroscale._typing import Array, Sparse
 from entroscale._validation import is_sparse
 from entroscale.cli._options import Source, describe
 from entroscale.cli._terminal import Summary
-from entroscale.io import Table, read_state, restoring
+from entroscale.io import Table, read_state, read_table, restoring
+from entroscale.io._coded import CODED_KIND, Transformer, stored_transformer
 from entroscale.io._media import Media, media_kind, read_media
-from entroscale.io._media_coded import CODED_KIND, Transformer, stored_transformer
-from entroscale.radial import DivisiveNormalization, MultivariateT, RadialGaussianization
+from entroscale.io._selection import numbered
+from entroscale.radial import MultivariateT
+from entroscale.radial._divisive import Divisive
+from entroscale.radial._gaussianization import Gaussianization
 from entroscale.radial._ties import dither, quantization_steps, spread_sample
 from entroscale.signals import Blocks, image_blocks, sound_blocks
 
 _MOST_BLOCKS_FITTED = 1 << 17
 _MOST_VALUES_IN_BLOCK = 4096
 _BLOCKS_PER_VALUE = 4  # With fewer, a fitted shape is mostly noise.
-
-
-@dataclass(frozen=True)
-class Model:
-    """A transformer for plain arrays, and the names of the columns that it was fitted to."""
-
-    transformer: Transformer
-    columns: list[str] | None
 
 
 @dataclass(frozen=True)
@@ -58,18 +53,23 @@ class Signal:
         }
 
 
-def read_input(source: Source, block: int | None, model: Model | None) -> Signal | Table:
+def read_input(
+    source: Source, block: int | None, model: Transformer | None, *, keep_others: bool = False
+) -> Signal | Table:
     """Read the input, in the model's blocks or columns if there is a model."""
     kind = media_kind(source.path)
     if kind is None:
         if block is not None:
             raise ValueError("--block is for images and sound, but the input is a table")
-        return _in_model_columns(_dense(source.read()), model)
+        table = read_table(source.path, replace(source.choices(), keep_others=keep_others))
+        if table.columns and table.columns == numbered(len(table.columns)) and not source.header:
+            table = replace(table, columns=None)  # As a header, those would pass for a row.
+        return _in_model_columns(_dense(table), columns_of(model))
     if source != Source(source.path):
         raise ValueError(f"the options for reading tables do not apply to {source.path}")
     n_axes = 2 if kind == "image" else 1
     if model is not None:
-        dim = model.transformer.n_features_in_
+        dim = model.n_features_in_
         block = block or max(round(dim ** (1 / n_axes)), 2)
         if block**n_axes != dim:
             raise ValueError(
@@ -81,6 +81,33 @@ def read_input(source: Source, block: int | None, model: Model | None) -> Signal
     media = read_media(source.path)
     cut = image_blocks if kind == "image" else sound_blocks
     return Signal(media, cut(media.values) if block is None else cut(media.values, block))
+
+
+def read_normalized(source: Source, model: Transformer) -> Table:
+    """Read a table that `normalize` wrote: the model's columns, among any that it carried along."""
+    suffix, columns = source.path.suffix.lower(), columns_of(model)
+    is_chosen = source.columns or source.transpose or source.header is False
+    if suffix == ".h5ad":
+        source = replace(source, use_rep=source.use_rep or "X_normalized")
+    elif columns and not is_chosen and suffix not in (".npy", ".npz"):
+        source = replace(source, columns=columns, header=True)
+    table = read_input(source, None, model, keep_others=True)
+    assert isinstance(table, Table)
+    return replace(table, columns=table.columns or columns)
+
+
+def columns_of(model: Transformer | None) -> list[str] | None:
+    """Give the names of the columns that a model was fitted to, if they had any."""
+    return list(map(str, getattr(model, "feature_names_in_", ()))) or None
+
+
+def fit_to(transformer: Transformer, data: Signal | Table) -> tuple[Array, Summary]:
+    """Fit, noting the columns' names, and give what `rows_to_fit` does."""
+    rows, summary = rows_to_fit(data)
+    transformer.fit(rows)
+    if isinstance(data, Table) and data.columns:
+        transformer.feature_names_in_ = np.array(data.columns, dtype=object)
+    return rows, summary
 
 
 def rows_to_fit(data: Signal | Table) -> tuple[Array, Summary]:
@@ -99,8 +126,7 @@ def rows_to_fit(data: Signal | Table) -> tuple[Array, Summary]:
 def fit_with_fallback(transformer: Transformer, signal: Signal) -> Summary:
     """Fit to a signal's blocks, with an identity shape if they cannot support another."""
     try:
-        rows, summary = rows_to_fit(signal)
-        transformer.fit(rows)
+        return fit_to(transformer, signal)[1]
     except ValueError as error:
         warnings.warn(f"The blocks are not whitened, because {error}.", stacklevel=1)
         rows = signal.blocks.rows
@@ -108,31 +134,30 @@ def fit_with_fallback(transformer: Transformer, signal: Signal) -> Summary:
             model = MultivariateT.fit_isotropic(rows[rows.any(axis=1)], tied=False)
         except ValueError:  # Every block is flat.
             model = MultivariateT(np.zeros(rows.shape[1]), 1.0, math.inf)
-        transformer.set_params(whiten=False).use_model(model)
+        transformer.whiten = False
+        transformer.use_model(model)
         return signal.describe()
-    return summary
 
 
-def read_model(path: Path, unfitted: Transformer, has_settings: bool) -> Model:
+def read_model(path: Path, unfitted: Transformer, has_settings: bool) -> Transformer:
     """Read a transformer, a coded file's transformer, or a t model for `unfitted` to use."""
     kind, state = read_state(path)
     readers: dict[str, Any] = {
-        "DivisiveNormalization": DivisiveNormalization.from_state,
-        "RadialGaussianization": RadialGaussianization.from_state,
+        Divisive.KIND: Divisive.from_state,
+        Gaussianization.KIND: Gaussianization.from_state,
         "MultivariateT": MultivariateT.from_state,
         CODED_KIND: stored_transformer,
     }
     if kind not in readers:
         raise ValueError(f"{path} holds {kind!r}, but --model takes a file from fit or normalize")
     with restoring(path):
-        stored = readers[kind](state)
-        if isinstance(stored, MultivariateT):
-            return Model(unfitted.use_model(stored), None)
-        names = vars(stored).pop("feature_names_in_", state.get("columns"))
-        columns = None if names is None else list(map(str, names))
+        stored: Transformer | MultivariateT = readers[kind](state)
+    if isinstance(stored, MultivariateT):
+        return unfitted.use_model(stored)
     if has_settings:
         raise ValueError(f"{path} fixes --method, --alpha and --whiten: leave them out")
-    return Model(stored.set_params(n_jobs=unfitted.n_jobs), columns)
+    stored.n_jobs = unfitted.n_jobs
+    return stored
 
 
 def _dense(table: Table) -> Table:
@@ -145,15 +170,15 @@ def _dense(table: Table) -> Table:
     return replace(table, rows=matrix.toarray())
 
 
-def _in_model_columns(table: Table, model: Model | None) -> Table:
+def _in_model_columns(table: Table, wanted: list[str] | None) -> Table:
     """Match columns by name, where both the table and the model have names."""
-    if model is None or not model.columns or not table.columns or model.columns == table.columns:
+    if not wanted or not table.columns or wanted == table.columns:
         return table
-    if missing := [name for name in model.columns if name not in table.columns]:
+    if missing := [name for name in wanted if name not in table.columns]:
         raise ValueError(f"the model needs columns that the input lacks: {', '.join(missing[:10])}")
-    if extra := [name for name in table.columns if name not in model.columns]:
+    if extra := [name for name in table.columns if name not in wanted]:
         raise ValueError(f"the model knows nothing of {', '.join(extra[:10])}: --drop them")
     if len(set(table.columns)) < len(table.columns):
         raise ValueError("the input's columns are in another order, and some share a name")
-    order = [table.columns.index(name) for name in model.columns]
-    return replace(table, rows=table.rows[:, order], columns=model.columns)
+    order = [table.columns.index(name) for name in wanted]
+    return replace(table, rows=table.rows[:, order], columns=wanted)

@@ -1,7 +1,7 @@
 """PNG, JPEG and TIFF files, read and written without losing a bit.
 
-Pillow reads every header, and the pixels up to 8 bits. It would cut deeper colour to 8 bits in
-silence, so imagecodecs takes those.
+Pillow reads every header, and the pixels up to 8 bits. In silence it would cut deeper colour to 8
+bits, drop a TIFF's extra channel or divide by its alpha, so imagecodecs takes those files.
 """
 
 import io
@@ -44,9 +44,12 @@ def read_pixel_rows(path: str | Path) -> tuple[Floats, tuple[int, int]]:
     if pixels.dtype not in (np.uint8, np.uint16):
         pixels = pixels - np.float64(pixels.min())
         pixels /= pixels.max() or 1
+    full = np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1
     if image.details["mode"] == "CMYK":
-        clear = 1 - pixels / (np.iinfo(pixels.dtype).max if pixels.dtype.kind == "u" else 1)
+        clear = 1 - pixels / full
         pixels = clear[..., :3] * clear[..., 3:]
+    elif image.details["mode"].endswith("a"):  # The white behind it shows through.
+        pixels = np.minimum(pixels[..., :-1] / full + (1 - pixels[..., -1:] / full), 1)
     return pixel_rows(pixels), (pixels.shape[0], pixels.shape[1])
 
 
@@ -55,7 +58,8 @@ def encode_image(image: Media, path: str | Path) -> bytes:
     file_format = _FORMATS.get(Path(path).suffix.lower())
     if file_format is None:
         raise ValueError(f"{path} would not keep the exact pixels: name a .png or .tif file")
-    encode = _encode_bytes if image.values.dtype == np.uint8 else _encode_deep
+    is_plain = image.values.dtype == np.uint8 and image.details.get("mode") in _MODES
+    encode = _encode_bytes if is_plain else _encode_raw
     refusal = (
         f"{file_format} cannot hold these {image.details.get('mode')} pixels of "
         f"{image.values.dtype} exactly: name a {'.tif' if file_format == 'PNG' else '.png'} file"
@@ -84,7 +88,7 @@ def _decode(data: bytes, name: str) -> Media:
         # The further pictures in a camera's JPEG (MPO) are only previews.
         if file.format != "MPO" and getattr(file, "n_frames", 1) > 1:
             raise ValueError("it holds several pictures: save each as a file of its own")
-        pixels, details = _decode_deep(file, data) if _is_deep(file) else _decode_bytes(file)
+        pixels, details = _decode_raw(file, data) if _is_raw(file) else _decode_bytes(file)
         if not np.isfinite(pixels).all():
             raise ValueError("some of its pixels are NaN or inf: fill them in")
     except UnidentifiedImageError as error:
@@ -105,10 +109,16 @@ def _decode(data: bytes, name: str) -> Media:
     return Media("image", pixels, details)
 
 
-def _is_deep(file: Any) -> bool:
+def _is_raw(file: Any) -> bool:
+    """Tell a file whose samples Pillow would change."""
     if file.format == "TIFF":
-        is_unsigned = set(file.tag_v2.get(_TAG.SampleFormat, [1])) == {1}
-        return max(file.tag_v2.get(_TAG.BitsPerSample, [1])) > 8 or not is_unsigned
+        tags = file.tag_v2
+        return bool(
+            max(tags.get(_TAG.BitsPerSample, [1])) > 8
+            or set(tags.get(_TAG.SampleFormat, [1])) != {1}
+            or tags.get(_TAG.SamplesPerPixel, 1) > len(file.getbands())
+            or _PREMULTIPLIED in tags.get(_TAG.ExtraSamples, ())
+        )
     return bool(file.format == "PNG" and any(";16" in tile.args for tile in file.tile))
 
 
@@ -116,32 +126,36 @@ def _decode_bytes(file: Any) -> tuple[Array, State]:
     if file.mode not in _MODES:
         raise ValueError(f"its colours are in mode {file.mode}: convert it to RGB")
     file.load()  # This turns a TIFF upright and drops its tag. Other formats keep theirs.
-    details = {"mode": file.mode, "orientation": int(file.getexif().get(_TAG.Orientation, 1))}
+    orientation = int(file.getexif().get(_TAG.Orientation, 1))
+    details: State = {"mode": file.mode, "orientation": orientation}
     if file.mode == "P":
         mode = "RGBA" if file.has_transparency_data else "RGB"
         file.apply_transparency()
         palette = np.array(file.getpalette(mode), np.uint8).reshape(-1, len(mode))
-        return np.asarray(file.convert(mode)), details | {"palette": palette}
+        colours, indices = np.asarray(file.convert(mode)), np.asarray(file)
+        if (_palette_indices(colours, palette) != indices).any():  # Two labels share a colour.
+            details["indices"] = indices
+        return colours, details | {"palette": palette}
     if "transparency" in file.info:
         details["transparent"] = np.asarray(file.info["transparency"]).tolist()
     return np.atleast_3d(file.convert("L") if file.mode == "1" else file), details
 
 
-def _decode_deep(file: Any, data: bytes) -> tuple[Array, State]:
+def _decode_raw(file: Any, data: bytes) -> tuple[Array, State]:
     if file.format == "PNG":
         pixels = np.atleast_3d(imagecodecs.png_decode(data))
         return pixels, {"mode": _MODE_OF_CHANNELS[pixels.shape[2]]}
     tags = file.tag_v2
     if tags.get(_TAG.PhotometricInterpretation) not in (_GREY, _RGB, _CMYK):
-        raise ValueError("its deep pixels are neither grey on black, RGB nor CMYK: convert it")
-    if _PREMULTIPLIED in tags.get(_TAG.ExtraSamples, ()):
-        raise ValueError("its deep colours are premultiplied by alpha: save it with plain alpha")
+        raise ValueError("its pixels are neither grey on black, RGB nor CMYK: convert it")
     pixels = np.atleast_3d(imagecodecs.tiff_decode(data))
     if tags.get(_TAG.PlanarConfiguration) == 2 and tags.get(_TAG.SamplesPerPixel, 1) > 1:
         pixels = np.moveaxis(pixels, 0, -1)
     if pixels.shape[2] > 4:
         raise ValueError(f"it has {pixels.shape[2]} channels, and at most 4 can be read")
     mode = "CMYK" if file.mode == "CMYK" else _MODE_OF_CHANNELS[pixels.shape[2]]
+    if _PREMULTIPLIED in tags.get(_TAG.ExtraSamples, ()):
+        mode = mode.replace("A", "a")  # As Pillow spells it.
     return _upright(pixels, tags.get(_TAG.Orientation, 1)), {"mode": mode}
 
 
@@ -160,7 +174,8 @@ def _encode_bytes(pixels: Array, details: State, file_format: str) -> bytes:
     mode, size = details["mode"], (pixels.shape[1], pixels.shape[0])
     if mode == "P":
         palette = np.asarray(details["palette"], np.uint8)
-        picture = Image.frombytes("P", size, _palette_indices(pixels, palette).tobytes())
+        indices = details["indices"] if "indices" in details else _palette_indices(pixels, palette)
+        picture = Image.frombytes("P", size, np.asarray(indices).tobytes())
         picture.putpalette(palette.tobytes(), _MODE_OF_CHANNELS[palette.shape[1]])
     elif mode == "1":
         picture = Image.fromarray(pixels[..., 0] > 127)
@@ -184,7 +199,7 @@ def _palette_indices(pixels: Array, palette: Array) -> Array:
     return np.asarray(first.astype(np.uint8).take(found, mode="clip"))
 
 
-def _encode_deep(pixels: Array, details: State, file_format: str) -> bytes:
+def _encode_raw(pixels: Array, details: State, file_format: str) -> bytes:
     mode = details["mode"]
     pixels = np.ascontiguousarray(pixels[..., 0] if mode == "L" else pixels)
     if file_format == "PNG":
@@ -192,9 +207,9 @@ def _encode_deep(pixels: Array, details: State, file_format: str) -> bytes:
     return bytes(
         imagecodecs.tiff_encode(
             pixels,
-            photometric={"L": _GREY, "LA": _GREY, "CMYK": _CMYK}.get(mode, _RGB),
+            photometric={"L": _GREY, "LA": _GREY, "La": _GREY, "CMYK": _CMYK}.get(mode, _RGB),
             planarconfig=None if mode == "L" else "contig",
-            extrasample="unassalpha" if mode.endswith("A") else None,
+            extrasample={"A": "unassalpha", "a": "assocalpha"}.get(mode[-1]),
             iccprofile=_profile(details),
         )
     )

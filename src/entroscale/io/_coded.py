@@ -1,6 +1,5 @@
 """Coded files: normalized rows, with all that it takes to give back the original."""
 
-import math
 import zipfile
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,27 +13,42 @@ from entroscale._validation import as_count
 from entroscale.io._media import Media
 from entroscale.io._saved import read_state, restoring, write_state
 from entroscale.io._table import Column, Table
-from entroscale.radial import DivisiveNormalization, RadialGaussianization
+from entroscale.radial._divisive import Divisive
+from entroscale.radial._gaussianization import Gaussianization
 from entroscale.signals import Blocks
 
-Transformer: TypeAlias = DivisiveNormalization | RadialGaussianization
+Transformer: TypeAlias = Divisive | Gaussianization
 
 CODED_KIND = "normalized data"
 _TRANSFORMERS: dict[str, type[Transformer]] = {
-    "dn": DivisiveNormalization,
-    "rg": RadialGaussianization,
+    "dn": Divisive,
+    "rg": Gaussianization,
 }
 _MOST_DECIMALS = 12
 _UNROUNDED = -1
+# Another machine will round otherwise, so a value comes back for sure only if its error here is
+# this many times below its last place. The others, such as the zeros among floats, are kept whole.
+_MARGIN = 32
+_RELATIVE_UNIT = _MARGIN * 1e-12  # Stands for the last place in a column that uses every digit.
 
 
 def write_coded_table(path: Path, table: Table, transformer: Transformer) -> None:
-    """Write a table's normalized rows, with its names and labels."""
-    state = _encode(table.rows, transformer) | {
+    """Write a table's normalized rows, with all its other columns."""
+    rows = table.rows
+    state, decimals = _encode(rows, transformer), _decimals(rows)
+    if rows.dtype.kind != "f":
+        units = np.ones(rows.shape[1])
+    elif rows.dtype.itemsize < 8:
+        units = abs(rows) * np.float64(np.finfo(rows.dtype).eps / 4)
+    else:
+        units = np.where(decimals == _UNROUNDED, abs(rows) * _RELATIVE_UNIT, 10.0**-decimals)
+    # Whitening mixes a row's cells, so a huge one takes digits from the others.
+    errors = abs(_decode(state, transformer) - rows) + abs(rows * np.finfo(np.float64).eps)
+    state |= _kept(rows, ~(_MARGIN * errors < units)) | {
         "source": "table",
         "columns": table.columns,
-        "decimals": _decimals(table.rows),
-        "is_single": table.rows.dtype == np.float32,
+        "decimals": decimals,
+        "others": {str(place): column.to_state() for place, column in table.others.items()},
     }
     carried = {"names": table.names, "label": table.label}
     state |= {name: column.to_state() for name, column in carried.items() if column}
@@ -46,22 +60,18 @@ def write_coded_media(path: Path, media: Media, blocks: Blocks, transformer: Tra
     state = _encode(blocks.rows, transformer)
     errors = blocks.assemble(_decode(state, transformer))
     errors -= media.values
-    # Another machine will round otherwise, so a sample is safe only by a wide margin. The others,
-    # such as the zeros of a float file, are kept as they are.
-    margin = 32 * max(errors.max(), -errors.min())
+    margin = _MARGIN * max(errors.max(), -errors.min())
     del errors
     if media.values.dtype.kind == "f":
         is_kept = ~(np.spacing(abs(media.values)) > margin) | (media.values == 0)
     else:
         is_kept = np.full(media.values.shape, not margin < 1)
-    state |= {
+    state |= _kept(media.values, is_kept) | {
         "source": media.kind,
         "details": media.details,
         "shape": list(blocks.shape),
         "block": list(blocks.size),
         "means": blocks.means,
-        "kept_places": np.packbits(is_kept),
-        "kept_values": media.values[is_kept],
     }
     write_state(path, CODED_KIND, state)
 
@@ -84,7 +94,9 @@ def read_coded(path: Path, n_jobs: int) -> Media | Table:
         raise ValueError(f"{path} holds {kind!r}, not the output of normalize")
     thread_count(n_jobs)
     with restoring(path):
-        rows = _decode(state, stored_transformer(state).set_params(n_jobs=n_jobs))
+        transformer = stored_transformer(state)
+        transformer.n_jobs = n_jobs
+        rows = _decode(state, transformer)
         return _as_table(state, rows) if state["source"] == "table" else _as_media(state, rows)
 
 
@@ -95,7 +107,7 @@ def stored_transformer(state: State) -> Transformer:
 
 def _encode(rows: Array, transformer: Transformer) -> State:
     state: dict[str, Any] = {"transformer": transformer.to_state()}
-    if isinstance(transformer, RadialGaussianization):
+    if isinstance(transformer, Gaussianization):
         return state | {"method": "rg", "normalized": transformer.transform(rows)}
     normalized, divisors = transformer.transform(rows, return_divisors=True)
     return state | {"method": "dn", "normalized": normalized, "divisors": divisors}
@@ -103,7 +115,7 @@ def _encode(rows: Array, transformer: Transformer) -> State:
 
 def _decode(state: State, transformer: Transformer) -> Floats:
     normalized = stored_array(state, "normalized", "f", (None, transformer.n_features_in_))
-    if isinstance(transformer, RadialGaussianization):
+    if isinstance(transformer, Gaussianization):
         return transformer.inverse_transform(normalized)
     return transformer.inverse_transform(normalized, stored_array(state, "divisors", "f", (None,)))
 
@@ -111,7 +123,7 @@ def _decode(state: State, transformer: Transformer) -> Floats:
 def _decimals(rows: Array) -> Array:
     """Find the decimals to which each column is rounded, so that 5.1 can come back as 5.1."""
     decimals = np.full(rows.shape[1], _UNROUNDED)
-    for places in range(_MOST_DECIMALS + 1):
+    for places in range(_MOST_DECIMALS + 1 if rows.dtype == np.float64 else 0):
         head = rows[:64]
         open_columns = (decimals == _UNROUNDED) & (_rounded(head, places) == head).all(axis=0)
         columns = rows[:, open_columns]
@@ -122,7 +134,7 @@ def _decimals(rows: Array) -> Array:
 
 def _rounded(values: Array, places: Array | int) -> Array:
     powers = 10.0 ** np.asarray(places)
-    return np.asarray(np.rint(values * powers) / powers + 0.0, values.dtype)
+    return np.asarray(np.rint(values * powers) / powers + 0.0)
 
 
 def _as_table(state: State, rows: Floats) -> Table:
@@ -136,7 +148,8 @@ def _as_table(state: State, rows: Floats) -> Table:
         Column.from_state(state[name], len(rows)) if name in state else None
         for name in ("names", "label")
     )
-    return Table(rows.astype(np.float32) if state["is_single"] else rows, columns, names, label)
+    others = {int(k): Column.from_state(each, len(rows)) for k, each in state["others"].items()}
+    return Table(_with_kept(state, rows), columns, names, label, others=others)
 
 
 def _as_media(state: State, rows: Floats) -> Media:
@@ -145,14 +158,25 @@ def _as_media(state: State, rows: Floats) -> Media:
         raise ValueError("its shape does not fit its kind")
     means = stored_array(state, "means", "f", (len(rows),))
     signal = Blocks(rows, means, shape, size).assemble()
-    if not np.isfinite(signal).all():
+    return Media(state["source"], _with_kept(state, signal), dict(state["details"]))
+
+
+def _kept(values: Array, is_kept: Array) -> State:
+    return {"kept_places": np.packbits(is_kept), "kept_values": values[is_kept]}
+
+
+def _with_kept(state: State, decoded: Floats) -> Array:
+    """Give decoded values their own type again, and put in those that were kept whole."""
+    if not np.isfinite(decoded).all():
         raise ValueError("it holds NaN or inf")
-    kept = stored_array(state, "kept_values", "iuf", (None,))
+    kept = stored_array(state, "kept_values", "biuf", (None,))
     if kept.dtype.kind != "f":
-        limits = np.iinfo(kept.dtype)
-        np.rint(signal, out=signal).clip(limits.min, limits.max, out=signal)
-    values = signal.astype(kept.dtype, order="C")
+        np.rint(decoded, out=decoded)
+    if kept.dtype.kind in "iu":
+        decoded.clip(np.iinfo(kept.dtype).min, np.iinfo(kept.dtype).max, out=decoded)
+    with np.errstate(over="ignore", invalid="ignore"):  # Such values were kept.
+        values = decoded.astype(kept.dtype, order="C", copy=False)
     if len(kept):
-        places = stored_array(state, "kept_places", "u", (-(-math.prod(shape) // 8),))
-        values[np.unpackbits(places, count=values.size).view(bool).reshape(shape)] = kept
-    return Media(state["source"], values, dict(state["details"]))
+        places = stored_array(state, "kept_places", "u", (-(-values.size // 8),))
+        values[np.unpackbits(places, count=values.size).view(bool).reshape(values.shape)] = kept
+    return values
