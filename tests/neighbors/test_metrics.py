@@ -1,4 +1,5 @@
 import multiprocessing
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_info
 
 import entroscale as es
+from entroscale._progress import Reporter, reporting_to
 from tests.neighbors.oracle import assert_nearest, brute_force
 
 FAST_METRICS = ["euclidean", "cosine", "correlation"]
@@ -149,3 +151,17 @@ def test_sparse_queries_may_use_columns_that_are_not_listed():
     X, queries = (sparse.random_array((n, 5000), density=0.002, rng=n) for n in (200, 30))
     found = es.nearest_neighbors(X, 10, queries=queries)
     assert_nearest(found, X.toarray(), queries.toarray())
+
+
+def test_wide_rows_under_other_metrics_go_in_blocks_between_which_ctrl_c_is_heard():
+    class Impatient(Reporter):
+        def task(self, label, total):
+            def advance(n_queries):
+                raise KeyboardInterrupt(n_queries)
+
+            return nullcontext(advance)
+
+    X = np.random.default_rng(0).random((2000, 2000))
+    with reporting_to(Impatient()), pytest.raises(KeyboardInterrupt) as stop:
+        es.nearest_neighbors(X, 3, metric="cityblock", n_jobs=1)
+    assert stop.value.args[0] * X.size < 1e9

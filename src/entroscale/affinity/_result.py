@@ -1,7 +1,5 @@
 """What a calibration returns, and the warning for rows that miss their target."""
 
-import sys
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
@@ -9,6 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from entroscale._typing import Array, Floats
+from entroscale._warnings import warn_caller
 
 
 class Status(IntEnum):
@@ -100,13 +99,4 @@ def warn_of_counts(counts: Mapping[Status, int], n_rows: int) -> None:
         if counts.get(status)
     ]
     if causes:
-        warnings.warn("; ".join(causes), PerplexityWarning, stacklevel=_callers_level())
-
-
-def _callers_level() -> int:
-    """Find the user's own line, however many of our layers and other libraries' lie between."""
-    level, frame = 1, sys._getframe(1)
-    wrappers = ("entroscale.", "sklearn.", "torch._dynamo.")
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(wrappers):
-        level, frame = level + 1, frame.f_back
-    return level
+        warn_caller("; ".join(causes), PerplexityWarning)
