@@ -188,3 +188,15 @@ def test_other_sound_files_are_refused_with_the_reason(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(ValueError, match=cause):
             read_sound(tmp_path / f"{name}.wav")
+
+
+def test_a_cut_wav_is_refused_but_one_from_a_pipe_is_read(tmp_path):
+    path = tmp_path / "a.wav"
+    soundfile.write(path, np.arange(1000, dtype=np.int16), 8000)
+    data = bytearray(path.read_bytes())
+    path.write_bytes(data[:1500])
+    with pytest.raises(ValueError, match="cut short"):
+        read_sound(path)
+    data[4:8] = data[40:44] = b"\xff" * 4
+    path.write_bytes(data)
+    np.testing.assert_array_equal(read_sound(path).values[:, 0], np.arange(1000))

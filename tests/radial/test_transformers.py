@@ -213,3 +213,10 @@ def test_eight_callers_at_once_get_the_same_bits(kind):
 def test_a_bad_constant(alpha):
     with pytest.raises(ValueError, match="alpha"):
         DivisiveNormalization(alpha).fit(ROWS)
+
+
+def test_a_fit_warning_names_the_callers_line():
+    rows = np.vstack([oracle.sample_t(500, 3, 4)[0], np.zeros((50, 3))])
+    with pytest.warns(UserWarning, match="left out 50") as caught:
+        make_pipeline(DivisiveNormalization()).fit_transform(rows)
+    assert caught[0].filename == __file__

@@ -22,6 +22,7 @@ _ENCODINGS = {
     "FLOAT": ("float32", 0),
     "DOUBLE": ("float64", 0),
 }
+_UNKNOWN_SIZE = 0x7FFF0000  # A file that was written to a pipe claims about 2 or 4 GiB.
 
 
 def read_sound(path: str | Path) -> Media:
@@ -61,6 +62,13 @@ def _decode(data: bytes, name: str) -> Media:
             details = {"rate": file.samplerate, "encoding": file.subtype, "container": file.format}
     except soundfile.LibsndfileError as error:
         raise ValueError(f"cannot read {name} as a WAV file: {error.error_string}") from error
+    # libsndfile reads a cut file in silence. Some programs count the first 8 bytes too.
+    claimed = int.from_bytes(data[4:8], "little") if data.startswith(b"RIFF") else 0
+    if len(data) < claimed < _UNKNOWN_SIZE:
+        raise ValueError(
+            f"{name} is cut short: it has {len(data):,} of {claimed + 8:,} bytes. "
+            "Copy it again, or have a sound editor save what is left"
+        )
     if len(samples) == 0:
         raise ValueError(f"{name} holds no samples")
     if not (finite := np.isfinite(samples)).all():

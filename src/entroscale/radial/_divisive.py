@@ -61,13 +61,7 @@ class Divisive(RadialTransformer):
             self.alpha_ = ratio * model.df * self._variance()
 
     def transform(self, X: ArrayLike, return_divisors: bool = False) -> Any:
-        """Normalize the rows.
-
-        Args:
-            X: The rows.
-            return_divisors: Also give each row's √(c + w′w), with which `inverse_transform` keeps
-                every digit however far out the row is.
-        """
+        """Normalize the rows, and perhaps give their divisors too."""
         rows = self._rows(X)
         if self.whitening_ is None:
             out, divisors = divide_rows(rows, self.alpha_, self.n_jobs)

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from entroscale._state import State
-from entroscale._typing import Array
+from entroscale._typing import Array, Floats
 from entroscale._validation import as_rows
 from entroscale.radial._divisive import Divisive
 from entroscale.radial._gaussianization import Gaussianization
@@ -63,7 +63,16 @@ class DivisiveNormalization(_Estimator, Divisive):
         rank_: The dimension of that span.
     """
 
-    transform = Divisive.transform  # `set_output` wraps only a class's own methods.
+    # `set_output` wraps only a class's own `transform`.
+    def transform(self, X: ArrayLike, return_divisors: bool = False) -> Any:
+        """Normalize the rows.
+
+        Args:
+            X: The rows.
+            return_divisors: Also give each row's √(c + w′w), with which `inverse_transform` keeps
+                every digit however far out the row is.
+        """
+        return super().transform(X, return_divisors)
 
 
 class RadialGaussianization(_Estimator, Gaussianization):
@@ -82,4 +91,6 @@ class RadialGaussianization(_Estimator, Gaussianization):
             `DivisiveNormalization`.
     """
 
-    transform = Gaussianization.transform
+    def transform(self, X: ArrayLike) -> Floats:
+        """Gaussianize the rows."""
+        return super().transform(X)

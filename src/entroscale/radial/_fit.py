@@ -7,7 +7,6 @@ handful of rows may have no interior maximum at all, and then df is held where t
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -20,6 +19,7 @@ from entroscale._memory import require_memory
 from entroscale._state import State, stored_array
 from entroscale._threads import serial_blas
 from entroscale._typing import Array, Floats
+from entroscale._warnings import warn_caller
 from entroscale.radial._checks import check_lengths
 from entroscale.radial._products import Lengths, Projection, all_lengths, weighted_moments
 from entroscale.radial._shape import (
@@ -227,7 +227,7 @@ def _announced(report: FitReport) -> FitReport:
     if report.is_df_held:
         notes.append("held df fixed, because so few rows give the likelihood no maximum")
     if notes:
-        warnings.warn(f"The t fit {', and '.join(notes)}.", FitWarning, stacklevel=4)
+        warn_caller(f"The t fit {', and '.join(notes)}.", FitWarning)
     return report
 
 
