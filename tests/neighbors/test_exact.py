@@ -10,9 +10,16 @@ import pandas as pd
 import pytest
 
 import entroscale as es
+from entroscale.neighbors import _direct
 from tests.neighbors.oracle import assert_nearest, brute_force
 
 ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(autouse=True, params=["cells", "direct"])
+def _road(request, monkeypatch):
+    """Take each road whatever the size, since both must be right on every input."""
+    monkeypatch.setattr(_direct, "is_quicker", lambda *_: request.param == "direct")
 
 
 def blobs(n=1500, d=12, seed=0):
@@ -54,9 +61,9 @@ HARD = {
 def test_hard_inputs_give_the_brute_force_neighbours(name, widened):
     X = HARD[name]
     if widened:  # From 24 columns on, the products are of 16-bit integers.
-        X = np.tile(X[:1000], -(-25 // X.shape[1]))
+        X = np.tile(X[:1100], -(-25 // X.shape[1]))
     assert_nearest(es.nearest_neighbors(X, 30), X)
-    assert_nearest(es.nearest_neighbors(X[::2], 30, queries=X[1:200]), X[::2], X[1:200])
+    assert_nearest(es.nearest_neighbors(X[50:], 30, queries=X[:100]), X[50:], X[:100])
 
 
 @pytest.mark.parametrize("seed", range(25))

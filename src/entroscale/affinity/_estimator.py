@@ -175,13 +175,13 @@ def fit_graph(estimator: Any, X: Any, **overrides: Any) -> Graph:
     Args:
         estimator: Its parameters are read by `settings_of`. It gains `n_features_in_` and
             `feature_names_in_` where the input has them.
-        X: Whatever `build_graph` takes, or a fitted graph. That keeps its neighbours, and its
-            perplexity unless the estimator names another.
+        X: Whatever `build_graph` takes, or a fitted graph. That keeps its neighbours and
+            metric, and its perplexity unless the estimator names another.
         **overrides: Fields of `Settings` to use in place of the estimator's.
     """
     settings = settings_of(estimator, **overrides)
     if isinstance(X, EntropicAffinity | Graph):
-        graph = _at_perplexity(X if isinstance(X, Graph) else X._graph, settings)
+        graph = _as_asked(X if isinstance(X, Graph) else X._graph, settings)
     else:
         graph = build_graph(X, settings, _feature_names(X))
     adopt_features(estimator, graph)
@@ -219,7 +219,18 @@ def _feature_names(X: Any) -> list[str] | None:
     return list(map(str, probe.feature_names_in_)) if hasattr(probe, "feature_names_in_") else None
 
 
-def _at_perplexity(graph: Graph, settings: Settings) -> Graph:
+def _as_asked(graph: Graph, settings: Settings) -> Graph:
+    """Recalibrate a fitted graph if need be, and refuse what would take another search."""
+    if settings.metric not in (Settings().metric, "precomputed", graph.settings.metric):
+        raise ValueError(
+            f"metric is {settings.metric!r}, but the fitted graph's is {graph.settings.metric!r}: "
+            "pass the rows, or leave metric out"
+        )
+    if settings.n_neighbors not in (None, "all", graph.n_neighbors):
+        raise ValueError(
+            f"n_neighbors is {settings.n_neighbors}, but the fitted graph has {graph.n_neighbors}: "
+            "pass the rows or its neighbors_, or leave n_neighbors out"
+        )
     asked = settings.perplexities or settings.perplexity
     own = graph.perplexity
     if asked is None or (type(asked) is type(own) and np.array_equal(asked, own)):

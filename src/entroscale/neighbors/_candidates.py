@@ -11,6 +11,8 @@ from entroscale._simd import LANES
 from entroscale._typing import Array, Floats
 from entroscale.neighbors._rows import scaled_lanes
 
+# Wider rows are ranked in strips, for a whole block at once, so that a strip stays in cache.
+WIDEST_WHOLE_ROW, STRIP = 1024, 256
 _FETCH_AHEAD = 8
 
 

@@ -8,8 +8,8 @@ from entroscale import _progress
 from entroscale._arrays import read_only
 from entroscale._threads import Workers
 from entroscale._typing import Array, Floats
-from entroscale.neighbors import _recall
-from entroscale.neighbors._cells import build_cells
+from entroscale.neighbors import _direct, _recall
+from entroscale.neighbors._cells import Cells, build_cells
 from entroscale.neighbors._copies import find_copies, restore_copies
 from entroscale.neighbors._kmeans import Centres
 from entroscale.neighbors._scale import power_of_two_scale, wider_scale
@@ -22,19 +22,16 @@ _FEW_QUERIES = 2000
 
 
 class DenseSearch:
-    """The cells of some rows. Searching changes nothing here, so threads may share one.
+    """The search of some rows. Threads may share one.
 
-    Given `n_queries`, it will answer no more than that many, which may not repay clustering.
+    The cells are built by the first search that needs them. Given `n_queries`, it will answer no
+    more than that many, which may not repay clustering.
     """
 
-    def __init__(
-        self, rows: Array, workers: Workers, n_queries: int | None, scale: float | None = None
-    ) -> None:
-        self._rows = rows = read_only(rows)
+    def __init__(self, rows: Array, n_queries: int | None, scale: float | None = None) -> None:
+        self._rows, self._is_single_use = read_only(rows), n_queries is not None
         self._prunes = n_queries is None or n_queries > min(len(rows) // 300, _FEW_QUERIES)
-        self._copies = find_copies(rows, workers)
-        scale = scale or power_of_two_scale(rows, "X")
-        self._cells = build_cells(rows, self._copies.firsts, scale, workers, self._prunes)
+        self._scale = scale or power_of_two_scale(rows, "X")
 
     @cached_property
     def _centres(self) -> Centres:
@@ -49,16 +46,25 @@ class DenseSearch:
         random: np.random.Generator | None = None,
     ) -> float | None:
         """Fill `out`. Given `random`, the search may be approximate: if so, give its recall."""
-        if queries is not None and (scale := wider_scale(queries, self._cells.scale, 2.0**10)):
+        if queries is not None and (scale := wider_scale(queries, self._scale, 2.0**10)):
             # Their squares would overflow float32 in our units.
-            wider = DenseSearch(self._rows, workers, len(queries), scale)
+            wider = DenseSearch(self._rows, len(queries), scale)
             return wider.search(queries, out, workers, within, random)
+        n_queries, k = out[0].shape
+        if _direct.is_quicker(self._rows.shape, n_queries, k, self._is_single_use):
+            asked = None if queries is None else read_only(queries)
+            _direct.compare_all(self._rows, asked, self._scale, out, workers)
+            return None
+        if not hasattr(self, "_cells"):
+            self._copies = find_copies(self._rows, workers)
+            firsts = self._copies.firsts
+            self._cells: Cells = build_cells(self._rows, firsts, self._scale, workers, self._prunes)
 
         grouped = self._own_queries() if queries is None else self._group(queries, workers)
         plan = _recall.EXACT
         if random is not None and len(grouped.ids) >= _recall.MIN_QUERIES:
             with _progress.task("Measuring recall"):
-                plan = self._plan(grouped, out[0].shape[1], workers, random)
+                plan = self._plan(grouped, k, workers, random)
         rows, label = self._rows, "Searching neighbours"
         scan(rows, self._cells, grouped, out, workers, plan.stretch, within=within, label=label)
         if len(self._copies.firsts) < len(rows):

@@ -130,8 +130,8 @@ class NeighborIndex:
         if is_sparse(self.rows):
             return SparseSearch(self.rows, str(self.metric))
         if self.metric in ANGULAR_METRICS:
-            return DenseSearch(unit_rows(self.rows, str(self.metric), workers), workers, n_queries)
-        return DenseSearch(self.rows, workers, n_queries)
+            return DenseSearch(unit_rows(self.rows, str(self.metric), workers), n_queries)
+        return DenseSearch(self.rows, n_queries)
 
     def _bytes_held(self) -> int:
         if is_sparse(self.rows):

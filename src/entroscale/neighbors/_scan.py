@@ -15,7 +15,7 @@ from entroscale._compile import as_intp, strict_kernel, subroutine
 from entroscale._simd import LANES
 from entroscale._threads import Workers
 from entroscale._typing import Array, Floats
-from entroscale.neighbors._candidates import add_squares, append_hits, thin
+from entroscale.neighbors._candidates import STRIP, WIDEST_WHOLE_ROW, add_squares, append_hits, thin
 from entroscale.neighbors._cells import LARGEST_CELL, Cells, point_towards
 from entroscale.neighbors._rows import centre_row, padded_zeros, round_up, scaled_lanes
 from entroscale.neighbors._sort import sort_pairs
@@ -34,8 +34,6 @@ _PRODUCTS_PER_BLOCK = 1 << 35
 _CANDIDATES_PER_BLOCK = 1 << 21
 # Less work than this, in multiplications, is not worth a thread.
 _PRODUCTS_PER_THREAD = 1 << 26
-# Wider rows are ranked in strips, for a whole block at once, so that a strip stays in cache.
-_WIDEST_WHOLE_ROW, _STRIP = 1024, 256
 # More than float32 can lose to underflow in one squared distance.
 _UNDERFLOW = 2.0**-100
 
@@ -142,7 +140,7 @@ def _work_space(n_cells: int, n_columns: int, n_queries: int, k: int) -> _Space:
     n_slots = round_up(n_queries, PANEL)
     # An odd number of cache lines, so that the queries' buffers do not evict each other.
     capacity = round_up(2 * k + LARGEST_CELL + 6 * LANES, 2 * LANES) + LANES
-    strip, n_ranked = (n_columns, 1) if n_columns <= _WIDEST_WHOLE_ROW else (_STRIP, n_queries)
+    strip, n_ranked = (n_columns, 1) if n_columns <= WIDEST_WHOLE_ROW else (STRIP, n_queries)
     return _Space(
         lower=np.empty((n_queries, capacity), np.float32),
         upper=np.empty((n_queries, capacity), np.float32),

@@ -1,0 +1,23 @@
+import numpy as np
+import pytest
+
+import entroscale as es
+
+ROWS = np.random.default_rng(0).normal(size=(80, 4))
+
+
+@pytest.mark.parametrize("estimator", [es.EntropicAffinity, es.TSNE, es.StochasticOutlierSelection])
+def test_a_fitted_graph_under_another_metric_is_refused(estimator):
+    graph = es.EntropicAffinity().fit(ROWS)
+    with pytest.raises(ValueError, match="metric is 'cosine', but the fitted graph's is"):
+        estimator(metric="cosine").fit(graph)
+
+
+def test_a_fitted_graph_with_other_neighbours_is_refused():
+    with pytest.raises(ValueError, match="n_neighbors is 20, but the fitted graph has 15"):
+        es.EntropicAffinity(n_neighbors=20).fit(es.EntropicAffinity(5).fit(ROWS))
+
+
+def test_a_fitted_graph_keeps_its_metric_by_default():
+    graph = es.EntropicAffinity(metric="cosine").fit(ROWS)
+    assert (es.EntropicAffinity().fit(graph).affinity_ != graph.affinity_).nnz == 0
