@@ -1,6 +1,7 @@
 """What all commands share: streams, errors, progress, interruption and a light start."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -100,3 +101,56 @@ def test_only_a_step_that_lasts_is_shown(monkeypatch):
     terminal.compiling()
     terminal.compiling()
     assert said == ["Long...", "Compiling for this machine. Later runs skip this step."]
+
+
+# A command whose writing sticks in one call that neither ends nor lets go of the interpreter.
+STUCK = """
+import itertools, os, numpy
+from entroscale.cli import main
+
+def stick(*_, **__):
+    print(os.getpid(), flush=True)
+    sum(itertools.repeat(0))
+
+numpy.savez = stick
+main()
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_stuck_call_is_ended_and_leaves_no_draft(blobs, tmp_path, name):
+    Path("g.npz").write_text("earlier")
+    line = [sys.executable, "-W", "ignore", "-c", STUCK, "graph", "blobs.csv", "-o", "g.npz", "-q"]
+    number, pipe = signal.Signals[name], subprocess.PIPE
+    with subprocess.Popen(line, stdout=pipe, stderr=pipe, text=True) as process:
+        worker = int(process.stdout.readline())
+        os.kill(worker if name == "SIGKILL" else process.pid, number)
+        message = process.stderr.read()
+    assert process.returncode == 128 + number
+    assert ("memory runs out" if name == "SIGKILL" else "Error: interrupted") in message
+    assert Path("g.npz").read_text() == "earlier"
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_work_ends_with_a_killed_command(blobs):
+    line = f"{sys.executable} -m entroscale embed blobs.csv -o out.csv --max-iter 100000000"
+    with subprocess.Popen(line.split(), stderr=subprocess.PIPE, text=True) as process:
+        process.stderr.readline()
+        process.kill()
+        assert "interrupted" in process.stderr.read()
+
+
+def test_jobs_limits_reading_and_blas(blobs):
+    script = """
+from entroscale.cli import main
+try:
+    main()
+finally:
+    import threadpoolctl
+    from entroscale.io._arrow import io_threads
+    print({io_threads(), *(pool["num_threads"] for pool in threadpoolctl.threadpool_info())})
+"""
+    line = [sys.executable, "-c", script, "graph", "blobs.csv", "-o", "g.csv", "-q", "-j", "1"]
+    assert subprocess.check_output(line, text=True) == "{1}\n"

@@ -2,7 +2,6 @@
 
 import gc
 import io
-import signal
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -11,7 +10,7 @@ import typer
 
 from entroscale import __version__
 from entroscale.cli._analyses import cluster, embed, outliers, spread
-from entroscale.cli._frame import as_command
+from entroscale.cli._frame import OWN_PROCESS, as_command
 from entroscale.cli._graph import graph
 from entroscale.cli._normalization import denormalize, dependence, fit, normalize
 from entroscale.cli._terminal import Summary
@@ -51,14 +50,13 @@ def _entroscale(
 
 def main() -> None:
     """Run the command line."""
-    # Unwinding on a polite kill removes the unfinished file.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Searching Numba's and SciPy's modules for garbage, as they load and again at the exit,
     # would take a quarter of a small job's time.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
-        app(prog_name="entroscale")
+        app(prog_name="entroscale", obj=OWN_PROCESS)
     finally:
-        gc.freeze()
+        if "torch" not in sys.modules:  # Triton would report its objects as leaks.
+            gc.freeze()

@@ -6,6 +6,7 @@ for that class's fields. A path marked `writable=True` is an output; any other i
 
 import dataclasses
 import inspect
+import os
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -16,12 +17,19 @@ from typing import Annotated, Any, get_args
 import typer
 
 from entroscale import _progress
+from entroscale._threads import thread_count
+from entroscale.cli._supervision import supervise
 from entroscale.cli._terminal import Summary, Terminal
 
+OWN_PROCESS = object()
+"""Says that the process exists for this command alone, which may then fork and set limits."""
+
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 _Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
 _Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress and no summary.")]
 _SHARED = [
+    inspect.Parameter("context", _KEYWORD, annotation=typer.Context),
     inspect.Parameter("as_json", _KEYWORD, default=False, annotation=_Json),
     inspect.Parameter("quiet", _KEYWORD, default=False, annotation=_Quiet),
 ]
@@ -32,14 +40,17 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
     parameters = list(_flat_parameters(function))
     output_names = {parameter.name for parameter in parameters if _is_output(parameter)}
 
-    def command(*, as_json: bool, quiet: bool, **values: Any) -> None:
-        from entroscale.io._atomic import STANDARD_STREAM, check_outputs
-
+    def command(*, context: typer.Context, as_json: bool, quiet: bool, **values: Any) -> None:
         start = time.perf_counter()
         paths = {name: value for name, value in values.items() if isinstance(value, Path)}
         outputs = [path for name, path in paths.items() if name in output_names]
         terminal = Terminal(quiet)
         with _errors_shown(terminal), _progress.reporting_to(terminal):
+            if context.obj is OWN_PROCESS:
+                supervise(outputs, terminal)
+                _limit_libraries(values["jobs"])
+            from entroscale.io._atomic import STANDARD_STREAM, check_outputs
+
             check_outputs(outputs, [paths[name] for name in paths.keys() - output_names])
             summary = _call(function, values)
         summary["seconds"] = round(time.perf_counter() - start, 3)
@@ -49,6 +60,12 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
     command.__annotations__ = {each.name: each.annotation for each in parameters + _SHARED}
     command.__signature__ = inspect.Signature(parameters + _SHARED)  # type: ignore[attr-defined]
     return command
+
+
+def _limit_libraries(jobs: int) -> None:
+    """Give `--jobs` to BLAS, Arrow and PyTorch, which read it as they load."""
+    if jobs != -1:
+        os.environ.update(dict.fromkeys(_THREAD_LIMITS, str(thread_count(jobs))))
 
 
 def _flat_parameters(function: Any) -> Iterator[inspect.Parameter]:

@@ -77,6 +77,11 @@ class Terminal(Reporter):
         """Print the error that ends the command."""
         _say(f"Error: {message}")
 
+    def restore(self) -> None:
+        """Clear a bar that a killed process left, and show the cursor again."""
+        if sys.stderr.isatty():
+            print("\r\x1b[K\x1b[?25h", end="", file=sys.stderr)
+
     def summarize(self, summary: Summary, as_json: bool, beside_data: bool) -> None:
         """Print the summary, on standard error if the data took standard output."""
         stream = sys.stderr if beside_data else sys.stdout

@@ -6,12 +6,18 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from entroscale._threads import thread_count
 from entroscale._typing import Array
 
 Cells: TypeAlias = Any
 """An Arrow array, chunked or not."""
 
 _PROBED = 10_000
+
+
+def io_threads() -> int:
+    """Give the threads for reading and writing: Arrow's own number, within the CPUs' quota."""
+    return min(int(pa.cpu_count()), thread_count(-1))
 
 
 def from_numpy(values: Array) -> Cells:

@@ -1,7 +1,6 @@
 """Files that are written whole or not at all, and never over an input."""
 
 import os
-import secrets
 import shutil
 import sys
 import tempfile
@@ -9,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
+
+from entroscale._drafts import draft_prefix
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -42,7 +43,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
             yield draft
         return
     target = path.resolve()  # A symbolic link stays a link.
-    draft = target.with_name(f".partial-{secrets.token_hex(4)}-{path.name[-40:]}")
+    draft = target.with_name(draft_prefix() + path.name[-40:])
     try:
         draft.touch(exist_ok=False)
         with suppress(FileNotFoundError):
@@ -61,7 +62,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
 @contextmanager
 def _streaming(path: Path) -> Iterator[Path]:
     """A pipe or a device cannot be replaced, so it gets a copy of the finished file."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(prefix=draft_prefix()) as folder:
         draft = Path(folder, f"output{path.suffix}")
         yield draft
         with draft.open("rb") as written:

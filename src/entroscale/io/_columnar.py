@@ -12,7 +12,7 @@ import pyarrow as pa
 from entroscale import _progress
 from entroscale._threads import Workers
 from entroscale._typing import Array
-from entroscale.io._arrow import Cells, from_numpy, from_texts, is_text
+from entroscale.io._arrow import Cells, from_numpy, from_texts, io_threads, is_text
 from entroscale.io._atomic import replacing
 from entroscale.io._cells import is_plain
 
@@ -73,7 +73,7 @@ def _write_text(path: Path, n_rows: int, batch: Callable[[int, int], pa.Table]) 
         # Gzip members can be joined, so each block is packed on the thread that made it.
         return gzip.compress(content, 1, mtime=0) if path.suffix.lower() == ".gz" else content
 
-    with path.open("wb") as stream, Workers(-1) as workers:
+    with path.open("wb") as stream, Workers(io_threads()) as workers:
         stream.write(encoded(header.getvalue().removesuffix("\r\n").encode() + b"\n"))
         for first in range(0, n_rows, step * _BLOCKS_AT_ONCE):
 

@@ -1,0 +1,74 @@
+"""Stopping at once, whatever the work is doing.
+
+Python hears a signal only between its own steps, and one call into LAPACK or HDF5 can last
+minutes. So the work runs in a child process, and the process that the user started only waits.
+"""
+
+import os
+import signal
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from entroscale._drafts import remove_drafts
+from entroscale.cli._terminal import Terminal
+
+_SECONDS_TO_UNWIND = 1.0
+
+
+def supervise(outputs: Sequence[Path], terminal: Terminal) -> None:
+    """Return in a child process. The parent ends when it does, and removes what it left."""
+    if not hasattr(os, "fork"):
+        return
+    # Under nohup, or in the background, a signal that was ignored stays so.
+    usual = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+    stops = {number for number in usual if signal.getsignal(number) != signal.SIG_IGN}
+    lifeline, held_by_parent = os.pipe()
+    signal.pthread_sigmask(signal.SIG_BLOCK, stops)  # Until each process has its handlers.
+    if worker := os.fork():
+        os._exit(_outlive(worker, stops, outputs, terminal))
+    os.close(held_by_parent)
+    _obey(stops, lifeline)
+
+
+def _obey(stops: set[signal.Signals], lifeline: int) -> None:
+    """Unwind at the first signal, or when the parent is killed."""
+
+    def unwind(*_: object) -> None:
+        for number in stops:  # Ctrl-C comes from the terminal, and again from the parent.
+            signal.signal(number, lambda *_: None)
+        raise KeyboardInterrupt
+
+    def watch() -> None:
+        os.read(lifeline, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    for number in stops:
+        signal.signal(number, unwind)
+    threading.Thread(target=watch, daemon=True).start()
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, stops)
+
+
+def _outlive(
+    worker: int, stops: set[signal.Signals], outputs: Sequence[Path], terminal: Terminal
+) -> int:
+    """Wait for the worker, and give the exit status. Once told to stop, it has a second."""
+    awaited = stops | {signal.SIGALRM, signal.SIGCHLD}
+    signal.signal(signal.SIGCHLD, lambda *_: None)  # Some systems drop it if it has no handler.
+    signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    stopped_by = 0
+    while not (ended := os.waitpid(worker, os.WNOHANG))[0]:
+        number = signal.sigwait(awaited)
+        if number == signal.SIGALRM:
+            os.kill(worker, signal.SIGKILL)
+        elif number in stops and not stopped_by:
+            stopped_by = number
+            os.kill(worker, number)
+            signal.setitimer(signal.ITIMER_REAL, _SECONDS_TO_UNWIND)
+    status = os.waitstatus_to_exitcode(ended[1])
+    if status < 0:
+        remove_drafts(outputs, worker)
+        cause = ", as happens when memory runs out" if -status == signal.SIGKILL else ""
+        terminal.restore()
+        terminal.fail("interrupted" if stopped_by else f"ended by signal {-status}{cause}")
+    return 128 + (stopped_by or -status) if stopped_by or status < 0 else status
