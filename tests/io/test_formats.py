@@ -222,3 +222,47 @@ def test_pickle_is_never_loaded():
     np.save("a.npy", np.array([[{}]], dtype=object))
     with pytest.raises(ValueError, match="pickled"):
         read_table("a.npy")
+
+
+def test_parquet_parts_keep_their_order_and_scraps_are_left():
+    Path("parts/_temporary").mkdir(parents=True)
+    for number in range(12):
+        FRAME[number : number + 1].to_parquet(f"parts/part.{number}.parquet")
+    FRAME.to_parquet("parts/_temporary/part.0.parquet")
+    table = read_table("parts")
+    np.testing.assert_array_equal(table.rows, VALUES)
+    assert table.names.values.tolist() == NAMES
+
+
+def test_parquet_partitions_are_pointed_out():
+    FRAME.to_parquet("parts", partition_cols=["kind"])
+    with pytest.warns(UserWarning, match="as in kind=a, are not read"):
+        assert read_table("parts").rows.shape == VALUES.shape
+
+
+def test_no_level_of_a_parquet_index_is_a_feature():
+    FRAME.set_index(pd.Index(range(12), name="run") % 5, append=True).to_parquet("a.parquet")
+    np.testing.assert_array_equal(read_table("a.parquet").rows, VALUES)
+
+
+def test_parquet_text_is_measured_with_its_repeats():
+    n_rows = 1 << 18
+    terabyte = pa.DictionaryArray.from_arrays(np.zeros(n_rows, np.int32), ["a" * (1 << 22)])
+    cells = pa.table({"x": np.ones(n_rows), "text": terabyte})
+    parquet.write_table(cells, "a.parquet", store_schema=False, write_statistics=False)
+    with pytest.raises(ValueError, match="repeated text needs about"):
+        read_table("a.parquet")
+
+
+def test_sample_sets_aside_a_column_with_no_numbers_at_all():
+    cells = pa.table({"x": np.linspace(0, 1, 1500), "none": pa.nulls(1500, pa.float64())})
+    parquet.write_table(cells, "a.parquet")
+    assert sample_parquet(Path("a.parquet"), cells.schema, Choices()).columns == ["x"]
+
+
+@pytest.mark.parametrize(("field", "entry"), [("real", "1,5"), ("integer", "1.5")])
+def test_matrix_market_entry_is_never_cut_short(field, entry):
+    head = f"%%MatrixMarket matrix coordinate {field} general\n% By hand, v1.0\n2 2 2\n1 1 3\n"
+    Path("a.mtx").write_text(f"{head}2 2 {entry}\n")
+    with pytest.raises(ValueError, match="line 5 has a"):
+        read_table("a.mtx")

@@ -144,6 +144,8 @@ def test_pandas_default_header(read, index, n_columns):
         (["400", "410", "420"], VALUES),
         (["7", "3", "12"], VALUES),
         (["9000.5", "9100.5", "9200.5"], VALUES / 1000),
+        (["0", "1", "2"], VALUES.astype(int) % 5),
+        (["-1.5", "0.5", "2.5", "4.5"], np.column_stack([VALUES, VALUES[::-1, 0]])),
         (["2019", "2020", "2021"], VALUES.astype(int) * 10),
     ],
 )
@@ -244,6 +246,15 @@ REFUSED = {
     "stray quote": ('x,y\n1,a\n2,"b\n3,c\n4,d\n', "line 3 has a quote"),
     "totals": (with_names() + "\nTotal," + ",".join(map(str, VALUES.sum(0))), "line 32 .* totals"),
     "one column of decimal commas": ("x\n1,5\n2,25\n3,5\n", "--decimal ,"),
+    "two stray quotes": ('x,y\n1,a\n2,"\n3,c\n4,"\n5,e\n', "line 3 has a stray quote.* line 5"),
+    "cells too narrow for Excel": (inserted(7, "####,####,####"), "line 8, column 'x'"),
+    "Excel's error in German": (inserted(7, "#ÜBERLAUF!,,"), "line 8, column 'x'"),
+    "units under unnamed row names": (
+        with_names().replace("\n", "\nunit,m,kg,s\n", 1),
+        "line 2 holds no numbers",
+    ),
+    "thousands commas without quotes": ("x,y\n" + "1,234,5,678\n7,100,2,500\n" * 3, "line 1 has 2"),
+    "thousands points alone": ("x;y\n950;1.234\n12.500;7\n", "line 2: the point .* --decimal"),
     "empty": ("", "it is empty"),
     "header alone": ("x,y\n", "no rows"),
     "words alone": ("x,y\na,b\n", "no rows of numbers"),
@@ -290,3 +301,35 @@ def test_odd_column_is_pointed_out_and_kept(read, content, message):
 def test_archive_that_unpacks_beyond_reason_is_refused(read):
     with pytest.raises(ValueError, match="unpacks to over"):
         read(bz2.compress(b"0" * 2**20) * 2000, "bomb.csv.bz2")
+
+
+def test_header_of_numbers_over_row_names_must_be_settled(read):
+    with pytest.raises(ValueError, match="--header or --no-header"):
+        read(with_names().replace("x,y,z", "4.5,1.5,7.5"))
+
+
+def test_every_level_of_an_unnamed_index_is_set_aside(read):
+    frame = pd.DataFrame(VALUES, pd.MultiIndex.from_product([range(5), range(6)]), HEADER)
+    np.testing.assert_array_equal(read(frame.to_csv()).rows, VALUES)
+
+
+@pytest.mark.parametrize("number", [str, "{:,}".format], ids=["quick", "careful"])
+@pytest.mark.parametrize("position", [1, 9])
+def test_skipped_rows_are_counted(read, number, position):
+    content = lines(";", number)
+    content[position:position] = [";;", "# note", ";;"]
+    assert read("\n".join(content)).notes[:2] == [
+        "skipped 1 line(s) that start with #",
+        "skipped 2 row(s) of empty cells",
+    ]
+
+
+@pytest.mark.parametrize("cell", ["12%", "$3.50", "<0.01", "(7)"])
+def test_dressed_numbers_are_not_set_aside_quietly(read, cell):
+    with pytest.warns(UserWarning, match="'w' is set aside as text"):
+        read(with_names(lambda i: cell, "w"))
+
+
+def test_row_of_averages_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="line 32 looks like a row of averages"):
+        read(with_names() + "\nMean,1,2,3")

@@ -14,7 +14,7 @@ from entroscale.io._arrow import Cells, to_numpy
 # These patterns serve both Python's engine and Arrow's.
 _SPACES = " \t\u00a0\u2009\u202f"
 _SEPARATORS = {".": ",'’" + _SPACES, ",": ".'’" + _SPACES}
-_SPREADSHEET_ERROR = r"#[a-z/0]+[!?]|#n/a"
+_SPREADSHEET_ERROR = r"#[^\s#]+[!?]|#n/a"
 _MISSING = (
     rf"|[-+]?(?:nan|inf|infinity)|n/?a|n\.a\.|<na>|null|none|missing|[-–—.?]+|{_SPREADSHEET_ERROR}"
 )

@@ -14,6 +14,8 @@ _LABEL_NAME = re.compile(
 )
 _IDENTIFIER_NAME = re.compile(r"(.*[ _.])?id|index|idx|row|no\.?|nr\.?|#", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
+_STATISTIC = re.compile(r"(mean|average|median|mittelwert):?", re.IGNORECASE)
+_DRESSED_NUMBER = re.compile(r"-?[<>≤≥($€£¥]+ ?-?[\d.,]+\)?|-?[\d.,]+\s?[%‰€°]|\[-?\d.*\]")
 _SAMPLED_ROWS = 500
 _FEWEST_ROWS = 5
 _MOST_CLASSES = 30
@@ -38,6 +40,17 @@ def warn_of_odd_columns(rows: Array, titles: Sequence[str]) -> None:
             _warn(title, "class labels", "--label")
 
 
+def warn_of_dressed_numbers(title: str, cells: Sequence[str]) -> None:
+    """Point out a column that was set aside as text, though it holds 12%, $3 or <0.01."""
+    dressed = [cell for cell in cells if _DRESSED_NUMBER.fullmatch(cell)]
+    if 2 * len(dressed) > len(cells):
+        warnings.warn(
+            f"column {title!r} is set aside as text, because of cells such as {dressed[0]!r}. "
+            "To use it, write plain numbers",
+            stacklevel=1,
+        )
+
+
 def check_last_row(rows: Array, texts: Sequence[str], locate: Callable[[int], str]) -> None:
     """Refuse a row of totals, which would pass for one more point. `texts` are its other cells."""
     is_named = any(_TOTAL.fullmatch(text.strip()) for text in texts)
@@ -46,8 +59,10 @@ def check_last_row(rows: Array, texts: Sequence[str], locate: Callable[[int], st
     adds_up = adds_up and all(np.isclose(each[:-1].sum(), each[-1], 1e-3, 0) for each in leading)
     if is_named and adds_up:
         raise ValueError(f"{locate(len(rows) - 1)} holds the totals of the columns: delete it")
-    if is_named or (adds_up and len(rows) >= _FEWEST_ROWS):
-        message = f"{locate(len(rows) - 1)} looks like a row of totals, but is used as a point"
+    is_statistic = any(_STATISTIC.fullmatch(text.strip()) for text in texts)
+    if is_named or is_statistic or (adds_up and len(rows) >= _FEWEST_ROWS):
+        look = "averages" if is_statistic else "totals"
+        message = f"{locate(len(rows) - 1)} looks like a row of {look}, but is used as a point"
         warnings.warn(message, stacklevel=1)
 
 

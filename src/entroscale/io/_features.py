@@ -7,10 +7,12 @@ import pyarrow as pa
 
 from entroscale.io._arrow import Cells, from_numpy, is_text, to_numpy, to_texts
 from entroscale.io._cells import TextColumn, decimal_mark
-from entroscale.io._doubts import check_last_row, warn_of_odd_columns
+from entroscale.io._doubts import check_last_row, warn_of_dressed_numbers, warn_of_odd_columns
 from entroscale.io._selection import ROW_NAMES, distinct_titles, select
 from entroscale.io._stacking import bad_cell, decoded, kind_of, matrix_of
 from entroscale.io._table import Choices, Column, Table
+
+_CELLS_JUDGED = 100
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ def table_of(grid: Grid, choices: Choices) -> Table:
     if not used:
         found = ", ".join(f"{titles[i]!r} ({why})" for i, why in sorted(set_aside.items())[:8])
         raise ValueError(f"it has no column of numbers to use, only {found}")
+
+    for i in texts.keys() & set_aside.keys():
+        warn_of_dressed_numbers(titles[i], to_texts(columns[i][:_CELLS_JUDGED]).tolist())
 
     notes = list(grid.notes)
     parsed = _parse({titles[i]: texts[i] for i in used if i in texts}, choices, grid.locate, notes)

@@ -24,11 +24,12 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns' names, the first records of data, and what was assumed."""
+    """The columns' names, the first records of data, what was assumed, and where the rows start."""
 
     header: list[str]
     sample: list[Record]
     notes: list[str]
+    first_line: int
 
 
 def is_blank(fields: Sequence[str]) -> bool:
@@ -40,7 +41,10 @@ def is_comment(fields: Sequence[str], width: int) -> bool:
     """Tell a comment from a row whose name starts with #, and from a cell such as #N/A."""
     if not fields[0].startswith("#") or is_spreadsheet_error(fields[0]):
         return False
-    return len(fields) != width or not any(is_number(cell.strip()) for cell in fields[1:])
+    if len(fields) != width:
+        return True
+    is_overflow = width > 1 and all(cell.startswith("#") for cell in fields)  # #####, or #NV.
+    return not is_overflow and not any(is_number(cell.strip()) for cell in fields[1:])
 
 
 def head_of(records: Iterable[Record]) -> list[Record]:
@@ -79,6 +83,8 @@ def find_layout(head: list[Record], has_header: bool | None) -> Layout:
         top = next(i for i, record in enumerate(head) if not shape.is_title(record.fields))
         if has_header is None:
             has_header = _is_header_of_numbers(head[top], shape)
+            if top and not has_header and _may_be_names(head[top - 1], head[top], shape):
+                raise _misfit_header(head[top - 1], shape)
     else:
         has_header = True
     notes = [f"skipped the text above line {head[top].line}"] if top else []
@@ -93,8 +99,10 @@ def find_layout(head: list[Record], has_header: bool | None) -> Layout:
         )
     if not has_header:
         notes.append(f"no header: line {head[top].line} is data, and columns are numbered from 1")
-        return Layout(numbered(shape.width), sample, notes)
-    return Layout(_checked_header(head[top], sample, shape), sample, notes)
+        return Layout(numbered(shape.width), sample, notes, sample[0].line)
+    header = _checked_header(head[top], sample, shape)
+    is_one_line = not any("\n" in name or "\r" in name for name in header)
+    return Layout(header, sample, notes, head[top].line + 1 if is_one_line else sample[0].line)
 
 
 def _holds_numbers(fields: Sequence[str]) -> bool:
@@ -159,19 +167,31 @@ class _Shape:
                 continue
             # Titles and rows of group names have fewer distinct cells, and units come later.
             adjoins = self.head[first].line - line == first - i
-            ranks[i] = (not is_remark, len(set(names) - {""}), adjoins, -i)
+            n_names = len(set(names) - {""}) + (not fields[0])  # Row names need no heading.
+            ranks[i] = (not is_remark, n_names, adjoins, -i)
         return max(ranks, key=ranks.__getitem__, default=None)
 
 
 def _checked_header(record: Record, sample: Sequence[Record], shape: _Shape) -> list[str]:
     names = shape.as_names(record.fields)
     if names is None or (len(record.fields) < shape.filled_width and not _are_named(sample)):
-        raise ValueError(
-            f"line {record.line} has {len(record.fields)} name(s), but the rows have {shape.width} "
-            "fields and do not start with a name. Name every column, or pass --no-header to skip "
-            "the line. If the commas are decimal marks, pass --decimal ,"
-        )
+        raise _misfit_header(record, shape)
     return names
+
+
+def _may_be_names(above: Record, first: Record, shape: _Shape) -> bool:
+    """Tell a header whose numbers were split at their commas from a title."""
+    is_remark = above.fields[0].startswith("#") or above.line + 1 < first.line
+    has_halves = all(cell.lstrip("-").isdecimal() for cell in first.fields[-2:])
+    return not is_remark and has_halves and 1 < sum(map(bool, above.fields)) < shape.width
+
+
+def _misfit_header(record: Record, shape: _Shape) -> ValueError:
+    return ValueError(
+        f"line {record.line} has {len(record.fields)} name(s), but the rows have {shape.width} "
+        "fields and do not start with a name. Name every column, or pass --no-header to skip the "
+        "line. Commas within numbers need quotes or, in a single column, --decimal ,"
+    )
 
 
 def _are_named(rows: Sequence[Record]) -> bool:
@@ -189,4 +209,5 @@ def _is_header_of_numbers(record: Record, shape: _Shape) -> bool:
         return False
     columns = [i for i in shape.numeric if is_number(record.fields[i])]
     names, *rows = ([row[i] for i in columns] for row in (record.fields, *rest))
-    return bool(columns) and is_header_of_numbers(record.line, names, rows, not record.fields[0])
+    has_index = not record.fields[0] and all(row[0] for row in rest)
+    return bool(columns) and is_header_of_numbers(record.line, names, rows, has_index)

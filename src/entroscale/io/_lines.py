@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from entroscale.io._bytes import Opener
+from entroscale.io._cells import is_number
 from entroscale.io._layout import Record
 
 LONGEST_LINE = 1 << 25
@@ -36,9 +37,27 @@ class Text:
         line = 1
         try:
             for fields in reader:
+                if strict and reader.line_num > line and _swallowed_rows(fields, delimiter):
+                    raise ValueError(
+                        f"line {line} has a stray quote, which makes one cell of the rows down to "
+                        f"line {reader.line_num}: delete the quote, or double it within quotes"
+                    )
                 yield Record(line, fields)
                 line = reader.line_num + 1
         except csv.Error as error:
             raise ValueError(
                 f"line {line} has a quote that is not closed, or is not text: {error}"
             ) from error
+
+
+def _swallowed_rows(fields: list[str], delimiter: str) -> bool:
+    """Tell whether a cell of several lines holds the fields of whole rows, mostly numbers."""
+    for cell in fields:
+        if n_ends := len(f"{cell}.".splitlines()) - 1:
+            parts = [part for line in cell.splitlines() for part in line.split(delimiter)]
+            n_numbers = sum(1 for part in parts if is_number(part.strip()))
+            n_usual = sum(1 for field in fields if is_number(field))
+            is_whole = cell.count(delimiter) >= n_ends * (len(fields) - 1)
+            if is_whole and n_numbers >= n_ends * max(n_usual, 1):
+                return True
+    return False

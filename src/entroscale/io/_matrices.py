@@ -1,6 +1,7 @@
 """Points from files that hold a bare matrix: `.npy`, `.npz`, Matrix Market and saved graphs."""
 
 import io
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -66,10 +67,11 @@ def read_matrix_market(path: Path, choices: Choices) -> Table:
 
     content = reopenable(path)().read()
     try:
-        n_rows, n_columns, n_entries, *_ = mminfo(io.BytesIO(content))
+        n_rows, n_columns, n_entries, _, field, _ = mminfo(io.BytesIO(content))
         if n_entries > len(content):
             raise ValueError(f"it claims {n_entries:,} entries, but holds {len(content):,} bytes")
         _check_sparse_shape(n_rows, n_columns)
+        _check_entries(content, field)
         # SciPy's parser runs off the end of a last line that was cut short.
         matrix = mmread(
             io.BytesIO(content if content.endswith(b"\n") else content + b"\n"), spmatrix=False
@@ -119,6 +121,17 @@ def column_of(matrix: Any, position: int) -> Array:
     """Give one column of a dense or sparse matrix."""
     values = matrix[:, [position]]
     return np.ravel(values.toarray() if is_sparse(values) else values)
+
+
+def _check_entries(content: bytes, field: str) -> None:
+    """SciPy's parser would take 1,5 for 1, and 1.5 too where the header says "integer"."""
+    start = re.match(rb"(?:\s*%.*)*", content).end()  # type: ignore[union-attr]
+    for mark in (b",", b".") if field == "integer" else (b",",):
+        if (found := content.find(mark, start)) >= 0:
+            line = content.count(b"\n", 0, found) + 1
+            raise ValueError(
+                f"line {line} has a {mark.decode()!r}, which no {field} entry can have"
+            )
 
 
 def _array_of_points(arrays: dict[str, Array], wanted: str | None) -> str:

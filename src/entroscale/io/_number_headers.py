@@ -29,6 +29,9 @@ def is_header_of_numbers(
     low, high = others.min(axis=0), others.max(axis=0)
     is_far = (np.maximum(first - high, low - first) > 2 * (high - low)).mean() > 0.5
     signs = (
+        has_index,
+        is_pandas and len(names) > 1,
+        len(names) > 3 and is_sorted and _is_even(first) and not _is_even(others).any(),
         is_only_whole and len(names) > 1,
         is_far and (is_sorted or are_distinct_counts),
         is_sorted and len(names) > 7 and _is_monotonic(others).mean() < 0.1,
@@ -52,6 +55,11 @@ def _rough(cells: Sequence[str]) -> Floats:
 def _is_monotonic(values: Floats) -> Array:
     steps = np.diff(values)
     return np.asarray((steps > 0).all(axis=-1) | (steps < 0).all(axis=-1))
+
+
+def _is_even(values: Floats) -> Array:
+    steps = np.diff(values)
+    return np.asarray(np.isclose(steps, steps[..., :1], 1e-6, 0).all(axis=-1))
 
 
 def _is_year(values: Floats) -> Array:

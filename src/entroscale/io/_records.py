@@ -1,6 +1,7 @@
 """The careful way from records to columns, which accounts for every line. Tidy text skips it."""
 
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -12,34 +13,38 @@ from entroscale.io._arrow import Cells, from_numpy, from_texts
 from entroscale.io._features import Grid
 from entroscale.io._layout import Layout, Record, is_blank, is_comment
 
+COMMENTS, EMPTY_ROWS = "line(s) that start with #", "row(s) of empty cells"
 _CELLS_AT_ONCE = 1 << 19
 
 
 def data_records(
-    records: Iterable[Record], layout: Layout, comments: list[int]
+    records: Iterable[Record], layout: Layout, skipped: Counter[str]
 ) -> Iterator[Record]:
-    """Pass over the head, empty rows and comments, whose lines are added to `comments`."""
-    width, first_line = len(layout.header), layout.sample[0].line
+    """Pass over the head, comments and empty rows. `skipped` counts those that may be missed."""
+    width = len(layout.header)
     for record in records:
-        if record.line >= first_line and not is_blank(record.fields):
-            if is_comment(record.fields, width):
-                comments.append(record.line)
-            else:
-                yield record
+        if record.line < layout.first_line:
+            continue
+        if is_blank(record.fields):
+            skipped[EMPTY_ROWS] += len(record.fields) == width
+        elif record.fields[0].startswith("#") and is_comment(record.fields, width):
+            skipped[COMMENTS] += 1
+        else:
+            yield record
 
 
-def comment_notes(n_comments: int) -> list[str]:
-    """Say that comments among the rows were skipped, if any were."""
-    return [f"skipped {n_comments:,} line(s) that start with #"] if n_comments else []
+def skip_notes(skipped: Counter[str]) -> list[str]:
+    """Say what was skipped among the rows."""
+    return [f"skipped {count:,} {what}" for what, count in sorted(skipped.items()) if count]
 
 
 def grid_of(records: Iterable[Record], layout: Layout) -> Grid:
     """Gather the rows of data, and refuse one of another length."""
     width, lines = len(layout.header), array("q")
-    comments: list[int] = []
+    skipped: Counter[str] = Counter()
     blocks: list[list[Cells]] = []
     rows: list[list[str]] = []
-    for line, fields in data_records(records, layout, comments):
+    for line, fields in data_records(records, layout, skipped):
         if len(fields) != width:
             if len(fields) < width or not is_blank(fields[width:]):
                 raise ValueError(
@@ -55,7 +60,7 @@ def grid_of(records: Iterable[Record], layout: Layout) -> Grid:
         lines.append(line)
     blocks.append(_transposed(rows))
     columns = [pa.chunked_array(chunks) for chunks in zip(*blocks, strict=True)]
-    notes = layout.notes + comment_notes(len(comments))
+    notes = layout.notes + skip_notes(skipped)
     return Grid(layout.header, columns, lambda row: f"line {lines[row]}", notes)
 
 

@@ -26,14 +26,15 @@ class Selection:
 
 
 def select(header: Sequence[str], choices: Choices) -> Selection:
-    """Apply the choices. An unnamed first column holds row names, as R and pandas write them."""
+    """Apply the choices. Unnamed first columns hold row names, as R and pandas write them."""
     titles = distinct_titles(header)
     label = None if choices.label is None else find_column(titles, choices.label, "--label")
     names = None if choices.names is None else find_column(titles, choices.names, "--names")
     picked = _find_all(titles, choices.columns, "--columns")
+    n_unnamed = next((position for position, name in enumerate(header) if name), 1)
     set_aside = {}
     for position, name in enumerate(header):
-        is_index = _UNNAMED.fullmatch(name) and (name or position == 0) and len(header) > 1
+        is_index = _UNNAMED.fullmatch(name) and (name or position < n_unnamed) and len(header) > 1
         if is_index and position not in picked:
             set_aside[position] = ROW_NAMES
             names = position if names is None else names

@@ -9,16 +9,25 @@ import pyarrow as pa
 from entroscale._memory import require_memory
 from entroscale._threads import map_blocks
 from entroscale._typing import Array
-from entroscale.io._arrow import Cells, to_numpy
+from entroscale.io._arrow import Cells, io_threads, to_numpy
 
 _CELLS_AT_ONCE = 1 << 20
 
 
 def decoded(cells: Cells) -> Cells:
     """Give categories and string views as plain values."""
-    if pa.types.is_dictionary(cells.type):
-        return cells.cast(cells.type.value_type)
-    return cells.cast(pa.large_string()) if pa.types.is_string_view(cells.type) else cells
+    if not pa.types.is_dictionary(cells.type):
+        return cells.cast(pa.large_string()) if pa.types.is_string_view(cells.type) else cells
+    kind = cells.type.value_type
+    if kind not in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        return cells.cast(kind)
+    from pyarrow import compute
+
+    chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
+    lengths = (compute.binary_length(each.dictionary).take(each.indices) for each in chunks)
+    n_bytes = sum(compute.sum(each).as_py() or 0 for each in lengths)
+    require_memory(2 * n_bytes, "a column of repeated text", "save a copy without it")
+    return cells.cast(pa.large_binary() if "binary" in str(kind) else pa.large_string())
 
 
 def _is_list(kind: pa.DataType) -> bool:
@@ -98,7 +107,7 @@ def _stack(features: dict[str, Cells]) -> Array:
                 rows[start : start + batch.num_rows] = batch.to_tensor(row_major=True).to_numpy()
                 start += batch.num_rows
 
-    map_blocks(fill, n_rows, max(256, _CELLS_AT_ONCE // len(columns)), -1)
+    map_blocks(fill, n_rows, max(256, _CELLS_AT_ONCE // len(columns)), io_threads())
     return rows
 
 

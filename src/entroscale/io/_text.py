@@ -5,9 +5,9 @@ from itertools import islice
 from pathlib import Path
 
 from entroscale.io._bytes import reopenable
-from entroscale.io._cells import is_number
+from entroscale.io._cells import is_number, is_number_with
 from entroscale.io._features import table_of
-from entroscale.io._layout import Record, find_layout, head_of, usual_width
+from entroscale.io._layout import Layout, Record, find_layout, head_of, usual_width
 from entroscale.io._lines import Text
 from entroscale.io._records import grid_of
 from entroscale.io._table import Choices, Table
@@ -27,6 +27,8 @@ def read_text(path: Path, choices: Choices) -> Table:
         text = Text(opener, encoding)
         delimiter, head = _find_delimiter(text, choices.decimal)
         layout = find_layout(head, choices.header)
+        if delimiter == ";" and choices.decimal is None:
+            _check_points(layout)
         if table := read_tidy(text, delimiter, layout, choices):
             return table
         return table_of(grid_of(text.records(delimiter), layout), choices)
@@ -57,6 +59,18 @@ def _find_delimiter(text: Text, decimal: str | None) -> tuple[str, list[Record]]
         del scores[" "]  # The spaces are inside cells, as in "Sample 12".
     best = max(scores, key=scores.__getitem__)
     return best, heads[best]
+
+
+def _check_points(layout: Layout) -> None:
+    """Semicolons mostly come from lands where 1.234 is a thousand and more, so do not guess."""
+    numbers = [(line, cell) for line, fields in layout.sample for cell in fields if is_number(cell)]
+    if all("," not in cell and is_number_with[","](cell) for _, cell in numbers):
+        for line, cell in numbers:
+            if "." in cell:
+                raise ValueError(
+                    f"line {line}: the point in {cell!r} may be a decimal mark or a thousands "
+                    "separator. Pass --decimal . or --decimal ,"
+                )
 
 
 def _usual_rows(head: list[Record]) -> list[list[str]]:

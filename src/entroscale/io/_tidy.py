@@ -1,6 +1,7 @@
 """The quick way from text to columns. At anything amiss it gives way to the careful one."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
@@ -14,7 +15,7 @@ from entroscale.io._cells import TextColumn, is_number, is_number_with, is_plain
 from entroscale.io._features import Grid, table_of
 from entroscale.io._layout import Layout, is_blank, is_comment
 from entroscale.io._lines import LONGEST_LINE, Text
-from entroscale.io._records import comment_notes, data_records
+from entroscale.io._records import COMMENTS, EMPTY_ROWS, data_records, skip_notes
 from entroscale.io._selection import numbered, select
 from entroscale.io._table import Choices, Table
 
@@ -28,21 +29,23 @@ def read_tidy(text: Text, delimiter: str, layout: Layout, choices: Choices) -> T
     mark, typed = _plain_columns(layout, choices)
     if not typed:
         return None
-    notes = list(layout.notes)
-    columns = _parse(text, delimiter, layout, mark, typed, notes)
+    skipped: Counter[str] = Counter()
+    next(data_records(text.records(delimiter), layout, skipped))  # Counts those above the first.
+    columns = _parse(text, delimiter, layout, mark, typed, skipped)
     if columns is None and delimiter == " " and mark == ".":
-        columns, notes = _parse_aligned(text, layout, typed), layout.notes
+        columns = _parse_aligned(text, layout, typed)
     if columns is None or any(map(_is_untidy, columns)):
         return None
-    columns = _without_empty_rows(columns)
+    n_rows, columns = len(columns[0]), _without_empty_rows(columns)
+    skipped[EMPTY_ROWS] += n_rows - len(columns[0])
     if any(cells.null_count for cells in columns):
         return None
 
     def locate(row: int) -> str:
-        records = data_records(text.records(delimiter), layout, [])
+        records = data_records(text.records(delimiter), layout, Counter())
         return f"line {next(islice(records, row, None)).line}"
 
-    grid = Grid(layout.header, columns, locate, notes)
+    grid = Grid(layout.header, columns, locate, layout.notes + skip_notes(skipped))
     return table_of(grid, replace(choices, decimal=mark))
 
 
@@ -62,7 +65,7 @@ def _plain_columns(layout: Layout, choices: Choices) -> tuple[str, set[int]]:
 
 
 def _parse(
-    text: Text, delimiter: str, layout: Layout, mark: str, typed: set[int], notes: list[str]
+    text: Text, delimiter: str, layout: Layout, mark: str, typed: set[int], skipped: Counter[str]
 ) -> list[Cells] | None:
     """Let Arrow parse on every core."""
     names, comments = numbered(len(layout.header)), []
@@ -90,7 +93,7 @@ def _parse(
             )
     except pa.ArrowInvalid:
         return None
-    notes += comment_notes(len(comments))
+    skipped[COMMENTS] += len(comments)
     return list(parsed.columns)
 
 
