@@ -94,3 +94,10 @@ def test_results_join_an_anndata(shell, blobs):
     assert cells.obs_names.tolist() == NAMES
     assert cells.obsm["X_tsne"].shape == (150, 2)
     assert cells.obs.groupby("kind").cluster.nunique().tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("dimensions", [1, 3])
+def test_too_large_a_map_is_refused_before_the_search(shell, monkeypatch, dimensions):
+    monkeypatch.setattr("entroscale.affinity.build_graph", None)
+    np.save("a.npy", np.random.default_rng(0).normal(size=(200_000, 2)))
+    assert "openTSNE" in shell.error(f"embed a.npy -o map.csv --dimensions {dimensions}")

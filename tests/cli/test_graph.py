@@ -160,3 +160,22 @@ def test_cluster_of_workers(shell, blobs):
 def test_refusal_writes_nothing(shell, blobs, tmp_path, flags, message):
     assert message in shell.error(f"graph blobs.csv {flags}")
     assert [path.name for path in tmp_path.iterdir()] == ["blobs.csv"]
+
+
+@pytest.mark.parametrize("flags", ["--normalize", "--pca 4"])
+def test_loaded_graph_of_prepared_rows_refuses_raw_ones(shell, blobs, flags):
+    shell.summary(f"graph blobs.csv -o g.npz {flags}")
+    graph = es.load("g.npz")
+    assert_same(graph.affinity_, sparse.load_npz("g.npz"))
+    with pytest.raises(ValueError, match="--onto"):
+        graph.transform(blobs[:3])
+
+
+def test_device_gives_the_same_graph_or_a_clear_error(shell, blobs):
+    pytest.importorskip("torch")
+    shell.summary("graph blobs.csv -o g.npz --device cpu:0")
+    np.testing.assert_allclose(
+        sparse.load_npz("g.npz").toarray(), affinity(blobs).toarray(), atol=1e-9
+    )
+    assert "no such GPU" in shell.error("graph blobs.csv -o g.npz --device cuda:99")
+    assert "--device does not apply" in shell.error("embed g.npz -o map.csv --device cuda")

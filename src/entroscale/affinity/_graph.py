@@ -118,8 +118,9 @@ class Graph:
             neighbors, dtype = given_neighbors(X, k, n_points=self.n_points, n_jobs=settings.n_jobs)
         elif self.index is None:
             raise ValueError(
-                "this graph was fitted on neighbours and holds no rows to search: "
-                "pass the new points' Neighbors among the fitted ones"
+                "this graph holds no rows to search. If it was fitted on neighbours, pass the new "
+                "points' Neighbors among the fitted ones. If it was built under --normalize or "
+                "--pca, use `entroscale graph --onto`, which prepares new rows alike"
             )
         else:
             rows = as_sparse_rows(X) if is_sparse(X) else as_rows(X)

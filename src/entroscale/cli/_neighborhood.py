@@ -155,10 +155,11 @@ class Neighborhood:
 
         parameters = self.parameters()
         if table.graph is not None:
-            self.refuse(
-                "a saved graph", "neighbors", "metric", "squared", "search", "normalize", "pca"
-            )
-            settings = replace(table.graph.settings, n_jobs=self.jobs, device=self.device)
+            settled = "neighbors", "metric", "squared", "search", "normalize", "pca", "device"
+            self.refuse("a saved graph", *settled)
+            settings = replace(table.graph.settings, n_jobs=self.jobs)
+            if table.graph.index is not None:
+                table.graph.index.n_jobs = self.jobs
             parameters["metric"] = settings.metric
             return Job(table, table, replace(table.graph, settings=settings), parameters)
         if table.neighbors is not None or self.metric == "precomputed":

@@ -42,6 +42,9 @@ def save(fitted: Any, path: PathLike) -> None:
 def load(path: PathLike) -> Any:
     """Read what `save` or the command line wrote. Nothing in the file is run as code.
 
+    A graph that was built under `--normalize` or `--pca` comes without its rows, so it refuses new
+    ones. `entroscale graph --onto` prepares them alike and links them.
+
     Raises:
         ValueError: The file is damaged, foreign, too large for memory or of a newer format.
     """
@@ -49,6 +52,8 @@ def load(path: PathLike) -> Any:
     if (saved_class := _saveable_class(kind)) is None:
         raise ValueError(f"{path} holds {kind!r}, which is not an object that load can give")
     with restoring(path):
+        if state.get("table", {}).get("preparation") is not None:
+            state |= {"rows": None, "feature_names": None}  # Raw rows cannot be set among these.
         return saved_class.from_state(state)
 
 
