@@ -4,6 +4,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import numba
 import numpy as np
 
 import entroscale as es
@@ -33,13 +34,18 @@ def intelex(rows):
     return TSNE(max_iter=750, n_jobs=-1, random_state=0).fit_transform(rows)
 
 
+@numba.njit(fastmath=True, error_model="numpy")
+def kernel_sum(x, y):
+    total = 0.0
+    for i in range(len(x)):
+        for j in range(i):
+            total += 2 / (1 + (x[i] - x[j]) ** 2 + (y[i] - y[j]) ** 2)
+    return total
+
+
 def exact_kl_divergence(affinity, points):
     """KL(P‖Q), with Q normalized over every pair, in float64 and with none of our kernels."""
-    from scipy.spatial.distance import cdist
-
-    total = -len(points)
-    for start in range(0, len(points), 64):
-        total += np.reciprocal(1 + cdist(points[start : start + 64], points, "sqeuclidean")).sum()
+    total = kernel_sum(*np.ascontiguousarray(points.T))
     edges = affinity.tocoo()
     p = edges.data / edges.data.sum(dtype=np.float64)
     one_plus_r2 = 1 + sum((axis[edges.row] - axis[edges.col]) ** 2 for axis in points.T)
