@@ -7,7 +7,19 @@ from sklearn.datasets import make_blobs
 from entroscale._threads import Workers
 from entroscale.affinity import Settings, build_graph
 from entroscale.affinity._products import multiply
-from entroscale.affinity._spectrum import leading_eigenvectors
+from entroscale.affinity._spectrum import leading_spectra
+
+
+def leading_eigenvectors(affinity, n_vectors, tol=1e-6, n_jobs=-1):
+    """Put the components' spectra together, with the constant vectors first."""
+    found = []
+    for rows, values, vectors in leading_spectra(affinity, n_vectors, tol, 0, n_jobs):
+        whole = np.zeros((len(values), affinity.shape[0]))
+        whole[:, rows] = vectors.T
+        found += zip(values, range(len(values)), whole, strict=True)
+    values, _, vectors = zip(*sorted(found, key=lambda pair: (-pair[0], pair[1])), strict=True)
+    return np.array(values), np.array(vectors).T
+
 
 pytestmark = pytest.mark.filterwarnings("error")
 

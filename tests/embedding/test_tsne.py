@@ -161,6 +161,13 @@ def test_very_few_distinct_rows(n_distinct, metric):
     assert len(np.unique(model.embedding_, axis=0)) == n_distinct
 
 
+@pytest.mark.parametrize(("n", "n_components"), [(2, 1), (2, 2), (3, 2), (4, 3)])
+@pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")
+def test_rows_equally_far_apart_stay_so_at_the_usual_scale(n, n_components):
+    points = es.TSNE(n_components).fit_transform(np.eye(n))
+    np.testing.assert_allclose(cdist(points, points), 10 * (1 - np.eye(n)))
+
+
 def test_new_rows_land_among_their_own_kind(digits_map):
     before = digits_map.embedding_.copy()
     places = digits_map.transform(DIGITS[1000:])

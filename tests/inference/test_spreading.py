@@ -23,7 +23,7 @@ def normalized_affinity(model):
     return weights / roots / roots[:, None]
 
 
-@pytest.mark.parametrize("alpha", [0.2, 0.95, 0.999])
+@pytest.mark.parametrize("alpha", [0.2, 0.95, 0.99, 0.999])
 @pytest.mark.parametrize("n_classes", [2, 20])
 def test_matches_the_closed_form(alpha, n_classes):
     rows = np.random.default_rng(0).normal(size=(400, 2))
@@ -108,6 +108,9 @@ def test_copies_with_conflicting_labels_share_the_commoner():
         ["cat", -1, "dog", -1],
         ["cat", None, "dog", np.nan],
         np.array(["cat", "-1", "dog", "-1"]),
+        np.array(["cat", -1.0, "dog", -1.0]),
+        np.array([b"cat", b"", b"dog", b"-1"]),
+        ["cat", "", "dog", ""],
         pd.Series(["cat", None, "dog", None], dtype="string"),
         pd.Categorical(["cat", None, "dog", None]),
     ],
@@ -121,12 +124,22 @@ def test_text_labels(labels, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "labels", [np.array([4, np.nan, 7, -1]), pd.Series([4, None, 7, None], dtype="Int64")]
+)
+def test_gaps_among_numbers_are_unlabelled(labels):
+    model = LabelSpreading().fit([[0], [1], [10], [11]], labels)
+    assert model.transduction_.tolist() == [4, 4, 7, 7]
+
+
+@pytest.mark.parametrize(
     ("parameters", "labels", "message"),
     [
         ({}, [-1, -1, -1], "label at least one"),
         ({}, [0, 1], "2 labels, but X has 3 rows"),
         ({}, [0.5, 1.2, -1], "continuous"),
         ({}, ["a", 1, -1], "mixes text and numbers"),
+        ({}, [0, np.inf, -1], "infinity"),
+        ({}, [0, pd.Timestamp(0), -1], "whole number or text"),
         ({"alpha": 1}, [0, 1, -1], "alpha"),
         ({"tol": 0}, [0, 1, -1], "tol"),
     ],

@@ -13,16 +13,20 @@ _BLOCK_ENTRIES = 1 << 16
 
 def multiply(
     matrix: Sparse,
-    columns: Floats,
+    columns: Array,
     workers: Workers,
     factor: float = 1.0,
-    plus: Floats | None = None,
-) -> Floats:
-    """Give factor · matrix @ columns + plus, for float64 CSR. One pass serves 16 columns."""
+    plus: Array | None = None,
+) -> Array:
+    """Give factor · matrix @ columns + plus, for CSR, all in one float type.
+
+    One pass serves 16 columns.
+    """
     n_rows = matrix.shape[0]
-    out = np.empty((n_rows, columns.shape[1]))
+    out = np.empty((n_rows, columns.shape[1]), columns.dtype)
     addend = out[:0] if plus is None else np.ascontiguousarray(plus)
-    arguments = matrix.indptr, matrix.indices, matrix.data, np.ascontiguousarray(columns), factor
+    columns, factor = np.ascontiguousarray(columns), columns.dtype.type(factor)
+    arguments = matrix.indptr, matrix.indices, matrix.data, columns, factor
     block = max(1, _BLOCK_ENTRIES * n_rows // max(1, matrix.nnz))
     workers.map_blocks(lambda *rows: _multiply(*arguments, addend, out, *rows), n_rows, block)
     return out
@@ -34,19 +38,24 @@ def normalized(affinity: Sparse) -> tuple[Sparse, Floats]:
     roots = np.sqrt(np.where(degrees > 0, degrees, 1.0))
     values = affinity.data / np.repeat(roots, np.diff(affinity.indptr))
     values /= roots[affinity.indices]
-    arrays = values, affinity.indices.copy(), affinity.indptr.copy()
-    return type(affinity)(arrays, shape=affinity.shape), roots
+    return with_values(affinity, values), roots
+
+
+def with_values(matrix: Sparse, values: Array) -> Sparse:
+    """Give a CSR matrix of the same pattern. SciPy sorts indices in place, so it has its own."""
+    arrays = values, matrix.indices.copy(), matrix.indptr.copy()
+    return type(matrix)(arrays, shape=matrix.shape)
 
 
 @kernel
 def _multiply(
     pointers: Array,
     indices: Array,
-    values: Floats,
-    columns: Floats,
+    values: Array,
+    columns: Array,
     factor: float,
-    addend: Floats,
-    out: Floats,
+    addend: Array,
+    out: Array,
     start: int,
     stop: int,
 ) -> None:
@@ -54,7 +63,7 @@ def _multiply(
     for first in range(0, width, LANES):
         present = simd.lane_numbers() < width - first
         for row in range(start, stop):
-            total = simd.splat(0.0)
+            total = simd.splat(out.dtype.type(0))
             for at in range(pointers[row], pointers[row + 1]):
                 lanes = simd.load_where(columns, simd.entry(indices, at) * width + first, present)
                 total = simd.multiply_add(lanes, simd.entry(values, at), total)

@@ -12,6 +12,7 @@ from entroscale import _progress
 from entroscale._memory import require_memory
 from entroscale._threads import Workers, serial_blas
 from entroscale._typing import Array, Floats, Sparse
+from entroscale._validation import as_generator
 from entroscale.affinity._multigrid import Multigrid
 from entroscale.affinity._products import multiply, normalized
 
@@ -31,45 +32,23 @@ class Spectrum(NamedTuple):
     vectors: Floats
 
 
-def leading_eigenvectors(
-    affinity: Sparse,
-    n_vectors: int,
-    *,
-    tol: float = 1e-6,
-    random_state: Any = 0,
-    n_jobs: int | None = -1,
-) -> tuple[Floats, Floats]:
+def leading_spectra(
+    affinity: Sparse, n_vectors: int, tol: float, random_state: Any, n_jobs: int | None
+) -> list[Spectrum]:
     """Solve W·v = λ·D·v for the largest λ, where D holds the row sums of W.
 
-    Each vector lies on one connected component. The constant ones, with λ = 1, come first.
+    Components are solved apart, since a solver would mix or miss their equal eigenvalues.
 
     Args:
         affinity: W, symmetric and in CSR, with no stored zero.
-        n_vectors: How many to find. There are no more than W has rows.
+        n_vectors: How many to find in all. There are no more than W has rows.
         tol: Roughly the relative error of a vector.
         random_state: The seed of the starting vectors.
         n_jobs: The number of threads, which changes no bit of the result.
 
     Returns:
-        The eigenvalues, descending, and the vectors as columns, scaled so that v′·D·v = 1.
-    """
-    spectra = leading_spectra(affinity, n_vectors, tol, random_state, n_jobs)
-    values = np.concatenate([spectrum.values for spectrum in spectra])
-    ranks = np.concatenate([np.arange(len(spectrum.values)) for spectrum in spectra])
-    vectors, start = np.zeros((affinity.shape[0], len(values))), 0
-    for rows, own_values, own_vectors in spectra:
-        vectors[rows, start : start + len(own_values)] = own_vectors
-        start += len(own_values)
-    order = np.lexsort((ranks, -values))
-    return values[order], vectors[:, order]
-
-
-def leading_spectra(
-    affinity: Sparse, n_vectors: int, tol: float, random_state: Any, n_jobs: int | None
-) -> list[Spectrum]:
-    """Give `leading_eigenvectors` by component, the largest first, for those that have any.
-
-    Components are solved apart, since a solver would mix or miss their equal eigenvalues.
+        The components that have any, the largest first. In each, the eigenvalues descend from the
+        constant vector's 1, and the vectors are scaled so that v′·D·v = 1.
     """
     n = affinity.shape[0]
     require_memory(
@@ -80,7 +59,7 @@ def leading_spectra(
     components = components_by_size(affinity)
     n_components = min(int(components.max()) + 1, n_vectors)
     n_free = n_vectors - n_components
-    random, spectra = np.random.default_rng(random_state), []
+    random, spectra = as_generator(random_state), []
     with Workers(n_jobs) as workers, serial_blas():
         for component in range(n_components):
             rows = np.flatnonzero(components == component)

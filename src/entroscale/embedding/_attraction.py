@@ -7,7 +7,8 @@ from entroscale._compile import inlined, kernel
 from entroscale._simd import LANES, Lanes, entry, load, multiply_add
 from entroscale._threads import Workers
 from entroscale._typing import Array, Sparse
-from entroscale.embedding._points import Points, aligned_zeros
+from entroscale.embedding._points import Points
+from entroscale.neighbors._rows import padded_zeros
 
 _ROWS_AT_ONCE = 4096
 _AHEAD = 2048  # Edges. They stream from memory at every step.
@@ -20,8 +21,8 @@ class Edges:
         self._matrix = matrix
         self._lengths = -(-np.diff(matrix.indptr).astype(np.int64) // LANES) * LANES
         size = int(self._lengths[rows].sum())
-        self._targets = aligned_zeros(1, size)[0].view(np.int32)
-        self._weights = aligned_zeros(1, size)[0]
+        self._targets = padded_zeros(1, size)[0].view(np.int32)
+        self._weights = padded_zeros(1, size)[0]
 
     def arrange(self, rows: Array, columns: Array, workers: Workers) -> float:
         """Number the points as `rows` and their neighbours as `columns`; give the total weight.

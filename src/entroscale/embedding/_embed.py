@@ -8,16 +8,18 @@ import numpy as np
 
 from entroscale._memory import require_memory
 from entroscale._simd import LANES
-from entroscale._typing import Floats
-from entroscale._validation import as_count, as_rows, check_choice
+from entroscale._typing import Array, Floats, Sparse
+from entroscale._validation import as_count, as_generator, as_rows, check_choice
 from entroscale.affinity import Graph
-from entroscale.embedding._copies import distinct_affinity, find_copies
+from entroscale.affinity._groups import copy_groups, first_points, graph_of_groups
 from entroscale.embedding._layout import Schedule, lay_out
 from entroscale.embedding._start import principal_components, shrunk, spectral_layout
 
 _MOST_EXACT_ROWS = 50_000
 _FARTHEST = 1e6  # Past this, float32 cannot tell neighbouring points apart.
 _LARGEST_FACTOR = 1e9  # Larger ones overflow float32.
+_FEW_COPIES = 0.1  # Of the rows.
+_SIMPLEX_SIDE = 10.0
 _OTHER_LAYOUT = "or hand the graph to openTSNE with entroscale.interop.to_opentsne"
 
 
@@ -73,35 +75,40 @@ class Options:
 
 
 def embed(
-    graph: Graph, options: Options, random_state: Any = 0, n_jobs: int | None = -1
+    graph: Graph,
+    options: Options,
+    random_state: Any = 0,
+    n_jobs: int | None = -1,
+    source: Any = None,
 ) -> tuple[Floats, float]:
     """Give the map of a graph, and its KL divergence.
 
-    This is `TSNE.fit` on a `Graph`, without scikit-learn, which is slow to import.
+    This is `TSNE.fit` on a `Graph`, without scikit-learn, which is slow to import. `source` is
+    what the graph was fitted on, if that is at hand.
     """
     options.check_size(graph.n_points, graph.n_neighbors)
     if graph.rows is None and isinstance(options.init, str) and options.init == "pca":
         raise ValueError("init='pca' needs rows, and there are only distances: take 'spectral'")
-    copies, n_dims = find_copies(graph.neighbors), options.n_components
-    n = len(copies.distinct)
-    if n == 1:
-        return np.zeros((graph.n_points, n_dims)), 0.0
-    rng = _generator(random_state)
-    affinity, rows = distinct_affinity(graph, copies)
+    groups, n_dims = copy_groups(graph.neighbors), options.n_components
+    distinct, rng = first_points(groups), as_generator(random_state)
+    n = len(distinct)
+    affinity, rows = _distinct_affinity(graph, groups, distinct, source)
+    if n <= n_dims + 1 and _is_uniform(affinity[rows][:, rows]):
+        return _simplex(n, n_dims)[groups], 0.0
     if not isinstance(options.init, str):
-        start = options.init[copies.distinct]
+        start = options.init[distinct]
     elif options.init == "random":
         start = shrunk(rng.standard_normal((n, n_dims)), rng)
     elif options.init == "spectral" or graph.rows is None:
         start = shrunk(spectral_layout(affinity, n_dims, rng, n_jobs)[rows], rng)
     else:
         reach = graph.neighbors.distances[:, (graph.n_neighbors - 1) // 2]
-        scores = principal_components(graph.rows, copies.distinct, reach, n_dims, rng, n_jobs)
+        scores = principal_components(graph.rows, distinct, reach, n_dims, rng, n_jobs)
         start = shrunk(scores, rng)
     rate = None if isinstance(options.learning_rate, str) else options.learning_rate
     schedule = Schedule(options.max_iter, options.early_exaggeration, options.exaggeration, rate)
     embedding, divergence = lay_out(affinity, rows, start, schedule, rng, n_jobs)
-    return embedding[copies.groups], divergence
+    return embedding[groups], divergence
 
 
 def as_positions(values: Any, name: str) -> Floats:
@@ -112,16 +119,37 @@ def as_positions(values: Any, name: str) -> Floats:
     return positions
 
 
+def _distinct_affinity(
+    graph: Graph, groups: Array, distinct: Array, source: Any
+) -> tuple[Sparse, Array]:
+    """Give a symmetric matrix, and those of its rows that stand for the distinct points.
+
+    Copies would push one another apart, and their nearness would swamp t-SNE's normalization.
+    A few are just left out, which spares a large map the memory of a second graph.
+    """
+    are_few = len(distinct) >= (1 - _FEW_COPIES) * len(groups)
+    if are_few and np.bincount(groups).max() <= np.min(graph.perplexity):
+        return graph.affinity, distinct
+    return graph_of_groups(graph, groups, source).affinity, np.arange(len(distinct))
+
+
+def _is_uniform(affinity: Sparse) -> bool:
+    weights = affinity.toarray()[np.triu_indices(affinity.shape[0], 1)]
+    return bool(np.allclose(weights, weights[:1]))
+
+
+def _simplex(n: int, n_dims: int) -> Floats:
+    """Give points that are all equally far apart.
+
+    That is the best map of equal weights at any size, so a descent would leave it as small as the
+    early steps made it.
+    """
+    from scipy.linalg import helmert
+
+    return np.pad(helmert(n).T * (_SIMPLEX_SIDE / np.sqrt(2)), ((0, 0), (0, n_dims + 1 - n)))
+
+
 def _as_factor(value: Any, name: str) -> float:
     if not isinstance(value, Real) or not 1 / _LARGEST_FACTOR <= float(value) <= _LARGEST_FACTOR:
         raise ValueError(f"{name} must be a positive number, from 1e-9 to 1e9; got {value!r}")
     return float(value)
-
-
-def _generator(random_state: Any) -> np.random.Generator:
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31)
-    try:
-        return np.random.default_rng(random_state)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"random_state must be a seed or a generator: {error}") from error

@@ -8,7 +8,8 @@ from entroscale import _simd as simd
 from entroscale._compile import kernel
 from entroscale._simd import LANES, load, multiply_add, store
 from entroscale._typing import Array
-from entroscale.embedding._points import Points, aligned_zeros
+from entroscale.embedding._points import Points
+from entroscale.neighbors._rows import padded_zeros
 
 _MOMENTUM = 0.8
 _LONGEST_STEP = 5.0
@@ -29,10 +30,10 @@ class Motion:
     def __init__(self, positions: Array) -> None:
         self.points = Points(positions)
         self.pull, self.push, self._velocity, self._gains = (
-            aligned_zeros(*self.points.planes.shape) for _ in range(4)
+            padded_zeros(*self.points.planes.shape) for _ in range(4)
         )
         self._gains += 1
-        self.density = aligned_zeros(1, self.points.n)[0]
+        self.density = padded_zeros(1, self.points.n)[0]
 
     def move(self, step: Step, shift: Array, start: int, stop: int) -> Array:
         """Move some points by their force and by `shift`, and give the sum of their positions."""

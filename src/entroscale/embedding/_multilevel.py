@@ -12,7 +12,7 @@ import numpy as np
 from entroscale._compile import kernel
 from entroscale._simd import LANES, entry, load, multiply_add, splat, store
 from entroscale._typing import Array
-from entroscale.embedding._points import aligned_zeros
+from entroscale.neighbors._rows import padded_zeros
 
 BORDER = LANES
 """Zeros around each mesh, so that no stencil tests for an edge and each row starts a vector."""
@@ -42,7 +42,7 @@ class Pyramid:
         self._charges = [_bordered(*shape) for shape in self._shapes]
         self._potentials = [_bordered(*shape) for shape in self._shapes]
         self.charges, self.potential = self._charges[0], self._potentials[0]
-        self._line = aligned_zeros(1, self.charges.shape[1])
+        self._line = padded_zeros(1, self.charges.shape[1])
         self.ripple = _ripple(*self._stencils[0])
 
     def solve(self) -> float:
@@ -60,7 +60,7 @@ class Pyramid:
 
 
 def _bordered(height: int, width: int) -> Array:
-    return aligned_zeros(height + 2 * BORDER, width + 2 * BORDER)
+    return padded_zeros(height + 2 * BORDER, width + 2 * BORDER)
 
 
 @cache

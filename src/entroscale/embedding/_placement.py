@@ -8,8 +8,8 @@ from entroscale._simd import LANES
 from entroscale._threads import Workers
 from entroscale._typing import Array, Floats, Sparse
 from entroscale.affinity import Graph, conditional_matrix
+from entroscale.affinity._groups import copy_groups, first_points
 from entroscale.embedding._attraction import Edges
-from entroscale.embedding._copies import find_copies
 from entroscale.embedding._layout import uses_mesh
 from entroscale.embedding._motion import Motion, Step
 from entroscale.embedding._points import Points
@@ -38,7 +38,7 @@ def place(
         weights = weights[new] / weights[new].sum(axis=1, keepdims=True)
         matrix = conditional_matrix(nearest[new], weights, graph.n_points, n_jobs)
         start = _start(embedding[nearest[new]], weights)
-        distinct = find_copies(graph.neighbors).distinct
+        distinct = first_points(copy_groups(graph.neighbors))
         places[new] = _settled(matrix, start, embedding, distinct, exaggeration, n_jobs)
     return places
 

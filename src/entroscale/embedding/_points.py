@@ -2,16 +2,8 @@
 
 import numpy as np
 
-from entroscale._simd import LANES
 from entroscale._typing import Array, Floats
-
-
-def aligned_zeros(n_rows: int, width: int) -> Array:
-    """Give float32 rows, widened to whole vectors, none of which straddles two cache lines."""
-    width = -(-width // LANES) * LANES
-    memory = np.zeros(n_rows * width + LANES, np.float32)
-    skip = -(memory.ctypes.data // memory.itemsize) % LANES
-    return memory[skip : skip + n_rows * width].reshape(n_rows, width)
+from entroscale.neighbors._rows import padded_zeros
 
 
 class Points:
@@ -25,7 +17,7 @@ class Points:
     def __init__(self, positions: Array) -> None:
         self.n: int = positions.shape[0]
         self.n_dims: int = positions.shape[1]
-        self.planes = aligned_zeros(max(2, self.n_dims), self.n)
+        self.planes = padded_zeros(max(2, self.n_dims), self.n)
         self.planes[: self.n_dims, : self.n] = positions.T
         self.pairs = np.ascontiguousarray(self.planes[:2].T).view(np.int64).ravel()
 

@@ -68,21 +68,15 @@ def spectral_layout(
     Those of the whole graph would only tell the components apart. No edge says where a component
     belongs, so their centres are random.
     """
-    from scipy.sparse.csgraph import connected_components
+    from entroscale.affinity._spectrum import components_by_size, leading_spectra
 
-    from entroscale.affinity._spectrum import leading_eigenvectors
-
-    n = affinity.shape[0]
-    # In a symmetric matrix the strong components are the weak ones, and need no transpose.
-    n_components, components = connected_components(affinity, connection="strong")
+    n, components = affinity.shape[0], components_by_size(affinity)
     sizes = np.bincount(components)
     layout = rng.standard_normal((n, n_dims))
     for component in np.flatnonzero(sizes > max(2 * n_dims + 2, n // 100)):
         rows = np.flatnonzero(components == component)
-        part = affinity if n_components == 1 else affinity[rows][:, rows]
-        vectors = leading_eigenvectors(
-            part, n_dims + 1, tol=_ROUGHLY, random_state=int(rng.integers(2**31)), n_jobs=n_jobs
-        )[1][:, 1:]
+        part = affinity if len(rows) == n else affinity[rows][:, rows]
+        vectors = leading_spectra(part, n_dims + 1, _ROUGHLY, rng, n_jobs)[0].vectors[:, 1:]
         layout[rows] = vectors / vectors.std(axis=0)
-    centres = 3 * rng.standard_normal((n_components, n_dims))
+    centres = 3 * rng.standard_normal((len(sizes), n_dims))
     return np.asarray(centres[components] + layout * np.sqrt(sizes / n)[components, None])

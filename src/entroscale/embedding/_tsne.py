@@ -105,7 +105,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         with self._reporting():
             # Fitting the graph records the input's features, so it gets a stand-in.
             graph = fit_graph(type(self)(**self.get_params()), X)
-            embedding, divergence = embed(graph, options, self.random_state, self.n_jobs)
+            embedding, divergence = embed(graph, options, self.random_state, self.n_jobs, X)
         return self._adopt(graph, embedding, divergence, options.max_iter)
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:

@@ -9,7 +9,7 @@ from entroscale._threads import map_blocks
 from entroscale._typing import Floats
 from entroscale.affinity import Graph
 from entroscale.affinity._calibrate import solve_rows
-from entroscale.inference._structure import copy_groups
+from entroscale.affinity._groups import copy_groups
 from entroscale.neighbors import Neighbors
 
 CONTAMINATION = 0.1

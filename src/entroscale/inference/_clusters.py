@@ -1,6 +1,5 @@
 """Clusters from the leading eigenvectors of a graph."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,33 +9,34 @@ from scipy.sparse import diags
 
 from entroscale._threads import serial_blas
 from entroscale._typing import Array, Floats
+from entroscale._warnings import warn_caller
 from entroscale.affinity import Graph
+from entroscale.affinity._groups import copy_groups, graph_of_groups, numbered_in_order
 from entroscale.affinity._spectrum import components_by_size, leading_spectra, numbered_by_size
-from entroscale.inference._structure import (
-    copy_groups,
-    graph_of_groups,
-    nearest_across_gaps,
-    numbered_in_order,
-)
+from entroscale.inference._gaps import nearest_across_gaps
 
 _EIGENVECTOR_TOLERANCE = 1e-3
 
 
 def spectral_clusters(
-    graph: Graph, n_clusters: int, random_state: Any = 0, n_jobs: int | None = -1
+    graph: Graph,
+    n_clusters: int,
+    random_state: Any = 0,
+    n_jobs: int | None = -1,
+    source: Any = None,
 ) -> Array:
-    """Give each point's cluster, as `SpectralClustering` describes."""
+    """Give each point's cluster, as `SpectralClustering` does. `graph` was fitted on `source`."""
     if n_clusters > graph.n_points:
         raise ValueError(f"n_clusters is {n_clusters}, but X has only {graph.n_points} rows")
     copies = copy_groups(graph.neighbors)
-    distinct = graph_of_groups(graph, copies)
+    distinct = graph_of_groups(graph, copies, source)
     labels = _cluster(distinct, np.bincount(copies), n_clusters, random_state, n_jobs)
     labels = numbered_by_size(labels[copies])
     if (n_found := labels.max() + 1) < n_clusters:
-        warnings.warn(
+        warn_caller(
             f"n_clusters is {n_clusters}, but only {n_found} were found "
             f"among the {distinct.n_points} distinct row(s)",
-            stacklevel=3,
+            UserWarning,
         )
     return labels
 
@@ -64,10 +64,8 @@ def _cluster(
         labels[is_stranded] = labels[nearest_across_gaps(graph, is_stranded)]
     else:
         components = numbered_in_order(components_by_size(affinity))
-        coarse, coarse_masses = (
-            graph_of_groups(graph, components),
-            np.bincount(components.repeat(masses)),
-        )
+        coarse = graph_of_groups(graph, components)
+        coarse_masses = np.bincount(components.repeat(masses))
         labels = _cluster(coarse, coarse_masses, n_clusters, random_state, n_jobs)[components]
     return labels
 

@@ -6,6 +6,7 @@ large, and the next solves for the rest, with those as their labels and the scal
 """
 
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -16,17 +17,20 @@ from entroscale._memory import require_memory
 from entroscale._threads import Workers, serial_blas
 from entroscale._typing import Array, Floats, Sparse
 from entroscale.affinity import Graph
-from entroscale.affinity._products import multiply, normalized
-from entroscale.inference._structure import copy_groups, graph_of_groups, nearest_across_gaps
+from entroscale.affinity._groups import copy_groups, graph_of_groups
+from entroscale.affinity._products import multiply, normalized, with_values
+from entroscale.inference._gaps import nearest_across_gaps
 
 ALPHA = 0.95
 TOLERANCE = 1e-3
 _TABLES_HELD = 9
-_DENSE_ROWS = 350
+_DENSE_ROWS = 250
 # Residuals where the largest source is 1. The first rounds are rough, since they settle all the
 # rows of most data. Later ones are as fine as can be, to reach far.
 _ROUGH_RESIDUALS_OVER_TOLERANCE = (0.1, 1e-4)
 _LEAST_RESIDUAL = 1e-13
+# Float32 serves up to these. Past them, its rounding outgrows the residual.
+_FLOAT32_RESIDUAL, _FLOAT32_ALPHA = 5e-5, 0.99
 # Roughly how far a score's error exceeds the largest residual, for α from 0.2 to 0.999.
 _ERROR_PER_RESIDUAL = 5
 
@@ -37,8 +41,9 @@ def spread_labels(
     alpha: float = ALPHA,
     tol: float = TOLERANCE,
     n_jobs: int | None = -1,
+    source: Any = None,
 ) -> tuple[Floats, int]:
-    """Spread class numbers from 0 up to the points that have −1.
+    """Spread class numbers from 0 up to the points that have −1. `graph` was fitted on `source`.
 
     Returns:
         Each point's share of each class, all 0 where none reaches; and the iterations taken.
@@ -51,7 +56,7 @@ def spread_labels(
         "check that the labels are classes, and not names or measurements",
     )
     copies = copy_groups(graph.neighbors)
-    distinct = graph_of_groups(graph, copies)
+    distinct = graph_of_groups(graph, copies, source)
     given = np.zeros((distinct.n_points, n_classes))
     np.add.at(given, (copies[codes >= 0], codes[codes >= 0]), 1)
     labelled = np.unique(copies[codes >= 0])
@@ -117,15 +122,19 @@ def _solve(
         system.flat[:: len(seeds) + 1] += 1
         factor = cho_factor(system, overwrite_a=True, check_finite=False)
         return cho_solve(factor, seeds, check_finite=False), _LEAST_RESIDUAL, 1
-    n_steps = 0
+    # A rough round runs in float32, at twice the speed. Its error is measured in float64.
+    dtype = np.float32 if residual >= _FLOAT32_RESIDUAL and alpha <= _FLOAT32_ALPHA else np.float64
+    rounded, n_steps = with_values(adjacency, adjacency.data.astype(dtype, copy=False)), 0
 
-    def apply(flat: Floats) -> Floats:
+    def apply(flat: Array) -> Array:
         nonlocal n_steps
         n_steps += 1
         scores = flat.reshape(seeds.shape)
-        return multiply(adjacency, scores, workers, -alpha, scores).ravel()
+        return multiply(rounded, scores, workers, -alpha, scores).ravel()
 
-    operator = LinearOperator((seeds.size, seeds.size), apply, dtype=np.float64)
-    scores, _ = cg(operator, seeds.ravel(), rtol=0, atol=residual)
-    error = _ERROR_PER_RESIDUAL * max(np.abs(apply(scores) - seeds.ravel()).max(), _LEAST_RESIDUAL)
-    return np.maximum(scores, 0).reshape(seeds.shape), error, n_steps
+    operator = LinearOperator((seeds.size, seeds.size), apply, dtype=dtype)
+    flat, _ = cg(operator, seeds.astype(dtype, copy=False).ravel(), rtol=0, atol=residual)
+    scores = flat.reshape(seeds.shape).astype(np.float64, copy=False)
+    residuals = multiply(adjacency, scores, workers, alpha, seeds - scores)
+    error = _ERROR_PER_RESIDUAL * max(np.abs(residuals).max(), _LEAST_RESIDUAL)
+    return np.maximum(scores, 0), error, n_steps

@@ -1,6 +1,5 @@
 """Label spreading as a scikit-learn estimator."""
 
-import warnings
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, Self
@@ -13,11 +12,13 @@ from sklearn.utils.multiclass import check_classification_targets
 from entroscale._state import State, stored_array
 from entroscale._typing import Array, Floats
 from entroscale._validation import as_count
+from entroscale._warnings import warn_caller
 from entroscale.inference._base import GraphEstimator
 from entroscale.inference._defaults import SPREADING
 from entroscale.inference._diffusion import ALPHA, TOLERANCE, as_fraction, spread_labels
 
 UNLABELLED = -1
+_NO_LABEL = ("", "-1", "-1.0")  # NumPy writes a number among text as text.
 
 
 class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
@@ -84,8 +85,8 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
 
         Args:
             X: A fitted `EntropicAffinity`, or anything that one can be fitted on.
-            y: Each row's label, a whole number or text, or −1 if it has none. Among text, None
-                and NaN also mean none.
+            y: Each row's label, a whole number or text, or −1 if it has none. None, NaN and
+                "" also mean none.
         """
         alpha, tol = as_fraction(self.alpha, "alpha"), as_fraction(self.tol, "tol")
         classes, codes = _encode(y)
@@ -95,13 +96,13 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
                 f"y has {len(codes)} labels, but X has {graph.n_points} rows: "
                 "give −1 for each unlabelled row"
             )
-        shares, self.n_iter_ = spread_labels(graph, codes, alpha, tol, self.n_jobs)
+        shares, self.n_iter_ = spread_labels(graph, codes, alpha, tol, self.n_jobs, X)
         is_unreached = shares.sum(axis=1) == 0
         if is_unreached.any():
-            warnings.warn(
+            warn_caller(
                 f"{is_unreached.sum()} of {len(codes)} rows have no path to a labelled row, and "
                 "stay at −1: label one in each part of the graph, or give more neighbours",
-                stacklevel=2,
+                UserWarning,
             )
         self.graph_, self.classes_ = graph, classes
         self._adopt(_uniform_where_empty(shares), is_unreached)
@@ -157,20 +158,22 @@ def _encode(y: Any) -> tuple[Array, Array]:
     labels = np.asarray(y)
     if labels.ndim != 1:
         labels = column_or_1d(labels, warn=True)
+    if labels.dtype.kind == "S":
+        labels = np.char.decode(labels, "utf-8")
     if labels.dtype.kind in "OU":
         is_labelled = np.array([_is_label(label) for label in labels.tolist()], bool)
         if len({isinstance(label, str) for label in labels[is_labelled]}) > 1:
             raise ValueError("y mixes text and numbers: give labels of one kind, and −1 for none")
         known = np.array(labels[is_labelled].tolist())
     else:
-        assert_all_finite(labels, input_name="y")
-        is_labelled = labels != UNLABELLED
+        is_labelled = (labels != UNLABELLED) & (labels == labels)
         known = labels[is_labelled]
     if not is_labelled.any():
         raise ValueError(
             f"none of the {len(labels)} sample(s) has a label in y: label at least one"
         )
     if known.dtype.kind not in "biuU":
+        assert_all_finite(known, input_name="y")
         check_classification_targets(known)
     codes = np.full(len(labels), UNLABELLED)
     classes, codes[is_labelled] = np.unique(known, return_inverse=True)
@@ -179,10 +182,14 @@ def _encode(y: Any) -> tuple[Array, Array]:
 
 
 def _is_label(value: object) -> bool:
-    """Tell a label from −1, None, NaN and pandas' NA."""
+    """Tell a label from −1, empty text, None, NaN and pandas' NA."""
     if isinstance(value, str):
-        return value != str(UNLABELLED)
-    return isinstance(value, Real | np.bool_) and value == value and value != UNLABELLED
+        return value not in _NO_LABEL
+    if isinstance(value, Real | np.bool_):
+        return bool(value == value and value != UNLABELLED)
+    if value is None or str(value) in ("<NA>", "NaT"):
+        return False
+    raise ValueError(f"y holds {value!r}, but a label is a whole number or text: convert it")
 
 
 def _uniform_where_empty(shares: Floats) -> Floats:

@@ -68,7 +68,7 @@ class SpectralClustering(ClusterMixin, GraphEstimator):  # type: ignore[misc]
         """Cluster a fitted `EntropicAffinity`, or anything that one can be fitted on."""
         n_clusters = as_count(self.n_clusters, "n_clusters")
         graph = self._fit_graph(X)
-        self.labels_ = spectral_clusters(graph, n_clusters, self.random_state, self.n_jobs)
+        self.labels_ = spectral_clusters(graph, n_clusters, self.random_state, self.n_jobs, X)
         self.graph_ = graph
         return self
 
