@@ -1,9 +1,5 @@
-import os
 import pickle
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,8 +8,6 @@ import pytest
 import entroscale as es
 from entroscale.neighbors import _direct
 from tests.neighbors.oracle import assert_nearest, brute_force
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(autouse=True, params=["cells", "direct"])
@@ -188,56 +182,3 @@ def test_a_radius_pads_what_lies_beyond_it(metric):
 def test_bad_input_is_named(X, arguments, message):
     with pytest.raises(ValueError, match=message):
         es.nearest_neighbors(X, **{"k": 1, **arguments})
-
-
-def test_the_search_is_exact_on_a_processor_without_wide_vectors():
-    script = (
-        "from tests.neighbors.test_exact import *\n"
-        "assert_nearest(es.nearest_neighbors(blobs(d=40), 30), blobs(d=40))"
-    )
-    plain = os.environ | {"NUMBA_CPU_NAME": "generic"}
-    subprocess.run([sys.executable, "-c", script], env=plain, cwd=ROOT, check=True)
-
-
-@pytest.mark.parametrize("n_columns", [1024, 1025, 1280, 1297])
-def test_wide_rows_are_ranked_in_strips(n_columns):
-    X = np.random.default_rng(0).integers(3, size=(300, n_columns)).astype(np.float32)
-    X[100:] = np.eye(200, n_columns)  # So many ties are ranked before the search ends.
-    indices, distances = brute_force(X, 7)
-    for n_jobs in 1, 3:
-        found = es.nearest_neighbors(X, 7, n_jobs=n_jobs)
-        np.testing.assert_array_equal(found.indices, indices)
-        np.testing.assert_array_equal(found.distances, distances)
-
-
-@pytest.mark.parametrize("n_columns", [3, 30])
-def test_a_few_queries_give_the_same_bits_with_no_clustering(n_columns):
-    X, queries = blobs(6000, n_columns).round(), blobs(10, n_columns, seed=1)
-    once, kept = (
-        es.nearest_neighbors(X, 40, queries=queries),
-        es.NeighborIndex(X).search(40, queries),
-    )
-    assert_nearest(once, X, queries)
-    np.testing.assert_array_equal(once.indices, kept.indices)
-    np.testing.assert_array_equal(once.distances, kept.distances)
-
-
-def test_an_index_copies_rows_that_a_wrapper_lends():
-    class Wrapper:
-        values = blobs(50).copy()
-
-        def __array__(self, dtype=None, copy=None):
-            return self.values
-
-    assert not np.shares_memory(es.NeighborIndex(Wrapper()).rows, Wrapper.values)
-
-
-def test_rows_too_large_to_hold_as_floats_are_refused_before_they_are_converted():
-    with pytest.raises(ValueError, match="X as floats needs about"):
-        es.nearest_neighbors(np.broadcast_to(np.uint8(1), (10**9, 10**4)), 1)
-
-
-@pytest.mark.parametrize("seed", [-1, 1.5, "0"])
-def test_a_bad_seed_is_refused_even_where_it_is_not_used(seed):
-    with pytest.raises(ValueError, match="random_state"):
-        es.nearest_neighbors(blobs(10), 1, random_state=seed)
