@@ -1,16 +1,19 @@
 """Between NumPy and Arrow. Arrow's own conversions import pandas, which doubles a small job."""
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from entroscale._threads import thread_count
+from entroscale._threads import map_blocks, thread_count
 from entroscale._typing import Array
 
 Cells: TypeAlias = Any
 """An Arrow array, chunked or not."""
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 _PROBED = 10_000
 
@@ -18,6 +21,11 @@ _PROBED = 10_000
 def io_threads() -> int:
     """Give the threads for reading and writing: Arrow's own number, within the CPUs' quota."""
     return min(int(pa.cpu_count()), thread_count(-1))
+
+
+def map_columns(work: Callable[[T], U], columns: Sequence[T]) -> list[U]:
+    """Do some work on each column, on threads. Arrow's kernels let go of the interpreter."""
+    return map_blocks(lambda i, _: work(columns[i]), len(columns), 1, io_threads())
 
 
 def from_numpy(values: Array) -> Cells:
@@ -45,8 +53,7 @@ def to_numpy(cells: Cells) -> Array:
     """Give numbers or booleans that have no nulls. The result may be read-only."""
     if pa.types.is_boolean(cells.type):
         return to_numpy(cells.cast(pa.uint8())).view(np.bool_)
-    chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
-    parts = [np.from_dlpack(chunk) for chunk in chunks]
+    parts = [np.from_dlpack(chunk) for chunk in chunks_of(cells)]
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
@@ -63,6 +70,22 @@ def to_texts(cells: Cells) -> Array:
 
 def _stripped(cells: Cells) -> Array:
     return np.array([value.strip() if value else "" for value in cells.to_pylist()], dtype=object)
+
+
+def text_bytes(cells: Cells) -> bytes:
+    """Give the bytes of some strings, run together, for a quick search."""
+    parts = []
+    for chunk in chunks_of(cells):
+        _, offsets, content = chunk.buffers()
+        if len(chunk) and content:
+            ends = np.frombuffer(offsets, np.int32 if chunk.type == pa.string() else np.int64)
+            parts.append(content[ends[chunk.offset] : ends[chunk.offset + len(chunk)]])
+    return b"".join(parts)
+
+
+def chunks_of(cells: Cells) -> list[Cells]:
+    """Give the plain arrays of which a column is made."""
+    return list(cells.chunks) if isinstance(cells, pa.ChunkedArray) else [cells]
 
 
 def is_text(cells: Cells) -> bool:

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from entroscale._typing import Array
-from entroscale.io._arrow import Cells, to_numpy
+from entroscale.io._arrow import Cells, text_bytes, to_numpy, to_texts
 
+_HEAD_CELLS = 100
 # These patterns serve both Python's engine and Arrow's.
 _SPACES = " \t\u00a0\u2009\u202f"
 _SEPARATORS = {".": ",'’" + _SPACES, ",": ".'’" + _SPACES}
@@ -40,9 +41,10 @@ is_spreadsheet_error = re.compile(_SPREADSHEET_ERROR, re.IGNORECASE).fullmatch
 
 @dataclass(frozen=True)
 class TextColumn:
-    """A column of strings that may be numbers."""
+    """A column of strings that may be numbers. Each pass over it is made once, and if needed."""
 
     raw: Cells
+    _fits: dict[str, Array] = field(default_factory=dict)
 
     @cached_property
     def cells(self) -> Cells:
@@ -51,27 +53,49 @@ class TextColumn:
         return compute.utf8_trim_whitespace(self.raw)
 
     @cached_property
-    def plain_values(self) -> Array | None:
-        """The values, if every cell is a finite number as a program writes it."""
-        try:
-            values = None if self.raw.null_count else to_numpy(self.cells.cast(pa.float64()))
-        except pa.ArrowInvalid:
-            return None
-        return values if values is not None and np.isfinite(values).all() else None
+    def head(self) -> list[str]:
+        """The first cells, which often settle a question for the whole column."""
+        return list(to_texts(self.raw[:_HEAD_CELLS]))
 
     @cached_property
-    def fits(self) -> dict[str, Array]:
-        """For each decimal mark, which cells are numbers with it."""
-        return {mark: self.matches(pattern) for mark, pattern in _NUMBER.items()}
+    def plain_values(self) -> Array | None:
+        """The values, if every cell is a finite number as a program writes it."""
+        if self.raw.null_count or not all(map(is_plain["."], self.head)):
+            return None
+        try:
+            values = to_numpy(self.cells.cast(pa.float64()))
+        except pa.ArrowInvalid:
+            return None
+        return values if np.isfinite(values).all() else None
 
     @cached_property
     def kind(self) -> str:
         """One of "numbers", "text" and "empty". A few words do not make numbers text."""
-        if self.plain_values is not None:
+        if any(self.is_all(mark) for mark in ".,"):
             return "numbers"
-        n_numbers = np.count_nonzero(self.fits["."] | self.fits[","])
+        is_numeric = self.matches("|".join(_NUMBER.values()))
+        n_numbers = np.count_nonzero(is_numeric)
+        if n_numbers == 0 and not all(map(is_missing, self.head)):
+            return "text"
         n_words = len(self.raw) - n_numbers - self.raw.null_count - self.matches(_MISSING).sum()
         return "text" if n_words > n_numbers else "numbers" if n_numbers else "empty"
+
+    def fits(self, mark: str) -> Array:
+        """Tell which cells are numbers with a decimal mark."""
+        if mark not in self._fits:
+            is_plain_column = mark == "." and self.plain_values is not None
+            self._fits[mark] = (
+                np.ones(len(self.raw), bool) if is_plain_column else self.matches(_NUMBER[mark])
+            )
+        return self._fits[mark]
+
+    def may_be_all(self, mark: str) -> bool:
+        """Tell whether the first cells are all numbers with a decimal mark."""
+        return all(map(is_number_with[mark], self.head))
+
+    def is_all(self, mark: str) -> bool:
+        """Tell whether every cell is a number with a decimal mark."""
+        return self.may_be_all(mark) and bool(self.fits(mark).all())
 
     def matches(self, pattern: str) -> Array:
         """Tell which cells match as a whole."""
@@ -82,16 +106,16 @@ class TextColumn:
 
     def first_misfit(self, mark: str) -> int | None:
         """Give the first row that is not a number."""
-        if mark == "." and self.plain_values is not None:
-            return None
-        return None if self.fits[mark].all() else int(self.fits[mark].argmin())
+        return None if self.fits(mark).all() else int(self.fits(mark).argmin())
 
-    def first_grouped(self, mark: str) -> int | None:
-        """Give the first row whose number has a thousands separator."""
+    def grouped_cell(self, mark: str) -> str | None:
+        """Give a cell with a thousands separator. Every cell must fit `mark`."""
         if mark == "." and self.plain_values is not None:
             return None
-        rows = np.flatnonzero(self.fits[mark] & ~self.matches(_PLAIN[mark]))
-        return int(rows[0]) if rows.size else None
+        if found := [cell for cell in self.head if not is_plain[mark](cell)]:
+            return found[0]
+        rows = np.flatnonzero(~self.matches(_PLAIN[mark]))
+        return str(self.cells[rows[0]].as_py()) if rows.size else None
 
     def values(self, mark: str) -> Array:
         """Give the numbers. Every cell must fit `mark`."""
@@ -99,8 +123,11 @@ class TextColumn:
 
         if mark == "." and self.plain_values is not None:
             return self.plain_values
-        cells = compute.replace_substring_regex(self.cells, f"[{_SEPARATORS[mark]}]", "")
-        cells = compute.replace_substring(compute.replace_substring(cells, ",", "."), "−", "-")
+        cells, content = self.cells, text_bytes(self.cells)
+        changes = dict.fromkeys(_SEPARATORS[mark], "") | {mark: ".", "−": "-"}
+        for old, new in changes.items():
+            if old != new and old.encode()[:1] in content:
+                cells = compute.replace_substring(cells, old, new)
         return to_numpy(cells.cast(pa.float64()))
 
 
@@ -108,11 +135,14 @@ def decimal_mark(columns: Mapping[str, TextColumn], locate: Callable[[int], str]
     """Give the mark that fits the most cells, and refuse to choose where it changes a value."""
     if all(column.plain_values is not None for column in columns.values()):
         return "."
-    counts = {mark: sum(column.fits[mark].sum() for column in columns.values()) for mark in ".,"}
+    likely = [mark for mark in ".," if all(each.may_be_all(mark) for each in columns.values())]
+    if len(likely) == 1 and all(column.is_all(likely[0]) for column in columns.values()):
+        return likely[0]
+    counts = {mark: sum(column.fits(mark).sum() for column in columns.values()) for mark in ".,"}
     if counts["."] != counts[","]:
         return "." if counts["."] > counts[","] else ","
     for name, column in columns.items():
-        either = column.fits["."] & column.fits[","] & column.matches(".*,.*")
+        either = column.fits(".") & column.fits(",") & column.matches(".*,.*")
         if either.any():
             row = int(either.argmax())
             raise ValueError(

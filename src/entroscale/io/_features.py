@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 import pyarrow as pa
 
-from entroscale.io._arrow import Cells, from_numpy, is_text, to_numpy, to_texts
+from entroscale.io._arrow import Cells, from_numpy, is_text, map_columns, to_numpy, to_texts
 from entroscale.io._cells import TextColumn, decimal_mark
 from entroscale.io._doubts import check_last_row, warn_of_dressed_numbers, warn_of_odd_columns
 from entroscale.io._selection import ROW_NAMES, distinct_titles, select
 from entroscale.io._stacking import bad_cell, decoded, kind_of, matrix_of
 from entroscale.io._table import Choices, Column, Table
-
-_CELLS_JUDGED = 100
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,8 @@ def table_of(grid: Grid, choices: Choices) -> Table:
     titles, selection = distinct_titles(grid.header), select(grid.header, choices)
     columns = [decoded(cells) for cells in grid.columns]
     texts = {i: TextColumn(columns[i]) for i in selection.candidates if is_text(columns[i])}
-    kinds = {i: texts[i].kind if i in texts else kind_of(columns[i]) for i in selection.candidates}
+    kinds = {i: kind_of(columns[i]) for i in selection.candidates}
+    kinds |= zip(texts, map_columns(attrgetter("kind"), list(texts.values())), strict=True)
     used = [i for i, kind in kinds.items() if kind == "numbers"]
     set_aside = selection.set_aside | {i: kind for i, kind in kinds.items() if kind != "numbers"}
     if choices.columns and (unfit := [i for i in kinds if i in set_aside]):
@@ -44,7 +44,7 @@ def table_of(grid: Grid, choices: Choices) -> Table:
         raise ValueError(f"it has no column of numbers to use, only {found}")
 
     for i in texts.keys() & set_aside.keys():
-        warn_of_dressed_numbers(titles[i], to_texts(columns[i][:_CELLS_JUDGED]).tolist())
+        warn_of_dressed_numbers(titles[i], texts[i].head)
 
     notes = list(grid.notes)
     parsed = _parse({titles[i]: texts[i] for i in used if i in texts}, choices, grid.locate, notes)
@@ -88,8 +88,8 @@ def _parse(
         row, title = min(found, key=lambda misfit: misfit[0])
         raise bad_cell(locate(row), title, columns[title].cells[row].as_py())
     for title, column in columns.items():
-        if (grouped := column.first_grouped(mark)) is not None:
-            cell = column.cells[grouped].as_py()
+        if cell := column.grouped_cell(mark):
             notes.append(f"read thousands separators, as in {cell!r} in column {title!r}")
             break
-    return {title: from_numpy(column.values(mark)) for title, column in columns.items()}
+    values = map_columns(lambda column: from_numpy(column.values(mark)), list(columns.values()))
+    return dict(zip(columns, values, strict=True))

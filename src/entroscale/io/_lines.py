@@ -20,9 +20,13 @@ class Text:
     open: Opener
     encoding: str
 
+    def stream(self) -> io.TextIOWrapper:
+        """Open the text, with its line ends as they are."""
+        return io.TextIOWrapper(self.open(), self.encoding, newline="")
+
     def lines(self) -> Iterator[str]:
         """Give each line, with its end."""
-        with io.TextIOWrapper(self.open(), self.encoding, newline="") as stream:
+        with self.stream() as stream:
             for line in iter(partial(stream.readline, LONGEST_LINE), ""):
                 if len(line) == LONGEST_LINE:
                     raise ValueError(f"it has a line of over {LONGEST_LINE:,} characters")

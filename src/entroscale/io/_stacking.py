@@ -9,7 +9,7 @@ import pyarrow as pa
 from entroscale._memory import require_memory
 from entroscale._threads import map_blocks
 from entroscale._typing import Array
-from entroscale.io._arrow import Cells, io_threads, to_numpy
+from entroscale.io._arrow import Cells, chunks_of, io_threads, to_numpy
 
 _CELLS_AT_ONCE = 1 << 20
 
@@ -23,8 +23,9 @@ def decoded(cells: Cells) -> Cells:
         return cells.cast(kind)
     from pyarrow import compute
 
-    chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
-    lengths = (compute.binary_length(each.dictionary).take(each.indices) for each in chunks)
+    lengths = (
+        compute.binary_length(each.dictionary).take(each.indices) for each in chunks_of(cells)
+    )
     n_bytes = sum(compute.sum(each).as_py() or 0 for each in lengths)
     require_memory(2 * n_bytes, "a column of repeated text", "save a copy without it")
     return cells.cast(pa.large_binary() if "binary" in str(kind) else pa.large_string())

@@ -1,6 +1,5 @@
 """The quick way from text to columns. At anything amiss it gives way to the careful one."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 from itertools import chain, islice
@@ -10,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from entroscale.io._arrow import Cells, from_numpy, is_text, to_numpy
+from entroscale.io._arrow import Cells, from_numpy, is_text, text_bytes, to_numpy
 from entroscale.io._cells import TextColumn, is_number, is_number_with, is_plain
 from entroscale.io._features import Grid, table_of
 from entroscale.io._layout import Layout, is_blank, is_comment
@@ -20,20 +19,22 @@ from entroscale.io._selection import numbered, select
 from entroscale.io._table import Choices, Table
 
 _ROWS_SAMPLED = 10
-# A line end in a cell may come of a stray quote that swallowed rows.
-_UNTIDY = re.compile(rb'[\r\n"]')
 
 
 def read_tidy(text: Text, delimiter: str, layout: Layout, choices: Choices) -> Table | None:
-    """Parse the numbers in compiled code, if they are all written plainly."""
+    """Split the lines in compiled code, and parse there the numbers that are written plainly."""
     mark, typed = _plain_columns(layout, choices)
-    if not typed:
-        return None
     skipped: Counter[str] = Counter()
     next(data_records(text.records(delimiter), layout, skipped))  # Counts those above the first.
-    columns = _parse(text, delimiter, layout, mark, typed, skipped)
-    if columns is None and delimiter == " " and mark == ".":
-        columns = _parse_aligned(text, layout, typed)
+    columns = _parse(text, delimiter, layout, mark, typed, skipped) if typed else None
+    if columns is not None:
+        choices = replace(choices, decimal=mark)
+    elif delimiter != " ":
+        columns = _parse(text, delimiter, layout, mark, set(), skipped)
+        if columns is not None and b"#" in text_bytes(columns[0]):  # It may start a comment.
+            return None
+    elif typed and mark == ".":
+        columns, choices = _parse_aligned(text, layout, typed), replace(choices, decimal=mark)
     if columns is None or any(map(_is_untidy, columns)):
         return None
     n_rows, columns = len(columns[0]), _without_empty_rows(columns)
@@ -46,7 +47,7 @@ def read_tidy(text: Text, delimiter: str, layout: Layout, choices: Choices) -> T
         return f"line {next(islice(records, row, None)).line}"
 
     grid = Grid(layout.header, columns, locate, layout.notes + skip_notes(skipped))
-    return table_of(grid, replace(choices, decimal=mark))
+    return table_of(grid, choices)
 
 
 def _plain_columns(layout: Layout, choices: Choices) -> tuple[str, set[int]]:
@@ -101,16 +102,19 @@ def _parse_aligned(text: Text, layout: Layout, typed: set[int]) -> list[Cells] |
     """Let NumPy parse columns padded with spaces, which Arrow cannot."""
     names = numbered(len(layout.header))
     dtype = np.dtype([(name, float if i in typed else object) for i, name in enumerate(names)])
-    lines = islice(text.lines(), layout.sample[0].line - 1, None)
     try:
-        records = np.loadtxt(lines, dtype, comments=None, quotechar='"', ndmin=1)
+        with text.stream() as stream:
+            lines = islice(stream, layout.sample[0].line - 1, None)
+            records = np.loadtxt(lines, dtype, comments=None, quotechar='"', ndmin=1)
     except ValueError:
         return None
     return [pa.chunked_array([from_numpy(records[name])]) for name in names]
 
 
 def _is_untidy(cells: Cells) -> bool:
-    return is_text(cells) and any(_UNTIDY.search(part.buffers()[2] or b"") for part in cells.chunks)
+    """A line end in a cell may come of a stray quote that swallowed rows."""
+    content = text_bytes(cells) if is_text(cells) else b""
+    return b"\n" in content or b"\r" in content or b'"' in content
 
 
 def _without_empty_rows(columns: list[Cells]) -> list[Cells]:
@@ -119,5 +123,7 @@ def _without_empty_rows(columns: list[Cells]) -> list[Cells]:
     is_empty = np.ones(len(columns[0]), bool)
     for cells in columns:
         is_empty &= TextColumn(cells).matches("") if is_text(cells) else to_numpy(cells.is_null())
+        if not is_empty.any():
+            return columns
     kept = from_numpy(~is_empty)
     return [cells.filter(kept) for cells in columns]
