@@ -30,6 +30,7 @@ from entroscale.neighbors._tiles import (
 )
 
 _LARGEST_BLOCK = 768
+_CACHED_BYTES = 1 << 20
 _PRODUCTS_PER_BLOCK = 1 << 35
 _CANDIDATES_PER_BLOCK = 1 << 21
 # Less work than this, in multiplications, is not worth a thread.
@@ -109,7 +110,9 @@ def scan(
     largest = min(_PRODUCTS_PER_BLOCK // cells.panels.size, _CANDIDATES_PER_BLOCK // k)
     fewest = _PRODUCTS_PER_THREAD // cells.panels.size
     largest = min(largest, max(fewest, -(-n_queries // workers.n_threads)))
-    largest = min(max(largest, PANEL), _LARGEST_BLOCK, n_queries)
+    # A large block reads the index less often, but its buffers take long to page in.
+    most = _LARGEST_BLOCK if cells.panels.nbytes > _CACHED_BYTES else 3 * PANEL
+    largest = min(max(largest, PANEL), most, n_queries)
     starts = _block_starts(queries.homes, largest)
     local = threading.local()
 
