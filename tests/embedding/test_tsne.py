@@ -239,6 +239,7 @@ def test_progress_shows_only_on_request(capsys):
         ({"init": "umap"}, "init"),
         ({"init": np.zeros((3, 2))}, "shape"),
         ({"init": np.full((10, 2), 1e30)}, "scale it down"),
+        ({"init": 300.0 * np.arange(20).reshape(10, 2)}, "wide.*scale it down"),
         ({"init": "pca", "metric": "precomputed"}, "needs rows"),
         ({"perplexity": 30}, "9"),
         ({"random_state": "seven"}, "random_state"),

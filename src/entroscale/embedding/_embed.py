@@ -17,6 +17,7 @@ from entroscale.embedding._start import principal_components, shrunk, spectral_l
 
 _MOST_EXACT_ROWS = 50_000
 _FARTHEST = 1e6  # Past this, float32 cannot tell neighbouring points apart.
+_WIDEST_START = 1000.0  # Past this the mesh grows coarse, and its forces and KL go wrong.
 _LARGEST_FACTOR = 1e9  # Larger ones overflow float32.
 _FEW_COPIES = 0.1  # Of the rows.
 _SIMPLEX_SIDE = 10.0
@@ -49,6 +50,11 @@ class Options:
             check_choice(self.init, "init", ("auto", "pca", "spectral", "random"))
         else:
             plain["init"] = as_positions(self.init, "init")
+            if (width := np.ptp(plain["init"], axis=0).max()) > _WIDEST_START:
+                raise ValueError(
+                    f"init is {width:.3g} wide, and the limit is {_WIDEST_START:g}: scale it down. "
+                    "A finished map is about 100 wide, and a fresh start about 0.001"
+                )
         vars(self).update(plain)
 
     @classmethod

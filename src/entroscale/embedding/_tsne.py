@@ -41,8 +41,8 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
             the clusters otherwise grow until they touch.
         learning_rate: In scikit-learn's units. "auto" is n / (4 × the exaggeration in force).
         max_iter: The number of steps, with the early ones: 250, or a third if that is less.
-        init: "pca", "spectral", "random", or an array of positions, used as it is. "auto" is PCA
-            where there are rows, and spectral where there are only distances.
+        init: "pca", "spectral", "random", or an array of positions up to 1,000 wide, used as it is.
+            "auto" is PCA where there are rows, and spectral where there are only distances.
         metric: As in `EntropicAffinity`. With "precomputed", `fit` takes distances.
         search: "exact", "approximate", or "auto" to choose by the size of the data.
         device: Where the graph is built, as in `EntropicAffinity`. The layout runs on the CPU.
