@@ -126,15 +126,17 @@ def _solve(
     dtype = np.float32 if residual >= _FLOAT32_RESIDUAL and alpha <= _FLOAT32_ALPHA else np.float64
     rounded, n_steps = with_values(adjacency, adjacency.data.astype(dtype, copy=False)), 0
 
+    # With scores = (I + αS)·y, the system is (I − α²S²)·y = seeds, which takes half the steps.
     def apply(flat: Array) -> Array:
         nonlocal n_steps
         n_steps += 1
-        scores = flat.reshape(seeds.shape)
-        return multiply(rounded, scores, workers, -alpha, scores).ravel()
+        y = flat.reshape(seeds.shape)
+        return multiply(rounded, multiply(rounded, y, workers), workers, -(alpha**2), y).ravel()
 
     operator = LinearOperator((seeds.size, seeds.size), apply, dtype=dtype)
     flat, _ = cg(operator, seeds.astype(dtype, copy=False).ravel(), rtol=0, atol=residual)
-    scores = flat.reshape(seeds.shape).astype(np.float64, copy=False)
+    y = flat.reshape(seeds.shape).astype(np.float64, copy=False)
+    scores = multiply(adjacency, y, workers, alpha, y)
     residuals = multiply(adjacency, scores, workers, alpha, seeds - scores)
     error = _ERROR_PER_RESIDUAL * max(np.abs(residuals).max(), _LEAST_RESIDUAL)
     return np.maximum(scores, 0), error, n_steps
