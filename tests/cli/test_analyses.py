@@ -101,3 +101,9 @@ def test_too_large_a_map_is_refused_before_the_search(shell, monkeypatch, dimens
     monkeypatch.setattr("entroscale.affinity.build_graph", None)
     np.save("a.npy", np.random.default_rng(0).normal(size=(200_000, 2)))
     assert "openTSNE" in shell.error(f"embed a.npy -o map.csv --dimensions {dimensions}")
+
+
+def test_label_called_name_does_not_replace_the_row_names(shell, blobs):
+    pd.read_csv("blobs.csv", index_col=0).rename(columns={"kind": "name"}).to_csv("a.csv")
+    shell.summary("cluster a.csv --label name -n 3 -o out.csv")
+    assert pd.read_csv("out.csv").iloc[1, :2].tolist() == ["p1", "elm"]

@@ -179,3 +179,16 @@ def test_device_gives_the_same_graph_or_a_clear_error(shell, blobs):
     )
     assert "no such GPU" in shell.error("graph blobs.csv -o g.npz --device cuda:99")
     assert "--device does not apply" in shell.error("embed g.npz -o map.csv --device cuda")
+
+
+def test_columns_of_distances_are_matched_to_the_rows_by_name(shell, blobs):
+    names = [f"p{i}" for i in range(150)]
+    frame = pd.DataFrame(np.linalg.norm(blobs[:, None] - blobs, axis=2), names, names)
+    frame.to_csv("ordered.csv")
+    frame[sorted(names)].to_csv("sorted.csv")
+    for name in "ordered", "sorted":
+        shell.summary(f"graph {name}.csv --metric precomputed -o {name}.npz")
+        shell.summary(f"graph {name}.csv --onto ordered.npz -o {name}-links.npz")
+    assert_same(sparse.load_npz("sorted.npz"), affinity(blobs))
+    assert_same(sparse.load_npz("sorted-links.npz"), sparse.load_npz("ordered-links.npz"))
+    assert "--metric precomputed" in shell.summary("graph ordered.csv -o g.npz")["warnings"][0]

@@ -266,3 +266,9 @@ def test_matrix_market_entry_is_never_cut_short(field, entry):
     Path("a.mtx").write_text(f"{head}2 2 {entry}\n")
     with pytest.raises(ValueError, match="line 5 has a"):
         read_table("a.mtx")
+
+
+def test_label_that_cycles_is_pointed_out():
+    np.save("a.npy", np.column_stack([np.linspace(0, 1, 5000), np.arange(5000) % 10]))
+    with pytest.warns(UserWarning, match="'2' looks like class labels"):
+        read_table("a.npy")

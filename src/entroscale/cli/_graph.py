@@ -110,10 +110,12 @@ def _link(source: Source, output: Path, options: Neighborhood, onto: Path) -> Su
     if fitted.graph is None or new.graph is not None:
         raise ValueError("--onto takes a saved graph, and INPUT is then the new points")
     job = replace(options, squared=False).job_of(fitted)
-    points: Any = options.distances(new)
+    points: Any
     if fitted.graph.rows is not None and new.neighbors is None:
         options.refuse("rows", "squared")
         points = matching_rows(new, fitted)
+    else:
+        points = options.distances(new, fitted)
     neighbors, calibration = job.points.query(points, options.perplexity)
     weights = calibration.probabilities
     matrix = conditional_matrix(neighbors.indices, weights, fitted.graph.n_points, options.jobs)

@@ -1,5 +1,6 @@
 """The options that define a graph, and the way from a file to what the library takes."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from entroscale.affinity import Graph
     from entroscale.inference._defaults import GraphDefaults
     from entroscale.io import Table
+
+_FEWEST_DOUBTED = 5
 
 
 def graph_option(*flags: str, **details: Any) -> Any:
@@ -164,25 +167,44 @@ class Neighborhood:
             return Job(table, table, replace(table.graph, settings=settings), parameters)
         if table.neighbors is not None or self.metric == "precomputed":
             self.refuse("distances", "search", "normalize", "pca")
-            return Job(table, table, self.distances(table), parameters)
+            return Job(table, table, self.distances(table, table), parameters)
         self.refuse("rows, without --metric precomputed", "squared")
+        _point_out_distances(table.rows)
         ready = prepared(table, self.normalize, self.pca, self.seed)
         return Job(table, ready, ready.rows, parameters)
 
-    def distances(self, table: "Table") -> Any:
-        """Give the neighbours or the matrix of distances that a table holds, not squared."""
-        given = table.rows if table.neighbors is None else table.neighbors
-        if not self.squared:
-            return given
-        if table.neighbors is None:
-            return _root(table.rows)
-        return replace(table.neighbors, distances=_root(table.neighbors.distances))
+    def distances(self, table: "Table", points: "Table") -> Any:
+        """Give the neighbours among `points`, or the distances to them, that a table holds."""
+        if (neighbors := table.neighbors) is None:
+            matrix = _in_order_of(points, table)
+            return _root(matrix) if self.squared else matrix
+        return (
+            replace(neighbors, distances=_root(neighbors.distances)) if self.squared else neighbors
+        )
 
     def refuse(self, what: str, *names: str) -> None:
         """Refuse the first of some options that was given, rather than ignore it."""
         for name in names:
             if getattr(self, name) != getattr(Neighborhood, name):
                 raise ValueError(f"--{name} does not apply to {what}")
+
+
+def _in_order_of(points: "Table", table: "Table") -> Any:
+    """Give a table's matrix. Columns that bear the points' names are put in the points' order."""
+    names = [] if points.names is None else list(map(str, points.names.values))
+    if not table.columns or names == table.columns or sorted(names) != sorted(table.columns):
+        return table.rows
+    positions = {name: position for position, name in enumerate(table.columns)}
+    return table.rows[:, [positions[name] for name in names]]
+
+
+def _point_out_distances(rows: Any) -> None:
+    if rows.shape[0] == rows.shape[1] >= _FEWEST_DOUBTED and not rows.diagonal().any():
+        warnings.warn(
+            "the input is square with zeros on its diagonal, but its columns are used as features. "
+            "If it holds distances, pass --metric precomputed",
+            stacklevel=1,
+        )
 
 
 def _root(squares: Any) -> Any:

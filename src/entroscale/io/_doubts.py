@@ -25,7 +25,9 @@ def warn_of_odd_columns(rows: Array, titles: Sequence[str]) -> None:
     """Point out the features that look like row numbers or class labels."""
     if len(rows) < _FEWEST_ROWS or len(titles) < 2:
         return
-    sample = rows[:: max(1, len(rows) // _SAMPLED_ROWS)].astype(np.float64)
+    # At even steps, a label that repeats in a cycle could look constant.
+    picked = np.random.default_rng(0).choice(len(rows), min(len(rows), _SAMPLED_ROWS), False)
+    sample = rows[picked].astype(np.float64)
     is_whole = (sample == np.rint(sample)).all(axis=0)
     # Among counts or pixels, a column with few values is nothing special.
     stands_out = is_whole.sum() <= max(1, len(titles) // 4)

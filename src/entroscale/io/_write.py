@@ -61,7 +61,11 @@ def write_rows(
     else:
         from entroscale.io._columnar import cells_for, write_columns
 
-        columns = {each.name: each.values for each in (table.names, table.label) if each}
+        columns = {table.label.name: table.label.values} if table.label else {}
+        if table.names and not np.array_equal(
+            table.names.values, columns.get(table.names.name, ())
+        ):
+            columns = {unused_name(table.names.name, columns): table.names.values} | columns
         for name, values in results.items():
             columns[unused_name(name, columns)] = values
         write_columns(
