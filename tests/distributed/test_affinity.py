@@ -152,3 +152,9 @@ def with_value(value, row):
 def test_bad_input(x, options, message):
     with pytest.raises(ValueError, match=message):
         entropic_affinity(x, **options)
+
+
+def test_chunks_that_are_not_as_declared_are_named():
+    x = da.from_array(blobs(300), chunks=(100, -1)).map_blocks(lambda block: block[::2])
+    with pytest.raises(ValueError, match="compute_chunk_sizes"):
+        entropic_affinity(x, n_groups=3)

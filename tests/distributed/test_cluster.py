@@ -2,21 +2,26 @@
 
 import json
 import os
+import signal
 import socket
+import subprocess
+import sys
+import time
 
+import dask
 import dask.array as da
 import numpy as np
 import psutil
 import pyarrow as pa
 import pytest
-from distributed import Client, WorkerPlugin
+from distributed import Client, WorkerPlugin, futures_of
 from pyarrow import parquet
 from typer.testing import CliRunner
 
 from entroscale import PerplexityWarning
 from entroscale.affinity import Settings
 from entroscale.cli import app
-from entroscale.distributed import _command, entropic_affinity, local_cluster, parquet_graph
+from entroscale.distributed import _cluster, entropic_affinity, local_cluster, parquet_graph
 from tests.distributed.shared import (
     assert_same_edges,
     assert_same_graph,
@@ -112,6 +117,14 @@ def test_nothing_listens_beyond_loopback(client):
     assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
 
 
+def test_another_scheduler_may_be_chosen_while_a_client_is_open(client):
+    X = blobs(300)
+    with dask.config.set(scheduler="sync"):
+        graph = entropic_affinity(uneven(X))
+        assert_same_graph(graph, local_graph(X))
+    assert not futures_of(graph.indices)
+
+
 def test_a_workers_error_reaches_the_caller(client):
     X = blobs(3000)
     X[2500, 4] = np.inf
@@ -124,9 +137,9 @@ def test_the_command_on_a_folder_of_files(client, tmp_path):
     X[:1200] = X[:1200].round()
     names = np.array([f"cell {row}" for row in range(len(X))])
     source.mkdir()
-    save_table(X[:1200].astype(int), source / "a.parquet", status=names[:1200])
-    save_table(X[:0], source / "b.parquet", status=names[:0])
-    save_table(X[1200:], source / "c.parquet", 10**6, status=names[1200:])
+    save_table(X[:1200].astype(int), source / "part.9.parquet", status=names[:1200])
+    save_table(X[:0], source / "part.10.parquet", status=names[:0])
+    save_table(X[1200:], source / "part.11.parquet", 10**6, status=names[1200:])
 
     address, output = client.scheduler.address, tmp_path / "edges"
     result = run(source, "-o", output, "--scheduler", address, "--perplexity", 9, "--json")
@@ -170,10 +183,29 @@ def test_the_command_starts_its_own_cluster(tmp_path):
     assert_same_edges(output, local_graph(X))
 
 
+def test_ctrl_c_while_the_workers_start_prints_one_line(tmp_path):
+    source = tmp_path / "in.parquet"
+    save_table(blobs(2000), source)
+    arguments = ["graph", source, "-o", tmp_path / "edges", "--scheduler", "local", "--jobs", "2"]
+    # A test run in the background would hand down its deafness to Ctrl-C.
+    listening = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    command = [sys.executable, "-c", f"{listening}; import entroscale.cli as cli; cli.main()"]
+    with psutil.Popen(
+        [*command, *arguments, "-q"], stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        while len(process.children(recursive=True)) < 3 and process.poll() is None:
+            time.sleep(0.05)
+        time.sleep(0.1)
+        os.killpg(process.pid, signal.SIGINT)  # As a terminal does: the workers get it too.
+        assert process.communicate(timeout=60)[1] == "Error: interrupted\n"
+    assert process.returncode == 130
+    assert list(tmp_path.iterdir()) == [source]
+
+
 def test_no_scheduler_at_the_address(tmp_path, monkeypatch):
     source = tmp_path / "in.parquet"
     columns = save_table(blobs(9), source)
-    monkeypatch.setattr(_command, "_SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setattr(_cluster, "_SECONDS_TO_CONNECT", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"

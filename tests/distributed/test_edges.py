@@ -3,7 +3,9 @@ from types import SimpleNamespace
 
 import dask
 import numpy as np
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from entroscale.distributed import _edges, _folder, entropic_affinity
 from tests.distributed.shared import assert_same_edges, blobs, lattice, local_graph, uneven
@@ -77,6 +79,15 @@ def test_a_folder_with_other_files_is_refused(graph, earlier, name):
     with pytest.raises(ValueError, match="it is a file"):
         graph.to_parquet(earlier / name)
     assert contents(earlier.parent) == before
+
+
+@pytest.mark.parametrize("name", ["edges-2024.parquet", "edges-00000.parquet", "_points"])
+def test_a_users_file_with_a_name_like_ours_is_kept(graph, tmp_path, name):
+    parquet.write_table(pa.table({"source": [0], "target": [1], "weight": [0.5]}), tmp_path / name)
+    before = contents(tmp_path)
+    with pytest.raises(ValueError, match=f"it holds {name}"):
+        graph.to_parquet(tmp_path)
+    assert contents(tmp_path) == before
 
 
 def test_standard_output_is_refused(graph, tmp_path, monkeypatch):

@@ -4,7 +4,8 @@ from entroscale._extras import needs_extra
 
 with needs_extra("distributed"):
     from entroscale.distributed._affinity import entropic_affinity
-    from entroscale.distributed._command import local_cluster, parquet_graph, parquet_schema
+    from entroscale.distributed._cluster import local_cluster
+    from entroscale.distributed._command import parquet_graph, parquet_schema
     from entroscale.distributed._result import DistributedGraph
 
 __all__ = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import dask.array as da
@@ -140,15 +140,15 @@ def _add_groups(
     samples, dealt = [], []
     for at, block in enumerate(blocks):
         sample = partial(take_sample, seed=at, n_groups=len(blocks))
-        step = partial(_on_checked, sample, metric, spans[at][0])
+        step = partial(_on_checked, sample, metric, spans[at])
         samples.append(tasks.add("sample", (at,), step, block))
     layout = tasks.add("layout", (0,), find_layout, samples)
     for at, block in enumerate(blocks):
-        step = partial(
-            _on_checked, partial(deal_rows, first_row=spans[at][0]), metric, spans[at][0]
-        )
+        deal = partial(deal_rows, first_row=spans[at][0])
+        step = partial(_on_checked, deal, metric, spans[at])
         dealt.append(tasks.add("deal", (at,), step, block, layout))
     arriving = tasks.exchange("rows", dealt)
+    tasks.unseat(chain(samples, dealt, *arriving))
     return [tasks.add("group", (at,), Group, each, layout) for at, each in enumerate(arriving)]
 
 
@@ -192,11 +192,13 @@ def _add_search(
     return parts
 
 
-def _on_checked(
-    step: Callable[..., Any], metric: str, first_row: int, block: Any, *others: Any
-) -> Any:
+def _on_checked(step: Callable[..., Any], metric: str, span: Span, block: Any, *others: Any) -> Any:
     """Run a step on a block's checked rows, in a form whose Euclidean distances rank them."""
-    rows = as_floats(block, "x")
+    rows, (first_row, stop) = as_floats(block, "x"), span
+    if len(rows) != stop - first_row:
+        raise ValueError(
+            "the chunks of x do not have the sizes that it declares: call x.compute_chunk_sizes()"
+        )
     check_finite(rows, "x", first_row)
     if metric in ANGULAR_METRICS:
         check_directions(rows, metric, "x", first_row)

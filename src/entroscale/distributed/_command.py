@@ -1,10 +1,6 @@
 """From a Parquet table to a Parquet edge list, on a cluster that is named or started here."""
 
-import asyncio
-import logging
-from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -13,23 +9,18 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import pyarrow as pa
-from distributed import Client, KilledWorker, LocalCluster
 
-from entroscale import _progress
-from entroscale._threads import thread_count
 from entroscale._typing import Array
 from entroscale._validation import check_choice
 from entroscale.affinity import Settings
 from entroscale.distributed._affinity import METRICS, Built, build, plan_blocks
+from entroscale.distributed._cluster import connected
 from entroscale.distributed._edges import write_edges
 from entroscale.distributed._folder import POINTS, check_replaceable, replacing_folder, write_part
 from entroscale.distributed._source import Source
 from entroscale.distributed._tasks import Tasks, block_keys, find_seats
 from entroscale.io._arrow import from_numpy
 from entroscale.io._selection import unused_name
-
-_SECONDS_TO_CONNECT = 10
-_SECONDS_TO_STOP = 0.3
 
 
 def parquet_graph(
@@ -59,7 +50,7 @@ def parquet_graph(
     check_replaceable(output)
     table = Source.open(source)
     first_row = table.rows(columns, 0, 1)
-    with _connected(scheduler, settings.n_jobs) as client, replacing_folder(output) as folder:
+    with connected(scheduler, settings.n_jobs) as client, replacing_folder(output) as folder:
         built = build(_lazy_rows(table, columns, first_row, settings), settings)
         n_edges = write_edges(built.graph.indices, built.graph.probabilities, folder)
         _write_points(table, keep, built, folder / POINTS)
@@ -82,64 +73,6 @@ def parquet_graph(
 def parquet_schema(source: Path) -> pa.Schema:
     """Give the Arrow schema of a Parquet file, or the one that fits every file of a folder."""
     return Source.open(source).schema
-
-
-def local_cluster(n_workers: int, **options: Any) -> LocalCluster:
-    """Start workers of one thread each on this machine, where no other machine can reach them.
-
-    By itself, `distributed.LocalCluster` opens its dashboard on every network interface.
-
-    Args:
-        n_workers: The number of processes; −1 for one on each CPU.
-        **options: More arguments of `LocalCluster`, such as `memory_limit`.
-    """
-    loopback = {
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "worker_dashboard_address": "127.0.0.1:0",
-    }
-    quiet = {"threads_per_worker": 1, "silence_logs": logging.ERROR}
-    return LocalCluster(n_workers=thread_count(n_workers), **loopback | quiet | options)
-
-
-@contextmanager
-def _own_cluster(n_workers: int) -> Iterator[LocalCluster]:
-    async def stop_workers() -> None:
-        closing = [worker.close(timeout=_SECONDS_TO_STOP) for worker in cluster.workers.values()]
-        await asyncio.gather(*closing, return_exceptions=True)
-
-    # A task's error reaches the caller, so the workers need not log it with its traceback.
-    with local_cluster(n_workers, silence_logs=logging.CRITICAL) as cluster:
-        try:
-            yield cluster
-        except BaseException:
-            cluster.sync(stop_workers)  # Closing would wait for seconds on the running tasks.
-            raise
-
-
-@contextmanager
-def _connected(scheduler: str, n_jobs: int | None) -> Iterator[Client]:
-    with ExitStack() as stack:
-        with _progress.task("Reaching the cluster"):
-            where: Any = scheduler
-            if scheduler == "local":
-                where = stack.enter_context(_own_cluster(thread_count(n_jobs)))
-            try:
-                client = stack.enter_context(Client(where, timeout=_SECONDS_TO_CONNECT))
-            except (OSError, ValueError) as error:
-                raise ValueError(
-                    f"no Dask scheduler answers at {scheduler!r} ({error}): "
-                    "give its address, such as tcp://10.0.0.1:8786, or 'local'"
-                ) from error
-        try:
-            yield client
-        except KilledWorker as error:
-            raise OSError(
-                "one task ended several workers in turn, most likely for lack of memory: "
-                "give the workers more memory or fewer threads"
-            ) from error
-        except CancelledError as error:
-            raise OSError(f"the cluster gave up the work: {error}") from error
 
 
 def _lazy_rows(table: Source, columns: Sequence[str], like: Array, settings: Settings) -> da.Array:

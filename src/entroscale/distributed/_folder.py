@@ -1,7 +1,6 @@
 """A folder of Parquet files that many workers write, and that appears whole or not at all."""
 
 import re
-import secrets
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import parquet
 
+from entroscale._drafts import draft_prefix
 from entroscale.distributed._tasks import current_client
 from entroscale.io._arrow import Cells
 from entroscale.io._atomic import STANDARD_STREAM, PathLike, replacing
@@ -17,7 +17,9 @@ from entroscale.io._atomic import STANDARD_STREAM, PathLike, replacing
 POINTS = "_points"
 """The subfolder with a row for each point. Readers of the edges skip a name that starts with _."""
 
-_OURS = re.compile(rf"edges-\d+\.parquet|{POINTS}|{POINTS}/points-\d+\.parquet|.*\.DS_Store")
+_PART = re.compile(rf"(edges|{POINTS}/points)-\d{{5}}\.parquet")
+# A name alone could be the user's, so each file that we write says so in its footer.
+_MARK = b"entroscale"
 
 
 def check_replaceable(path: Path) -> None:
@@ -29,7 +31,7 @@ def check_replaceable(path: Path) -> None:
     if path.exists() and not path.is_dir():
         raise ValueError(f"cannot write {path}: it is a file, and the edges need a folder")
     for entry in path.rglob("*"):
-        if not _OURS.fullmatch(name := entry.relative_to(path).as_posix()):
+        if not _is_ours(entry, name := entry.relative_to(path).as_posix()):
             raise ValueError(
                 f"cannot write {path}: it holds {name}, which is not part of an edge list. "
                 "Name a new folder"
@@ -41,8 +43,8 @@ def replacing_folder(path: PathLike) -> Iterator[Path]:
     """Give an empty folder that the workers can see, which becomes `path` once it is filled."""
     check_replaceable(Path(path))
     target = Path(path).resolve()  # A symbolic link stays a link.
-    tag = f"{secrets.token_hex(4)}-{target.name[-40:]}"
-    draft, earlier = target.with_name(f".partial-{tag}"), target.with_name(f".earlier-{tag}")
+    draft = target.with_name(draft_prefix() + target.name[-40:])
+    earlier = draft.with_name(draft.name.replace(".partial", ".earlier", 1))
     draft.mkdir()
     try:
         if target.exists():
@@ -65,8 +67,18 @@ def replacing_folder(path: PathLike) -> Iterator[Path]:
 def write_part(columns: Mapping[str, Cells], path: Path) -> None:
     """Write one file of the folder."""
     table = pa.Table.from_arrays(list(columns.values()), names=list(columns))
+    table = table.replace_schema_metadata({_MARK: b"part of an edge list"})
     with replacing(path) as draft:
         parquet.write_table(table, draft, use_dictionary=False)
+
+
+def _is_ours(entry: Path, name: str) -> bool:
+    if not _PART.fullmatch(name):
+        return entry.is_dir() if name == POINTS else entry.name == ".DS_Store"
+    try:
+        return _MARK in (parquet.read_schema(entry).metadata or {})
+    except (pa.ArrowException, OSError):
+        return False
 
 
 def _check_shared(folder: Path) -> None:

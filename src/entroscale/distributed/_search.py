@@ -45,7 +45,8 @@ def search_own(group: Group, *, k: int) -> Found:
     n_rows = len(group.ids)
     if group.index is not None and n_rows > k:
         found = group.index.search(k)
-        return Found(group.ids, _renumber(found.indices, group.ids), found.distances)
+        _renumber(found.indices.reshape(-1), read_only(group.ids))
+        return Found(group.ids, found.indices, found.distances)
     indices, distances = np.full((n_rows, k), -1, np.int32), np.full((n_rows, k), np.inf)
     if n_rows > 1:
         _, indices[:, : n_rows - 1], distances[:, : n_rows - 1] = search_own(group, k=n_rows - 1)
@@ -100,12 +101,11 @@ def gather(parts: Sequence[Found], start: int, stop: int) -> tuple[Array, Floats
     return indices, distances
 
 
-def _renumber(indices: Array, ids: Array) -> Array:
-    """Turn positions in a group into row numbers, in place and in cache."""
-    step = max(1, (1 << 15) // indices.shape[1])
-    for start in range(0, len(indices), step):
-        indices[start : start + step] = ids.take(indices[start : start + step])
-    return indices
+@strict_kernel
+def _renumber(indices: Array, ids: Array) -> None:
+    """Turn positions in a group into row numbers."""
+    for at in range(len(indices)):
+        indices[at] = ids[np.uint32(indices[at])]  # Unsigned, so that no wrapping is compiled in.
 
 
 @strict_kernel

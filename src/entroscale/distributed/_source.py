@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from entroscale._typing import Array
+from entroscale.io._parquet import parquet_files
 from entroscale.io._stacking import decoded, kind_of, matrix_of
 
 # A row group can be as large as the file, so it is read a little at a time.
@@ -31,10 +32,8 @@ class Source:
     def open(cls, path: Path) -> Self:
         """Read the footers."""
         path.stat()
-        paths = sorted(path.rglob("*.parquet")) if path.is_dir() else [path]
         with _naming(str(path)):
-            if not paths:
-                raise ValueError("it is a folder with no .parquet files")
+            paths = parquet_files(path)
             sizes = [parquet.read_metadata(each).num_rows for each in paths]
             if sum(sizes) < 2:
                 raise ValueError(f"it has {sum(sizes)} row(s), but a graph needs at least 2")

@@ -1,16 +1,16 @@
 """Dask task graphs whose tasks each have a home worker."""
 
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import dask.array as da
 import numpy as np
-from dask.base import persist
+from dask.base import get_scheduler, persist
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
-from distributed import Client, Future, Scheduler, as_completed, futures_of, get_client
+from distributed import Client, Future, Scheduler, as_completed, futures_of
 
 from entroscale import _progress
 from entroscale._memory import memory_limit
@@ -63,6 +63,11 @@ class Tasks:
         self._tasks[key] = (function, *arguments)
         self._workers[key] = [self.seats[place[0] % len(self.seats)].address]
         return key
+
+    def unseat(self, keys: Iterable[Key]) -> None:
+        """Let tasks run wherever their large argument already is, so that it need not move."""
+        for key in keys:
+            del self._workers[key]
 
     def put_off(self, key: Key, until: Key) -> None:
         """Let a task start only once another is done, though it does not need its result."""
@@ -142,10 +147,9 @@ def block_keys(array: da.Array) -> list[Key]:
 
 def current_client() -> Client | None:
     """Give the client that Dask would use, if there is one."""
-    try:
-        return get_client()
-    except ValueError:
-        return None
+    # A client may be open while the configuration names another scheduler.
+    owner = getattr(get_scheduler(), "__self__", None)
+    return owner if isinstance(owner, Client) else None
 
 
 def _describe_workers(dask_scheduler: Scheduler) -> list[tuple[str, int, int]]:
