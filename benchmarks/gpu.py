@@ -5,10 +5,12 @@ graphs is wrong, or if on an H100 none of our back ends meets a floor.
 """
 
 import argparse
+import gc
 import math
 import subprocess
 import sys
 import time
+import traceback
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -82,6 +84,7 @@ def measure(run, x):
     on_gpu = x.is_cuda
     wait = partial(torch.cuda.synchronize, x.device) if on_gpu else lambda: None
     faults = check(x, *run(x))
+    gc.collect()  # What an earlier contender left must not count towards this one's peak.
     if on_gpu:
         torch.cuda.reset_peak_memory_stats(x.device)
     times = []
@@ -103,8 +106,11 @@ def compare(x, backends, floors):
     for name, run in (runs | peers).items():
         try:
             outcome = measure(run, x)
-        except (torch.OutOfMemoryError, ModuleNotFoundError) as error:
-            print(f"| {len(x):,} | {name} | | | | | {str(error).split('.')[0]} |", flush=True)
+        except Exception as error:  # One contender's failure must not cost the others' figures.
+            if name in runs:
+                traceback.print_exc()
+            cause = f"{type(error).__name__}: {' '.join(str(error).split())[:60]}"
+            print(f"| {len(x):,} | {name} | | | | | {cause} |", flush=True)
             missed += [f"{name} did not run on {len(x):,} rows"] * (name in runs)
             continue
         verdict = ""

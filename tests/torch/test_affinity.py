@@ -123,6 +123,26 @@ def test_the_command_line_takes_a_device(device, tmp_path):
     assert_graph(es.load(output), EXPECTED)
 
 
+@pytest.mark.parametrize("step", ["search", "solve_rows"])
+def test_a_full_device_gives_the_command_line_no_traceback(step, tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    monkeypatch.setattr(f"entroscale.torch._backend.{step}", full)
+    np.save(tmp_path / "rows.npy", X)
+    command = ["graph", str(tmp_path / "rows.npy"), "-o", str(tmp_path / "graph.npz")]
+    result = CliRunner().invoke(app, [*command, "--device", "cpu:0"])
+    assert result.exit_code == 1
+    assert "does not fit on the GPU" in " ".join(result.stderr.split())
+
+
+def test_a_gpu_that_is_counted_but_cannot_be_used_is_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(ValueError, match="no such GPU"):
+        es.EntropicAffinity(device="cuda").fit(X)
+
+
 def test_a_gpu_without_pytorch_gives_the_install_command():
     script = """if True:
         import sys, numpy

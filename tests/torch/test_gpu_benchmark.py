@@ -29,3 +29,15 @@ def test_a_wrong_graph_and_a_missed_floor_are_reported(monkeypatch):
     assert gpu.check(x, indices, probabilities)[0] == 1
     monkeypatch.setattr(gpu, "ours", lambda x, backend: (indices, probabilities))
     assert gpu.compare(x, ["torch"], floors=None) == ["entroscale, torch is wrong on 200 rows"]
+
+
+def test_one_contenders_failure_leaves_the_others_their_rows(monkeypatch, capsys):
+    def broken(x):
+        raise RuntimeError("no kernel")
+
+    monkeypatch.setattr(gpu, "torchdr", broken)
+    missed = gpu.compare(torch.tensor(gpu.datasets.noise(200)), ["none", "torch"], floors=None)
+    assert missed == ["entroscale, none did not run on 200 rows"]
+    table = capsys.readouterr().out.splitlines()
+    assert len(table) == 4
+    assert "RuntimeError: no kernel" in table[3]

@@ -64,6 +64,13 @@ def test_gradients_in_the_input_and_in_alpha_at_zero_too(device, method, dim):
     assert torch.autograd.gradgradcheck(lambda x, _: getattr(layer, method)(x), inputs)
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_forward_mode_has_the_curvature_at_zero(device):
+    log_det = es.torch.DivisiveNormalization().log_det_jacobian  # −2·log(1 + x′x)
+    hessian = torch.func.jacfwd(torch.func.jacfwd(log_det))(torch.zeros(2, device=device))
+    assert_allclose(hessian.cpu(), -4 * np.eye(2))
+
+
 def test_alpha_is_learned(device):
     x = torch.tensor(MIXED, dtype=torch.float32, device=device)
     target = x / (5 + x.square().sum(dim=1, keepdim=True)).sqrt()

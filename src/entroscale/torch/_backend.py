@@ -1,5 +1,7 @@
 """What `device=` means to the estimators: arrays go to the device, and results come back."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
 
@@ -26,13 +28,28 @@ def as_device(name: Any) -> torch.device:
         device = None
     if device is None or device.type not in ("cpu", "cuda"):
         raise ValueError(f"device must be 'cpu', 'cuda' or one such as 'cuda:1'; got {name!r}")
-    if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+    if device.type == "cpu":
+        return device
+    # The count alone includes GPUs whose driver is too old to use.
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if (device.index or 0) >= count:
         found = f"finds {count} GPU(s)" if torch.backends.cuda.is_built() else "has no CUDA support"  # type: ignore[no-untyped-call]
         raise ValueError(
             f"device is {str(device)!r}, but there is no such GPU: PyTorch {torch.__version__} "
             f"{found}. Use the device 'cpu'"
         )
     return device
+
+
+@contextmanager
+def _as_memory_error() -> Iterator[None]:
+    """Callers that hold arrays, such as the command line, know nothing of PyTorch's errors."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise MemoryError(
+            f"The job does not fit on the GPU: use the device 'cpu'. {error}"
+        ) from None
 
 
 class DeviceIndex(NeighborIndex):
@@ -47,6 +64,7 @@ class DeviceIndex(NeighborIndex):
                 "correlation metric: use the device 'cpu'"
             )
 
+    @_as_memory_error()
     def _fill(
         self, out: tuple[Array, Floats], queries: Any, within: Floats | None, workers: Workers
     ) -> None:
@@ -66,6 +84,7 @@ def neighbor_index(X: Any, settings: Settings) -> NeighborIndex:
     return DeviceIndex(X, settings)
 
 
+@_as_memory_error()
 def solve_distances(
     distances: Floats, targets: Floats, dtype: Any, settings: Settings
 ) -> Calibration:

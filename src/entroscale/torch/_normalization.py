@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Self
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
 
 from entroscale.radial._checks import as_positive
 from entroscale.torch._tensors import as_floats
@@ -68,7 +69,7 @@ class DivisiveNormalization(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Normalize the vectors of `x`."""
         white = self._whiten(x)
-        return _like(white * self._squared_divisors(white).rsqrt(), x)
+        return _like(white * self._squared_divisors(white).rsqrt_(), x)
 
     def divisors(self, x: Tensor) -> Tensor:
         """Give each vector's √(α + x′x), with which `inverse` keeps every digit."""
@@ -135,15 +136,16 @@ class DivisiveNormalization(nn.Module):
 
     def _squared_lengths(self, vectors: Tensor) -> Tensor:
         # The norm makes no temporary, but is slow across strides and has a corner at 0.
-        if vectors.stride(self.dim) == 1 and not vectors.requires_grad:
+        tangent = unpack_dual(vectors).tangent  # type: ignore[no-untyped-call]
+        if vectors.stride(self.dim) == 1 and not vectors.requires_grad and tangent is None:
             lengths: Tensor = torch.linalg.vector_norm(vectors, dim=self.dim, keepdim=True)
             return lengths.square()
-        return vectors.square().sum(self.dim, keepdim=True)
+        return (vectors * vectors).sum(self.dim, keepdim=True)
 
     def _squared_divisors(self, white: Tensor) -> Tensor:
         squares = self._squared_lengths(white) + self._alpha_like(white)
         # An overflow would give zeros that look like an answer, and raising would stall a GPU.
-        return squares.masked_fill(squares == torch.inf, torch.nan)
+        return squares.nan_to_num_(nan=torch.nan, posinf=torch.nan)
 
     def _alpha_like(self, values: Tensor) -> Tensor:
         return self.log_alpha.double().exp().to(values.dtype)
