@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from entroscale import _progress
 from entroscale.cli._neighborhood import Neighborhood, graph_option
 from entroscale.cli._options import Source, describe, output_option
 from entroscale.cli._pictures import Pictures
@@ -73,11 +74,12 @@ def graph(
     built = job.graph()
     if solver:
         built = _solved_by(solver, built)
+    n_components = _count_components(built)
     _graphs.write_graph(output, built, job.table, conditional)
     pictures.draw(job, built, source.path.name)
     return job.describe(built) | {
         "evaluations_per_row": built.calibration.n_evaluations.mean() if solver else None,
-        "connected_components": _count_components(built),
+        "connected_components": n_components,
     }
 
 
@@ -85,7 +87,8 @@ def _count_components(graph: "Graph") -> int:
     from scipy.sparse.csgraph import connected_components
 
     # The matrix is symmetric, so its strong components serve, and need no transpose.
-    return int(connected_components(graph.affinity, connection="strong", return_labels=False))
+    with _progress.task("Counting components"):
+        return int(connected_components(graph.affinity, connection="strong", return_labels=False))
 
 
 def _solved_by(solver: str, graph: "Graph") -> "Graph":

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from entroscale import _progress
 from entroscale._extras import needs_extra
 from entroscale._memory import require_memory
 from entroscale._typing import Array
@@ -97,6 +98,7 @@ def add_results(data: Any, results: Mapping[str, Array], key: str | None) -> Non
 def write_anndata(path: Path, data: Any) -> None:
     """Write the file whole or not at all."""
     with (
+        _progress.task(f"Writing {path}"),
         replacing(path) as draft,
         _PatientFile(draft, "r+") as stream,
         h5py.File(stream, "w") as file,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from entroscale import _progress
 from entroscale._state import State
 from entroscale._typing import Array, Sparse
 from entroscale.io._atomic import replacing
@@ -76,7 +77,7 @@ def write_matrix(path: Path, matrix: Sparse, sources: Table, targets: Table) -> 
     if suffix in TABLE_SUFFIXES:
         _write_edges(path, matrix, _distinct_names(sources), _distinct_names(targets))
         return
-    with replacing(path) as draft, draft.open("wb") as stream:
+    with _progress.task(f"Writing {path}"), replacing(path) as draft, draft.open("wb") as stream:
         if suffix == ".npz":
             from scipy.sparse import save_npz
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import entroscale
+from entroscale import _progress
 from entroscale._state import State, stored_array
 from entroscale._typing import Array, Sparse
 from entroscale.io._arrays import read_npz
@@ -67,7 +68,7 @@ def write_state(path: PathLike, kind: str, state: State, matrix: Sparse | None =
         arrays |= {"format": b"csr", "_is_array": type(matrix).__name__.endswith("array")}
     if pickled := [name for name, array in arrays.items() if np.asarray(array).dtype.hasobject]:
         raise ValueError(f"cannot save {pickled[0]}: it holds Python objects, not numbers or text")
-    with replacing(path) as draft, draft.open("wb") as stream:
+    with _progress.task(f"Writing {path}"), replacing(path) as draft, draft.open("wb") as stream:
         np.savez(stream, **arrays)
 
 

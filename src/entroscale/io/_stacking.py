@@ -46,7 +46,7 @@ def kind_of(cells: Cells) -> str:
     """Give "numbers", "empty" or the name of the column's type."""
     if cells.null_count == len(cells):
         return "empty"
-    return "numbers" if holds_numbers(cells.type) else str(cells.type)
+    return "numbers" if holds_numbers(cells.type) else str(cells.type).partition("<")[0]
 
 
 def _vectors(title: str, cells: Cells, locate: Callable[[int], str]) -> Array:
