@@ -91,3 +91,11 @@ def test_products_match_scipy(width):
     with Workers(2) as workers:
         product = multiply(matrix, columns, workers, -0.5, plus)
     np.testing.assert_allclose(product, plus - 0.5 * matrix @ columns, atol=1e-14)
+
+
+def test_only_a_real_miss_of_the_tolerance_is_reported(monkeypatch):
+    affinity = affinity_of(noise(700, 4))
+    monkeypatch.setattr("entroscale.affinity._spectrum._MAX_ITERATIONS", 1)
+    with pytest.warns(UserWarning, match="rougher than asked") as caught:
+        leading_spectra(affinity, 5, 1e-8, 0, 1)
+    assert len(caught) == 1

@@ -1,5 +1,7 @@
 """The leading eigenvectors of a graph's random walk."""
 
+import warnings
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from entroscale._memory import require_memory
 from entroscale._threads import Workers, serial_blas
 from entroscale._typing import Array, Floats, Sparse
 from entroscale._validation import as_generator
+from entroscale._warnings import warn_caller
 from entroscale.affinity._multigrid import Multigrid
 from entroscale.affinity._products import multiply, normalized
 
@@ -21,6 +24,7 @@ _LEAST_ROWS_PER_VECTOR = 6
 _BLOCKS_HELD = 16
 _MAX_ITERATIONS = 1000
 _LEAST_RESIDUAL = 1e-9
+_HARMLESS_MISS = 10
 _START_NOISE = 1e-2
 
 
@@ -60,7 +64,7 @@ def leading_spectra(
     n_components = min(int(components.max()) + 1, n_vectors)
     n_free = n_vectors - n_components
     random, spectra = as_generator(random_state), []
-    with Workers(n_jobs) as workers, serial_blas():
+    with Workers(n_jobs) as workers, serial_blas(), _progress.task("Finding eigenvectors"):
         for component in range(n_components):
             rows = np.flatnonzero(components == component)
             part = affinity if len(rows) == n else affinity[rows][:, rows]
@@ -109,14 +113,31 @@ def _of_connected(
         start = random.uniform(-1, 1, (n, n_free)) * (_START_NOISE / np.sqrt(n))
         rough = grid.rough_vectors()[:, 1:]
         start[:, : rough.shape[1]] += rough
-        with _progress.task("Finding eigenvectors") as advance:
-
-            def apply(block: Floats) -> Floats:
-                advance(1)
-                return multiply(laplacian, block, workers)
-
-            # A residual r leaves an error of about r² in an eigenvalue.
-            residual = max(tol * np.sqrt(grid.scale), _LEAST_RESIDUAL)
-            options = {"tol": residual, "maxiter": _MAX_ITERATIONS, "largest": False}
-            gaps, vectors = lobpcg(apply, start, M=grid.solve, Y=null, **options)
+        # A residual r leaves an error of about r² in an eigenvalue.
+        residual = max(tol * np.sqrt(grid.scale), _LEAST_RESIDUAL)
+        gaps, vectors = _refine(laplacian, start, grid, null, residual, workers)
     return 1 - np.append(0, np.maximum(gaps, 0)), np.hstack([null, vectors]) / roots[:, None]
+
+
+def _refine(
+    laplacian: Sparse, start: Floats, grid: Multigrid, null: Floats, tol: float, workers: Workers
+) -> tuple[Floats, Floats]:
+    """Iterate until each vector's residual is about `tol`, and warn if one is far from it."""
+    # LOBPCG complains even of a vector that met the tolerance and then drifted just past it.
+    warnings.filterwarnings("ignore", "Exited", UserWarning, __name__)
+    gaps, vectors, residuals = lobpcg(
+        partial(multiply, laplacian, workers=workers),
+        start,
+        M=grid.solve,
+        Y=null,
+        tol=tol,
+        maxiter=_MAX_ITERATIONS,
+        largest=False,
+        retResidualNormsHistory=True,
+    )
+    if (miss := np.max(residuals[-1]) / tol) > _HARMLESS_MISS:
+        warn_caller(
+            f"the eigenvectors are {miss:.0f} times rougher than asked: try another perplexity",
+            UserWarning,
+        )
+    return gaps, vectors
