@@ -8,6 +8,7 @@ import math
 import os
 from collections import Counter
 from functools import cache, partial
+from multiprocessing.util import Finalize
 
 import dask.array as da
 import numpy as np
@@ -40,9 +41,12 @@ class OnWorkers:
 
 @cache
 def client_of(n_workers, memory_limit="auto"):
-    # The workers end with this process, and the scheduler would mourn their rows in the table.
+    # At the end the scheduler would mourn the workers' rows, in the middle of the table.
     cluster = local_cluster(n_workers, memory_limit=memory_limit, silence_logs=logging.CRITICAL)
-    return Client(cluster)
+    client = Client(cluster)
+    # The harness's process kills its children before `atexit`, and Dask would start them again.
+    Finalize(None, client.shutdown, exitpriority=0)
+    return client
 
 
 def spread(rows, client):

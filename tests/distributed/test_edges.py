@@ -96,6 +96,12 @@ def test_standard_output_is_refused(graph, tmp_path, monkeypatch):
         graph.to_parquet("-")
 
 
+@pytest.mark.parametrize("name", ["edges.csv", "graph.npz"])
+def test_a_name_that_promises_another_format_is_refused(graph, tmp_path, name):
+    with pytest.raises(ValueError, match="a folder of Parquet files"):
+        graph.to_parquet(tmp_path / name)
+
+
 def test_a_folder_that_a_worker_cannot_see(graph, tmp_path, monkeypatch):
     client = SimpleNamespace(run=lambda _: {"near": True, "far": False})
     monkeypatch.setattr(_folder, "current_client", lambda: client)

@@ -13,6 +13,7 @@ from entroscale._drafts import draft_prefix
 from entroscale.distributed._tasks import current_client
 from entroscale.io._arrow import Cells
 from entroscale.io._atomic import STANDARD_STREAM, PathLike, replacing
+from entroscale.io._graphs import GRAPH_SUFFIXES
 
 POINTS = "_points"
 """The subfolder with a row for each point. Readers of the edges skip a name that starts with _."""
@@ -26,6 +27,10 @@ def check_replaceable(path: Path) -> None:
     """Refuse a path whose replacement would lose anything but an earlier edge list."""
     if path == STANDARD_STREAM:
         raise ValueError("the edges need a folder, and cannot go to standard output")
+    if path.suffix.lower() in set(GRAPH_SUFFIXES) - {".parquet"}:
+        raise ValueError(
+            f"cannot write {path}: a cluster writes a folder of Parquet files. Name one, as edges/"
+        )
     if not path.absolute().parent.is_dir():
         raise ValueError(f"cannot write {path}: there is no folder {path.parent}")
     if path.exists() and not path.is_dir():
