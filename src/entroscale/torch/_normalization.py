@@ -136,8 +136,7 @@ class DivisiveNormalization(nn.Module):
 
     def _squared_lengths(self, vectors: Tensor) -> Tensor:
         # The norm makes no temporary, but is slow across strides and has a corner at 0.
-        tangent = unpack_dual(vectors).tangent  # type: ignore[no-untyped-call]
-        if vectors.stride(self.dim) == 1 and not vectors.requires_grad and tangent is None:
+        if vectors.stride(self.dim) == 1 and not _is_differentiated(vectors):
             lengths: Tensor = torch.linalg.vector_norm(vectors, dim=self.dim, keepdim=True)
             return lengths.square()
         return (vectors * vectors).sum(self.dim, keepdim=True)
@@ -149,6 +148,10 @@ class DivisiveNormalization(nn.Module):
 
     def _alpha_like(self, values: Tensor) -> Tensor:
         return self.log_alpha.double().exp().to(values.dtype)
+
+
+def _is_differentiated(values: Tensor) -> bool:
+    return values.requires_grad or unpack_dual(values).tangent is not None  # type: ignore[no-untyped-call]
 
 
 def _product(vectors: Tensor, matrix: Tensor) -> Tensor:

@@ -3,7 +3,6 @@
 A row is solved in gaps, which are its squared distances less the smallest, in units of the ⌈K⌉-th.
 """
 
-from dataclasses import fields
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,13 +52,18 @@ def solve_rows(
     values: Tensor, targets: Floats, *, squared: bool, dtype: torch.dtype, tol: float, fused: bool
 ) -> Calibration:
     """Calibrate checked distances, which are sorted unless `squared`. `fused` asks for Triton."""
-    shapes: Any = {field.name: (len(values), torch.float64) for field in fields(Calibration)}
-    shapes["probabilities"] = values.shape, dtype
-    shapes["n_evaluations"], shapes["status"] = (
-        (len(values), torch.int32),
-        (len(values), torch.int8),
-    )
-    out: Any = {name: values.new_empty(size, dtype=kind) for name, (size, kind) in shapes.items()}
+
+    def per_row(kind: torch.dtype = torch.float64) -> Tensor:
+        return values.new_empty(len(values), dtype=kind)
+
+    out: dict[str, Any] = {
+        "probabilities": values.new_empty(values.shape, dtype=dtype),
+        "precision": per_row(),
+        "perplexity": per_row(),
+        "n_evaluations": per_row(torch.int32),
+        "status": per_row(torch.int8),
+        "bandwidth": per_row(),
+    }
     for block in blocks(len(values), 8 * values.shape[1], values.device):
         part = {name: whole[block] for name, whole in out.items()}
         _solve_block(values[block], targets[block], squared, SAFETY * tol, fused, **part)
