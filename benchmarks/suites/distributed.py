@@ -45,7 +45,8 @@ def client_of(n_workers, memory_limit="auto"):
     cluster = local_cluster(n_workers, memory_limit=memory_limit, silence_logs=logging.CRITICAL)
     client = Client(cluster)
     # The harness's process kills its children before `atexit`, and Dask would start them again.
-    Finalize(None, client.shutdown, exitpriority=0)
+    Finalize(None, client.close, exitpriority=1)
+    Finalize(None, cluster.close, exitpriority=0)
     return client
 
 

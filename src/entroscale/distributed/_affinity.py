@@ -15,6 +15,7 @@ from entroscale.affinity import Settings, Status
 from entroscale.affinity._calibrate import solve_rows
 from entroscale.affinity._result import average, count_rows, warn_of_counts
 from entroscale.distributed import _search
+from entroscale.distributed._cluster import release_freed_memory
 from entroscale.distributed._groups import Group, deal_rows
 from entroscale.distributed._layout import find_layout, take_sample
 from entroscale.distributed._result import DistributedGraph
@@ -89,6 +90,8 @@ def build(x: da.Array, settings: Settings, n_groups: int | None = None) -> Built
     for at, parts in enumerate(_add_search(tasks, groups, spans, k)):
         own = target[slice(*spans[at])] if isinstance(target, np.ndarray) else target
         step = partial(_calibrated, span=spans[at], target=own, metric=metric, dtype=dtype)
+        if len(spans) > len(seats):
+            step = partial(_after_release, step)
         solved.append(tasks.add("calibrate", (at,), step, parts))
 
     wide = sizes, (k,)
@@ -204,6 +207,12 @@ def _on_checked(step: Callable[..., Any], metric: str, span: Span, block: Any, *
         check_directions(rows, metric, "x", first_row)
         rows = unit_rows(rows, metric, Workers(1))
     return step(rows, *others)
+
+
+def _after_release(step: Callable[..., Any], *arguments: Any) -> Any:
+    """Run a step on a thread whose earlier blocks left holes too small for its own arrays."""
+    release_freed_memory()
+    return step(*arguments)
 
 
 def _calibrated(

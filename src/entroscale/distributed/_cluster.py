@@ -1,6 +1,7 @@
 """Reaching a cluster, or starting one on this machine."""
 
 import asyncio
+import ctypes
 import logging
 import signal
 import sys
@@ -45,6 +46,12 @@ def local_cluster(n_workers: int, **options: Any) -> LocalCluster:
     quiet = {"threads_per_worker": 1, "silence_logs": logging.ERROR}
     with dask.config.set(_QUICKER):
         return LocalCluster(n_workers=thread_count(n_workers), **loopback | quiet | options)
+
+
+def release_freed_memory() -> None:
+    """Have glibc hand back the holes that small arrays left in its heap."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)
 
 
 @contextmanager
