@@ -175,6 +175,7 @@ def test_a_radius_pads_what_lies_beyond_it(metric):
         (np.eye(3), {"method": "fast"}, "method must be one of"),
         (np.eye(3), {"metric": "nearness"}, "metric"),
         (np.eye(3), {"n_jobs": 0}, "n_jobs"),
+        (np.diag([1e250, 1, 2]), {}, "1e.250 beside values"),
         (np.eye(3) * 1e308, {}, "overflow"),
         (np.zeros((2_000_000, 1)), {"k": 1_000_000}, "GiB"),
     ],

@@ -5,6 +5,8 @@ import math
 from entroscale._typing import Array
 
 _LARGEST_VALUE = 1e300
+# Beside a value past the first, the squares of those smaller by the second would underflow.
+_VAST, _WIDEST_RANGE = 1e100, 1e130
 
 
 def power_of_two_scale(values: Array, name: str) -> float:
@@ -15,6 +17,11 @@ def power_of_two_scale(values: Array, name: str) -> float:
     largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
     if largest > _LARGEST_VALUE:
         raise ValueError(f"{name} holds {largest:g}, where distances overflow: divide it first")
+    if largest > _VAST and ((values != 0) & (abs(values) < largest / _WIDEST_RANGE)).any():
+        raise ValueError(
+            f"{name} holds {largest:g} beside values over {_WIDEST_RANGE:g} times smaller, whose "
+            "distances would be lost: drop the rows that hold it"
+        )
     return 2.0 ** min(40 - math.frexp(largest)[1], 1000)
 
 
