@@ -64,7 +64,7 @@ def plan_search(
 
 def _sample(n_queries: int, random: np.random.Generator) -> Array:
     """Give one run of positions from each equal share of the queries."""
-    n_runs = min(max(n_queries // 2000, _FEWEST_RUNS), _MOST_RUNS)
+    n_runs = min(max(n_queries // 4000, _FEWEST_RUNS), _MOST_RUNS)
     share = n_queries / n_runs
     starts = (np.arange(n_runs) * share + random.uniform(0, share - _RUN, n_runs)).astype(np.intp)
     return (starts[:, None] + np.arange(_RUN)).ravel()
