@@ -39,13 +39,15 @@ def calibrations_agree(_, ours, theirs):
     return f"probabilities within {gap:.0e}; {counts}"
 
 
-def graph(X, metric="euclidean"):
-    return es.EntropicAffinity(PERPLEXITY, metric=metric, search="exact").fit(X).affinity_
+def graph(X, metric="euclidean", perplexity=PERPLEXITY):
+    return es.EntropicAffinity(perplexity, metric=metric, search="exact").fit(X).affinity_
 
 
-def scikit_learn_graph(X, metric="euclidean"):
+def scikit_learn_graph(X, metric="euclidean", perplexity=PERPLEXITY):
     """The steps of scikit-learn's t-SNE: search, square, bisect, symmetrize."""
-    return _joint_probabilities(scikit_learn_index(X, metric).kneighbors_graph(mode="distance"))
+    index = scikit_learn_index(X, metric)
+    distances = index.kneighbors_graph(n_neighbors=3 * perplexity, mode="distance")
+    return _joint_probabilities(distances, perplexity)
 
 
 def scikit_learn_index(X, metric="euclidean"):
@@ -63,11 +65,11 @@ def kd_tree_graph(X):
     return _joint_probabilities(csr_matrix((distances, indices, pointers), (len(X), len(X))))
 
 
-def _joint_probabilities(distances):
+def _joint_probabilities(distances, perplexity=PERPLEXITY):
     from sklearn.manifold._t_sne import _joint_probabilities_nn
 
     distances.data **= 2
-    return _joint_probabilities_nn(distances, PERPLEXITY, 0)
+    return _joint_probabilities_nn(distances, perplexity, 0)
 
 
 def opentsne_graph(X):

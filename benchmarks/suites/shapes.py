@@ -1,0 +1,81 @@
+"""Sizes, widths, types and perplexities that nothing was tuned on."""
+
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+
+from benchmarks import datasets
+from benchmarks.harness import Case, Growth, Peer
+from benchmarks.suites.graph import graph, graphs_agree, scikit_learn_graph
+
+FOLDER = datasets.CACHE / "shapes"
+
+
+def clusters(n, d, dtype=np.float64, copies=1):
+    """Twenty overlapping heavy-tailed clusters, whose spread falls from column to column."""
+    random, n_distinct = np.random.default_rng(1), n // copies
+    labels = random.integers(20, size=n_distinct)
+    rows = 2 * random.normal(size=(20, d))[labels] + random.standard_t(5, (n_distinct, d))
+    rows = (rows / np.sqrt(1 + np.arange(d))).astype(dtype)
+    return np.tile(rows, (copies, 1)), np.tile(labels, copies)
+
+
+def rows_of(*shape):
+    return clusters(*shape)[0]
+
+
+def graph_case(n, d, perplexity, dtype, copies=1):
+    name = f"graph, {n:,}×{d:,} {dtype}, perplexity {perplexity}"
+    name += f", {copies} copies of each row" * (copies > 1)
+    peer = Peer("scikit-learn", partial(scikit_learn_graph, perplexity=perplexity))
+    ours = partial(graph, perplexity=perplexity)
+    return Case(name, partial(rows_of, n, d, dtype, copies), ours, [peer], graphs_agree)
+
+
+def table(n):
+    """A CSV file in which one row in fifty has a label."""
+    import pandas as pd
+
+    if not (path := FOLDER / f"{n}.csv").exists():
+        FOLDER.mkdir(parents=True, exist_ok=True)
+        rows, labels = clusters(n, 10, np.float32)
+        known = np.where(np.arange(n) % 50, -1, labels)
+        pd.DataFrame(rows).add_prefix("x").assign(label=known).to_csv(path, index=False)
+    return path
+
+
+def run_command(words, path):
+    command = [sys.executable, "-m", "entroscale", *words.split(), path, "--label", "label", "-q"]
+    subprocess.run(command, cwd=FOLDER, check=True)
+
+
+def small_table(_):
+    return table(5000)
+
+
+def command_case(words):
+    name = f"entroscale {words.split()[0]}, 1,000,000×10"
+    smaller = Growth("100,000 rows", partial(table, 100_000), 25)
+    run = partial(run_command, words)
+    return Case(name, partial(table, 1_000_000), run, warm_up=small_table, growth=smaller)
+
+
+CASES = [
+    graph_case(100, 2, 5, "float64"),
+    graph_case(100, 2000, 30, "float32"),
+    graph_case(1000, 20, 300, "float64"),
+    graph_case(3000, 2000, 5, "float64"),
+    graph_case(10_000, 200, 300, "float32"),
+    graph_case(30_000, 15, 5, "float32"),
+    graph_case(30_000, 30, 30, "float64", copies=10),
+    graph_case(1_000_000, 2, 5, "float32"),
+    command_case("graph -o graph.npz"),
+    command_case("cluster --clusters 20 -o clusters.csv"),
+    command_case("spread -o labels.csv"),
+    command_case("outliers -o scores.csv"),
+    command_case("fit -o model.npz"),
+    command_case("normalize -o coded.npz"),
+    command_case("dependence"),
+]
