@@ -36,6 +36,7 @@ def read_anndata(path: Path, choices: Choices) -> Table:
     except Exception as error:  # AnnData has no common class for its complaints.
         raise ValueError(f"it is damaged, or is not an AnnData file: {error}") from error
     arrays = {**data.obsp, **data.layers, **data.obsm} | ({} if data.X is None else {"X": data.X})
+    arrays.pop(None, None)  # AnnData 0.14 also lists X as a layer with no name.
     wanted = choices.part or ("X_pca" if "X_pca" in arrays else "X")
     chosen = list(arrays)[find_column(list(arrays), wanted, "--use-rep", "representation")]
     matrix = arrays[chosen].to_numpy() if hasattr(arrays[chosen], "columns") else arrays[chosen]
