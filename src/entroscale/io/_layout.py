@@ -101,6 +101,11 @@ def find_layout(head: list[Record], has_header: bool | None) -> Layout:
         notes.append(f"no header: line {head[top].line} is data, and columns are numbered from 1")
         return Layout(numbered(shape.width), sample, notes, sample[0].line)
     header = _checked_header(head[top], sample, shape)
+    if _is_second_level(header, sample, shape):
+        raise ValueError(
+            f"line {sample[0].line} looks like a second row of names, under the repeated ones of "
+            f"line {head[top].line}. Delete it, or if it is data, give each column its own name"
+        )
     is_one_line = not any("\n" in name or "\r" in name for name in header)
     return Layout(header, sample, notes, head[top].line + 1 if is_one_line else sample[0].line)
 
@@ -177,6 +182,20 @@ def _checked_header(record: Record, sample: Sequence[Record], shape: _Shape) -> 
     if names is None or (len(record.fields) < shape.filled_width and not _are_named(sample)):
         raise _misfit_header(record, shape)
     return names
+
+
+def _is_second_level(header: list[str], sample: Sequence[Record], shape: _Shape) -> bool:
+    """Tell numbers that set repeated names apart, as pandas writes two levels of columns."""
+    first, *others = (fields for _, fields in sample)
+    if len(first) != shape.width:
+        return False
+    pairs = [(header[i], first[i]) for i in shape.numeric if header[i]]
+    if len({name for name, _ in pairs}) == len(pairs) or len(set(pairs)) < len(pairs):
+        return False
+    lacks_name = not first[0] and all(fields[0] for fields in others)
+    later = (fields[i] for fields in others if len(fields) == shape.width for i in shape.numeric)
+    are_whole = all(cell.isdecimal() for _, cell in pairs)
+    return lacks_name or (are_whole and not all(cell.lstrip("-").isdecimal() for cell in later))
 
 
 def _may_be_names(above: Record, first: Record, shape: _Shape) -> bool:
