@@ -117,19 +117,28 @@ def compare_transforms(
         )
     rows = without_ties(rows, n_jobs)
     matrix, _, log_det = model.whitening()
-    whiten, white = Projection(model.loc, matrix), np.empty(rows.shape)
-    over_blocks(lambda part: whiten(rows[part], white[part]), rows, n_jobs)
+    whiten, outputs = Projection(model.loc, matrix), np.empty((len(rows), len(varying)))
     before = _entropies(rows, varying, n_jobs) + log_det
-    white, everything = _columns(white, varying), np.arange(len(varying))
-    removed = [before - _entropies(white, everything, n_jobs)]
-    for transformer in (
-        Divisive("ml", whiten=False, n_jobs=n_jobs),
-        Divisive("optimal", whiten=False, n_jobs=n_jobs),
-        Gaussianization(whiten=False, n_jobs=n_jobs),
-    ):
-        transformer.use_model(MultivariateT(np.zeros(model.rank), 1.0, model.df))
-        after = _entropies(np.asarray(transformer.transform(white)), everything, n_jobs)
-        removed.append(before - after + float(transformer.log_det_jacobian(white).mean()))
+
+    def removed_by(transformer: Divisive | Gaussianization | None) -> float:
+        # Whitening each time spares a second copy of the data.
+        def fill(part: slice) -> float:
+            white = np.empty(rows[part].shape)
+            whiten(rows[part], white)
+            white = _columns(white, varying)
+            outputs[part] = transformer.transform(white) if transformer else white
+            return float(transformer.log_det_jacobian(white).sum()) if transformer else 0.0
+
+        mean_log_det = sum(over_blocks(fill, rows, n_jobs)) / len(rows)
+        return before - _entropies(outputs, np.arange(len(varying)), n_jobs) + mean_log_det
+
+    white_model = MultivariateT(np.zeros(model.rank), 1.0, model.df)
+    transformers = (
+        Divisive("ml", whiten=False, n_jobs=1),
+        Divisive("optimal", whiten=False, n_jobs=1),
+        Gaussianization(whiten=False, n_jobs=1),
+    )
+    removed = [removed_by(None), *(removed_by(t.use_model(white_model)) for t in transformers)]
     return Comparison(model, *removed)
 
 
