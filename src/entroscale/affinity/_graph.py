@@ -232,6 +232,11 @@ def _new_index(X: Any, settings: Settings, copy: bool) -> NeighborIndex:
     if backend := _device_backend(settings):
         index: NeighborIndex = backend.neighbor_index(X, settings)
         return index
+    return cpu_index(X, settings, copy)
+
+
+def cpu_index(X: Any, settings: Settings, copy: bool) -> NeighborIndex:
+    """Give the search that the settings ask for, on the CPU whatever their device."""
     return NeighborIndex(
         X,
         metric=settings.metric,
