@@ -1,6 +1,7 @@
 """Arrays in the forms that kernels take."""
 
 import math
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +13,15 @@ def read_only(array: Array) -> Array:
     view = np.asarray(array).view()
     view.flags.writeable = False
     return view
+
+
+N = TypeVar("N", int, Array)
+
+
+def round_up(n: N, multiple: int) -> N:
+    """Give the least multiple that is at least n, a whole number or an array of them."""
+    rounded: N = -(-n // multiple) * multiple
+    return rounded
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float32) -> Array:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from entroscale import _simd as simd
-from entroscale._arrays import aligned_zeros
+from entroscale._arrays import aligned_zeros, round_up
 from entroscale._compile import inlined, strict_kernel, subroutine
 from entroscale._simd import LANES
 from entroscale._typing import Array, Floats
@@ -37,7 +37,7 @@ _LOWER, _UPPER, _START, _TARGET, _LENGTH, _PRECISION, _COUNT = range(5, _N_SLOTS
 
 def new_work_space(n_rows: int, n_neighbors: int) -> tuple[Floats, Floats, Floats]:
     """Give room for the gaps, the weights and the notes of one batch, aligned to cache lines."""
-    shape = (min(n_rows, LANES), -(-n_neighbors // LANES) * LANES)
+    shape = (min(n_rows, LANES), round_up(n_neighbors, LANES))
     size = shape[0] * shape[1]
     space = aligned_zeros((2 * size + _N_SLOTS * LANES,), np.float64)
     space += 1  # Idle lanes are computed too, and must hold numbers that have logarithms.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from entroscale import _simd as simd
+from entroscale._arrays import round_up
 from entroscale._compile import inlined, kernel
 from entroscale._simd import LANES, Lanes, entry, load, multiply_add
 from entroscale._threads import Workers
@@ -19,7 +20,7 @@ class Edges:
 
     def __init__(self, matrix: Sparse, rows: Array) -> None:
         self._matrix = matrix
-        self._lengths = -(-np.diff(matrix.indptr).astype(np.int64) // LANES) * LANES
+        self._lengths = round_up(np.diff(matrix.indptr).astype(np.int64), LANES)
         size = int(self._lengths[rows].sum())
         self._targets = padded_zeros(1, size)[0].view(np.int32)
         self._weights = padded_zeros(1, size)[0]

@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from entroscale import _simd as simd
+from entroscale._arrays import round_up
 from entroscale._compile import as_intp, strict_kernel, subroutine
 from entroscale._simd import LANES
 from entroscale._threads import Workers
 from entroscale._typing import Array, Floats
 from entroscale.neighbors import _kmeans
-from entroscale.neighbors._rows import centre_row, padded_zeros, round_up
+from entroscale.neighbors._rows import centre_row, padded_zeros
 from entroscale.neighbors._tiles import (
     PANEL,
     TILE_ROWS,

@@ -1,18 +1,12 @@
 """Rows as whole vectors: padded, aligned, scaled and centred."""
 
-from typing import Any
-
 import numpy as np
 
 from entroscale import _simd as simd
-from entroscale._arrays import aligned_zeros
+from entroscale._arrays import aligned_zeros, round_up
 from entroscale._compile import inlined
 from entroscale._simd import LANES
 from entroscale._typing import Array
-
-
-def round_up(n: Any, multiple: int) -> Any:
-    return -(-n // multiple) * multiple
 
 
 def padded_zeros(n_rows: int, n_columns: int, dtype: type = np.float32) -> Array:

@@ -16,11 +16,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from entroscale import _simd as simd
-from entroscale._arrays import aligned_zeros
+from entroscale._arrays import aligned_zeros, round_up
 from entroscale._compile import inlined, subroutine
 from entroscale._simd import LANES
 from entroscale._typing import Array
-from entroscale.neighbors._rows import round_up
 
 PANEL = 2 * LANES
 # A tile fills most of the vector registers, of which AVX-512 has four times AVX2's bytes.

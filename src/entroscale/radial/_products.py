@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from entroscale import _simd as simd
-from entroscale._arrays import read_only
+from entroscale._arrays import read_only, round_up
 from entroscale._compile import inlined, kernel, subroutine
 from entroscale._simd import LANES, Lanes
 from entroscale._threads import map_blocks, thread_count
@@ -51,7 +51,7 @@ class Projection:
 
     def __init__(self, centre: Floats, matrix: Floats) -> None:
         depth, width = matrix.shape
-        padded = np.zeros((depth, _padded(width)))
+        padded = np.zeros((depth, round_up(width, LANES)))
         padded[:, :width] = matrix
         self._centre = np.array(centre, np.float64)
         self._panels = np.ascontiguousarray(padded.reshape(depth, -1, LANES).swapaxes(0, 1))
@@ -60,7 +60,7 @@ class Projection:
     def __call__(self, rows: Array, out: Floats = _NO_OUTPUT) -> Floats:
         n_panels, depth, _ = self._panels.shape
         height = 2 * _HEIGHT if depth <= 256 else 8 * _HEIGHT
-        tile = np.zeros((height, _padded(depth) + _HEIGHT))
+        tile = np.zeros((height, round_up(depth, LANES) + _HEIGHT))
         product = np.zeros((height, n_panels * LANES))
         lengths = np.empty(len(rows))
         _project(
@@ -87,7 +87,7 @@ def weighted_moments(
 ) -> tuple[Floats, Floats]:
     """Give the mean of `row - centre` and of its outer square, at weights 1/(1 + radius/alpha)."""
     n, d = rows.shape
-    width = _padded(d)
+    width = round_up(d, LANES)
     rows = read_only(rows)
 
     def work(first: int, start: int, stop: int) -> Floats:
@@ -121,10 +121,6 @@ def divide_rows(rows: Array, constant: float, n_jobs: int | None) -> tuple[Float
 
 def _block_rows(rows: Array) -> int:
     return max(_VALUES_PER_BLOCK // max(rows.shape[1], 8), 128)
-
-
-def _padded(width: int) -> int:
-    return -(-width // LANES) * LANES
 
 
 @kernel

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
+from entroscale._arrays import round_up
 from entroscale.neighbors._scale import power_of_two_scale
 from entroscale.torch._tensors import blocks, to_numpy
 
@@ -156,8 +157,3 @@ class Scorer:
             lengths[block] = vector_norm(rounded, dim=1)
             shifts[block] = vector_norm(centred - rounded, dim=1)
         return lengths, shifts
-
-
-def round_up(count: int, multiple: int) -> int:
-    """Give the least multiple that is at least `count`."""
-    return -(-count // multiple) * multiple

@@ -13,7 +13,8 @@ from torch import Tensor
 from torch.linalg import vector_norm
 
 from entroscale import _progress
-from entroscale.torch._scores import DOUBLE, SINGLE, Format, Points, Scorer, round_up
+from entroscale._arrays import round_up
+from entroscale.torch._scores import DOUBLE, SINGLE, Format, Points, Scorer
 from entroscale.torch._tensors import blocks
 
 # With fewer queries than this, a product's time goes into reading the rows.

@@ -11,8 +11,9 @@ import torch
 import triton
 from torch import Tensor
 
+from entroscale._arrays import round_up
 from entroscale.torch import _triton
-from entroscale.torch._scores import HALF, Points, Scorer, round_up
+from entroscale.torch._scores import HALF, Points, Scorer
 from entroscale.torch._search import Answers
 from entroscale.torch._tensors import blocks
 from entroscale.torch._triton import _products, _ranks
