@@ -1,7 +1,7 @@
 """Checks on what callers pass. Each failure is a `ValueError` that names the argument."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -51,8 +51,10 @@ def as_sparse_rows(matrix: Sparse, name: str = "X", *, min_rows: int = 1) -> Spa
     from scipy.sparse import csr_array
 
     check_shape(matrix.shape, name, min_rows)
-    rows = csr_array(matrix, copy=True)
-    rows.check_format(full_check=True)
+    check_sparse(matrix, name)
+    # SciPy remembers that a matrix was tidy, though its arrays may have been edited since.
+    given = csr_array(matrix)
+    rows = csr_array((given.data, given.indices, given.indptr), given.shape, copy=True)
     rows.data = as_floats(rows.data, name)
     rows.sum_duplicates()
     rows.eliminate_zeros()
@@ -60,6 +62,45 @@ def as_sparse_rows(matrix: Sparse, name: str = "X", *, min_rows: int = 1) -> Spa
         row = int(np.searchsorted(rows.indptr, bad[0], side="right")) - 1
         raise _not_finite(name, rows.data[bad[0]], row, rows.indices[bad[0]])
     return rows
+
+
+def check_sparse(matrix: Sparse, name: str) -> None:
+    """Require a sound structure. Call this first, since SciPy's conversions trust it and crash."""
+    if fault := _structural_fault(matrix):
+        raise ValueError(f"{name} is a damaged sparse matrix: {fault}")
+
+
+def column_names(X: Any) -> list[str] | None:
+    """Give a data frame's column names, or None if it only numbers them or is no frame."""
+    labels = _column_labels(X)
+    if labels == list(range(len(labels))):
+        return None
+    return [str(label) for label in labels]
+
+
+def in_column_order(X: Any, names: Sequence[str] | None, name: str = "X") -> Any:
+    """Give a data frame with its columns in the order of `names`, and refuse other names.
+
+    Where either side has no names, columns go by position and `X` comes back as it is.
+    """
+    given = column_names(X)
+    if names is None or given is None or given == list(names):
+        return X
+    labels = dict(zip(given, _column_labels(X), strict=True))
+    known = set(names)
+    faults = {
+        "lacks": [column for column in names if column not in labels],
+        "has the unknown": [column for column in given if column not in known],
+    }
+    if said := [f"{verb} {_listed(columns)}" for verb, columns in faults.items() if columns]:
+        raise ValueError(f"{name} must have the fitted columns, but it {' and '.join(said)}")
+    if not len(given) == len(names) == len(known):
+        raise ValueError(
+            f"{name} cannot be matched to the fitted columns, since a name is repeated: "
+            "give the columns in the fitted order"
+        )
+    wanted = [labels[column] for column in names]
+    return X.select(wanted) if hasattr(type(X), "select") else X[wanted]
 
 
 def check_shape(shape: tuple[int, ...], name: str, min_rows: int = 1) -> None:
@@ -112,6 +153,59 @@ def as_generator(random_state: Any) -> "np.random.Generator":
             "random_state must be a whole number of at least 0, None or a NumPy generator; "
             f"got {random_state!r}"
         ) from error
+
+
+def _structural_fault(matrix: Sparse) -> str | None:
+    shape = matrix.shape
+    if matrix.format == "coo":
+        if len(matrix.coords) != len(shape):
+            return "it lacks an index for each dimension"
+        if any(places.shape != matrix.data.shape for places in matrix.coords):
+            return "its indices and its values differ in number"
+        return next(filter(None, map(_index_fault, matrix.coords, shape)), None)
+    if matrix.format == "dia":
+        is_sound = matrix.data.ndim == 2 and matrix.offsets.shape == matrix.data.shape[:1]
+        return None if is_sound else "its offsets and its diagonals differ in number"
+    if matrix.format == "lil":
+        lengths = [len(columns) for columns in matrix.rows]
+        if len(lengths) != shape[0] or lengths != [len(values) for values in matrix.data]:
+            return "its indices and its values differ in number"
+        return _index_fault(np.array([at for columns in matrix.rows for at in columns]), shape[1])
+    if matrix.format == "dok":
+        return None
+
+    pointers, indices, block = matrix.indptr, matrix.indices, matrix.data.shape[1:]
+    if matrix.data.shape[:1] != indices.shape or len(block) != 2 * (matrix.format == "bsr"):
+        return "its indices and its values differ in number"
+    if block:
+        if 0 in block or np.remainder(shape, block).any():
+            return "its blocks do not fill its shape"
+        shape = np.floor_divide(shape, block)
+    n_lines, n_places = shape[::-1] if matrix.format == "csc" else (1, *shape)[-2:]
+    if pointers.dtype.kind != "i" or pointers.shape != (n_lines + 1,):
+        return f"its indptr must be {n_lines + 1} whole numbers"
+    if pointers[0] != 0 or pointers[-1] > len(indices) or (pointers[1:] < pointers[:-1]).any():
+        return f"its indptr must rise from 0 to its number of entries, {len(indices)}"
+    return _index_fault(indices[: pointers[-1]], n_places)
+
+
+def _index_fault(indices: Array, size: int) -> str | None:
+    if indices.size and indices.dtype.kind not in "iu":
+        return "its indices are not whole numbers"
+    if indices.size and not 0 <= indices.min() <= indices.max() < size:
+        return f"it holds an index out of range, which is 0 to {size - 1}"
+    return None
+
+
+def _column_labels(X: Any) -> list[Any]:
+    # The `columns` of an Arrow table are its values.
+    attribute = "column_names" if hasattr(type(X), "column_names") else "columns"
+    return list(getattr(X, attribute, ()))
+
+
+def _listed(columns: list[str]) -> str:
+    more = f" and {len(columns) - 5} more" if len(columns) > 5 else ""
+    return ", ".join(map(repr, columns[:5])) + more
 
 
 def _is_frame(values: object) -> bool:
