@@ -58,3 +58,29 @@ def test_kernels_run_where_no_folder_is_writable(package):
     blocked = package / "__pycache__"
     blocked.touch()
     assert result_and_cache_hits(package, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == (11, 0)
+
+
+def test_the_cache_notices_a_constant_from_another_file(package):
+    (package / "_callee.py").write_text("from entroscale._step import STEP" + CALLEE.format("STEP"))
+    for step in 1, 22:
+        (package / "_step.py").write_text(f"STEP = {step}")
+        assert result_and_cache_hits(package) == (10 + step, 0)
+
+
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-99], lambda b: b[:999] + b[1000:]])
+def test_a_damaged_file_is_compiled_again(package, damage):
+    result_and_cache_hits(package)
+    (file,) = package.glob("__pycache__/*.nb?")
+    file.write_bytes(damage(file.read_bytes()))
+    assert result_and_cache_hits(package) == (11, 0)
+    assert result_and_cache_hits(package) == (11, 1)
+
+
+def test_a_failed_write_after_an_upgrade_leaves_no_old_code_in_use(package):
+    result_and_cache_hits(package)
+    full_disk = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"
+    (package / "_callee.py").write_text(full_disk + CALLEE.format(2))
+    assert result_and_cache_hits(package) == (12, 0)
+    (package / "_callee.py").write_text(CALLEE.format(2))
+    assert result_and_cache_hits(package) == (12, 0)
+    assert len(list(package.glob("__pycache__/*"))) == 1

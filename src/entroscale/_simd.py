@@ -273,6 +273,12 @@ floor = _float_function("floor")
 rint = _float_function("rint")
 
 
+@_operation(_first_vector)
+def quick_divide(context: Any, builder: Any, kinds: Any, a: Any, b: Any) -> Any:
+    """`quick_divide(a, b)`: a/b to a few ulps, for finite b of at least 1. Others may give NaN."""
+    return builder.fdiv(*_as_vectors(context, builder, kinds, a, b), flags=("arcp", "contract"))
+
+
 def _compare(builder: Any, dtype: Any, symbol: str, a: Any, b: Any) -> Any:
     if not isinstance(dtype, types.Float):
         return builder.icmp_signed(symbol, a, b)
