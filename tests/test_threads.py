@@ -2,6 +2,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
+import joblib
 import pytest
 from threadpoolctl import threadpool_info
 
@@ -45,18 +46,40 @@ def test_negative_counts_follow_scikit_learn():
     assert thread_count(-1000) == 1
 
 
-def test_overlapping_blas_limits_leave_the_threads_as_they_were():
-    def counts():
-        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+@pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"])
+def test_every_cpu_means_the_share_that_was_granted(name, monkeypatch):
+    monkeypatch.setenv(name, "1")
+    assert (thread_count(-1), thread_count(3)) == (1, 3)
 
-    def hold(_):
+
+def test_joblibs_workers_take_their_share():
+    n_workers = max(2, joblib.cpu_count())
+    assert joblib.Parallel(n_workers)([joblib.delayed(thread_count)(-1)]) == [1]
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def test_a_blas_limit_is_lifted_by_another_thread_than_set_it():
+    def outlast():
         with serial_blas():
-            together.wait()
-            return min(counts())
+            entered.set()
+            left.wait()
+            return blas_threads()
 
     with serial_blas():  # Loads SciPy's BLAS.
-        together = threading.Barrier(4)
-    before = counts()
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(hold, range(4))) == [1] * 4
-    assert counts() == before
+        entered, left = threading.Event(), threading.Event()
+    before = blas_threads()
+    with ThreadPoolExecutor(1) as pool:
+        with serial_blas():
+            later = pool.submit(outlast)
+            entered.wait()
+        left.set()
+        assert later.result() == {1}
+    assert blas_threads() == before
+
+
+def test_a_blas_limit_holds_on_our_own_threads():
+    with serial_blas():
+        assert map_blocks(lambda *_: blas_threads(), 8, 1, 4) == [{1}] * 8

@@ -1,25 +1,35 @@
 """Refusal of jobs that cannot fit in memory, before they start."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import psutil
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+def cgroup_limits(root: Path = Path("/")) -> Iterator[int]:
+    """Give the limits on this process's control group and on each one above it.
+
+    A container's is at the top, but Slurm and systemd put theirs further down.
+    """
+    with suppress(OSError):  # Only Linux has them.
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
+            own = Path(group.lstrip("/"))
+            for folder in [own, *own.parents] if name else []:
+                with suppress(OSError, ValueError):  # The file is absent, or says "max".
+                    yield int((root / f"sys/fs/cgroup/{controller}/{folder}/{name}").read_text())
 
 
 @cache
 def _machine_limit() -> int:
-    limits = [int(psutil.virtual_memory().total)]
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # The file is absent, or says "max".
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
+    return min([int(psutil.virtual_memory().total), *cgroup_limits()])
 
 
 def memory_limit() -> int:
-    """Give the bytes that this process may use: the machine's, its container's or its ulimit."""
+    """Give the bytes that this process may use: the machine's, its group's or its ulimit."""
     if hasattr(psutil, "RLIMIT_AS"):
         soft_limit, _ = psutil.Process().rlimit(psutil.RLIMIT_AS)
         if soft_limit != psutil.RLIM_INFINITY:

@@ -8,14 +8,16 @@ neither do the results, and the threads live no longer than the call.
 import contextvars
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from numbers import Integral
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 from entroscale import _progress
+from entroscale._blas import is_serial
+from entroscale._blas import serial_blas as serial_blas
 
 T = TypeVar("T")
 
@@ -27,13 +29,22 @@ def _cpu_quota() -> int:
     return int(joblib.cpu_count())
 
 
+def _usable_cpus() -> int:
+    # joblib gives each of its workers a share through the first; Slurm sets the second.
+    shares = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "SLURM_CPUS_PER_TASK"))
+    counts = (share.split(",")[0].strip() for share in shares)
+    return min(
+        [_cpu_quota(), *(int(count) for count in counts if count.isdecimal() and int(count))]
+    )
+
+
 def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs` as scikit-learn does: None is 1, −1 is every usable CPU, −2 all but one."""
     if n_jobs is None:
         return 1
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be a whole number other than 0, or None; got {n_jobs!r}")
-    return int(n_jobs) if n_jobs > 0 else max(1, _cpu_quota() + 1 + int(n_jobs))
+    return int(n_jobs) if n_jobs > 0 else max(1, _usable_cpus() + 1 + int(n_jobs))
 
 
 class Workers:
@@ -80,9 +91,11 @@ class Workers:
                 errors.append(error)
 
         def assist() -> None:
-            drain()
+            with blas_limit():
+                drain()
             finished.put(None)
 
+        blas_limit = serial_blas if is_serial.get() else nullcontext
         n_helpers = min(self.n_threads, len(starts)) - 1
         with _progress.task(label, n) as advance:
             self._grow(n_helpers)
@@ -113,43 +126,3 @@ def map_blocks(
     """Run `Workers.map_blocks` on a pool of its own."""
     with Workers(n_jobs) as workers:
         return workers.map_blocks(work, n, block, label)
-
-
-class _SerialBlas:
-    """BLAS's thread count is global, so callers share one limit, and the last lifts it."""
-
-    def __init__(self) -> None:
-        self._users = 0
-        self._limit = ExitStack()
-        self._renew_lock()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._renew_lock)
-
-    def _renew_lock(self) -> None:
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if self._users == 0:
-                self._limit.enter_context(_blas_controller().limit(limits=1, user_api="blas"))
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if self._users == 0:
-                    self._limit.close()
-
-
-@cache
-def _blas_controller() -> Any:
-    import scipy.linalg  # noqa: F401  SciPy's BLAS must be loaded before it can be limited.
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()
-
-
-serial_blas = _SerialBlas()
-"""`with serial_blas():` keeps BLAS to one thread, for blocks that call it from our threads."""
