@@ -2,6 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
+# CPU=avx2 or CPU=generic compiles the kernels for another processor than this one.
+avx2 = NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+fma,+bmi,+bmi2,+f16c
+generic = NUMBA_CPU_NAME=generic
+
 .PHONY: demo test lint docs bench
 
 demo: $(VENV)/with-plot
@@ -12,7 +16,7 @@ demo: $(VENV)/with-plot
 		--plot build/demo/map.png --report build/demo/report.html
 
 test: $(VENV)/with-test
-	$(BIN)/python -m pytest
+	$($(CPU)) $(BIN)/python -m pytest $(TESTS)
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check
@@ -25,7 +29,7 @@ docs: $(VENV)/with-docs
 
 # SUITES="search maps" runs only those.
 bench: $(VENV)/with-bench
-	$(BIN)/python -m benchmarks $(SUITES)
+	$($(CPU)) $(BIN)/python -m benchmarks $(SUITES)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -91,27 +91,27 @@ def test_a_graph_survives_pickling_and_saving(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("fit", "part", "name", "damage"),
+    ("fit", "part", "name", "damage", "message"),
     [
-        ("rows", "neighbors", "indices", lambda a: a + 1),
-        ("rows", "neighbors", "indices", lambda a: a - 1),
-        ("rows", "neighbors", "indices", lambda a: a.astype(float)),
-        ("rows", "neighbors", "distances", lambda a: -a),
-        ("rows", "neighbors", "distances", lambda a: a[:, 1:]),
-        ("rows", "calibration", "probabilities", lambda a: a * np.nan),
-        ("rows", "calibration", "status", lambda a: a + 9),
-        ("rows", "calibration", "bandwidth", lambda a: None),
-        ("rows", "rows", "dense", lambda a: a[1:]),
-        ("rows", "rows", "dense", lambda a: a[:, 1:]),
-        ("rows", "settings", "perplexity", lambda a: 1000),
-        ("rows", "settings", "perplexities", lambda a: [2, 3]),
-        ("sparse", "rows", "indices", lambda a: a + 1),
-        ("sparse", "rows", "indptr", lambda a: a[::-1]),
+        ("rows", "neighbors", "indices", lambda a: a + 1, "'indices' names a row"),
+        ("rows", "neighbors", "indices", lambda a: a - 1, "neighbour that it does not name"),
+        ("rows", "neighbors", "indices", lambda a: a.astype(float), "'indices' is .* wrong type"),
+        ("rows", "neighbors", "distances", lambda a: -a, "'distances' holds -"),
+        ("rows", "neighbors", "distances", lambda a: a[:, 1:], "'distances' has shape"),
+        ("rows", "calibration", "probabilities", lambda a: a * np.nan, "'probabilities' holds NaN"),
+        ("rows", "calibration", "status", lambda a: a + 9, "unknown status"),
+        ("rows", "calibration", "bandwidth", lambda a: None, "'bandwidth' is missing"),
+        ("rows", "rows", "dense", lambda a: a[1:], "'dense' has shape"),
+        ("rows", "rows", "dense", lambda a: a[:, 1:], "3 feature names for 2"),
+        ("rows", "settings", "perplexity", lambda a: 1000, "perplexity 1000"),
+        ("rows", "settings", "perplexities", lambda a: [2, 3], "'precision' has shape"),
+        ("sparse", "rows", "indices", lambda a: a + 1, "index out of range"),
+        ("sparse", "rows", "indptr", lambda a: a[::-1], "'indptr'"),
     ],
 )
-def test_a_damaged_state_is_refused(fit, part, name, damage):
+def test_a_damaged_state_is_refused(fit, part, name, damage, message):
     options, data = FITS[fit]
     state = es.EntropicAffinity(**options).fit(data).to_state()
     state[part][name] = damage(state[part][name])
-    with pytest.raises(ValueError, match=r"\w"):
+    with pytest.raises(ValueError, match=message):
         es.EntropicAffinity.from_state(state)

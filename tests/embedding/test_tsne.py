@@ -43,10 +43,13 @@ def test_the_map_is_as_good_as_opentsnes():
 
 
 def test_the_mesh_gives_as_good_a_map_as_the_exact_sum(monkeypatch):
-    exact = es.TSNE().fit(DIGITS)
+    # Rounding in the early steps can pick another local minimum, so both go on from one start.
+    early = es.TSNE(max_iter=120).fit(DIGITS)
+    rest = es.TSNE(init=early.embedding_, early_exaggeration=1, max_iter=500)
+    exact = rest.fit(early.graph_).kl_divergence_
     monkeypatch.setattr("entroscale.embedding._layout._MESH_FROM", 0)
-    meshed = es.TSNE().fit_transform(exact.graph_)
-    assert oracle.kl_divergence(exact.graph_.affinity, meshed) < 1.01 * exact.kl_divergence_
+    meshed = oracle.kl_divergence(early.graph_.affinity, rest.fit_transform(early.graph_))
+    assert meshed < 1.01 * exact < 0.95 * early.kl_divergence_
 
 
 @pytest.mark.parametrize("n", [2100, 5000])
@@ -146,7 +149,7 @@ def test_rows_that_are_all_repeated_give_the_map_of_the_distinct_ones():
         repeated = es.TSNE().fit(np.repeat(BLOBS[:100], 100, axis=0))
     assert len(caught) == 1
     assert oracle.purity(repeated.embedding_[::100], BLOB[:100]) == 1
-    assert repeated.kl_divergence_ == pytest.approx(es.TSNE().fit(BLOBS[:100]).kl_divergence_, 0.3)
+    np.testing.assert_allclose(repeated.embedding_[::100], es.TSNE().fit_transform(BLOBS[:100]))
 
 
 @pytest.mark.parametrize("n_distinct", [1, 2, 3])

@@ -31,6 +31,8 @@ from entroscale.neighbors._given import given_neighbors
 class Graph:
     """An entropic-affinity graph, as `build_graph` gives it and `EntropicAffinity` wraps it.
 
+    Its arrays are read-only.
+
     Attributes:
         settings: What was asked for.
         neighbors: Each point's neighbours and their distances.
@@ -46,6 +48,12 @@ class Graph:
     feature_names: Sequence[str] | None = None
     # Not `cached_property`, whose one lock in Python 3.11 would make all graphs take turns.
     _matrices: dict[str, Sparse] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # Kernels trust these arrays, so an edit must fail.
+        for value in (*vars(self.neighbors).values(), *vars(self.calibration).values()):
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
 
     @property
     def n_points(self) -> int:
@@ -98,11 +106,15 @@ class Graph:
 
     @property
     def affinity(self) -> Sparse:
-        """(C + Cᵀ)/2, in CSR. It is made on first use."""
+        """(C + Cᵀ)/2, in CSR. It is made on first use, and is the caller's to change."""
         if "affinity" not in self._matrices:
-            edges = self.neighbors.indices, self.calibration.probabilities
-            self._matrices["affinity"] = symmetric_matrix(*edges, self.settings.n_jobs)
+            self._matrices["affinity"] = self.new_affinity()
         return self._matrices["affinity"]
+
+    def new_affinity(self) -> Sparse:
+        """Make `affinity` afresh. Kernels take this one, which no caller can have changed."""
+        edges = self.neighbors.indices, self.calibration.probabilities
+        return symmetric_matrix(*edges, self.settings.n_jobs)
 
     def query(self, X: Any, perplexity: Any = None) -> tuple[Neighbors, Calibration]:
         """Find new points' neighbours among the fitted ones, and calibrate them.
@@ -177,6 +189,10 @@ class Graph:
     def __getstate__(self) -> State:
         # The matrices are quicker to make again than to copy.
         return vars(self) | {"_matrices": {}}
+
+    def __setstate__(self, state: State) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
     def _matrix(self, neighbors: Neighbors, calibration: Calibration) -> Sparse:
         weights = calibration.probabilities

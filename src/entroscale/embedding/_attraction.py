@@ -118,7 +118,7 @@ def _pull(
             dx, dy, dz, one_plus_r2 = _offsets(moving, point, fixed, pairs, load(targets, edge))
             simd.prefetch(targets, edge + _AHEAD)
             simd.prefetch(weights, edge + _AHEAD)
-            strength = load(weights, edge) / one_plus_r2
+            strength = simd.quick_divide(load(weights, edge), one_plus_r2)
             x = multiply_add(strength, dx, x)
             y = multiply_add(strength, dy, y)
             z = multiply_add(strength, dz, z)

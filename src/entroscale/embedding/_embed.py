@@ -135,8 +135,16 @@ def _distinct_affinity(
     """
     are_few = len(distinct) >= (1 - _FEW_COPIES) * len(groups)
     if are_few and np.bincount(groups).max() <= np.min(graph.perplexity):
-        return graph.affinity, distinct
-    return graph_of_groups(graph, groups, source).affinity, np.arange(len(distinct))
+        rows, mapped = distinct, graph
+    else:
+        rows, mapped = np.arange(len(distinct)), graph_of_groups(graph, groups, source)
+    # At perplexity 1 each pair of mutual neighbours lands on one spot, so a handful of rows get
+    # more than their usual third of the neighbours.
+    least = min(2.0, (mapped.n_neighbors + 1) / 2)
+    asked = graph.settings.perplexities or graph.settings.perplexity
+    if np.max(mapped.perplexity) < least and (asked is None or np.max(asked) >= least):
+        mapped = mapped.with_perplexity(least)
+    return mapped.new_affinity(), rows
 
 
 def _is_uniform(affinity: Sparse) -> bool:

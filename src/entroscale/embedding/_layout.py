@@ -18,6 +18,8 @@ _MESH_FROM = 2200  # Rows. Below this the exact sum is the quicker one.
 _SORT_AT = (0, 30, 120, 350)  # Steps. Neighbours that are close in memory pull twice as fast.
 _ROWS_AT_ONCE = 4096
 _PAIRS_AT_ONCE = 1 << 21
+_LIMIT_EVERY = 25  # Steps.
+_MOST_CONTRACTION = 0.4  # The pull on a narrow map, as a share of the push.
 _SHAKE = 4e-6  # Of the largest coordinate: some dozens of float32's steps.
 
 
@@ -47,16 +49,22 @@ def lay_out(
     """Give the map of some `rows` of a symmetric CSR `affinity`, and its KL divergence."""
     n_early = min(_EARLY_STEPS, schedule.max_iter // 3)
     with Workers(n_jobs) as workers, _progress.task("Laying out", schedule.max_iter) as advance:
-        layout = Layout(affinity, rows, start, workers)
+        layout, limit = Layout(affinity, rows, start, workers), np.inf
         for step in range(schedule.max_iter):
             if step in _SORT_AT and uses_mesh(layout.motion.points):
                 layout.sort()
             if step == n_early:
                 layout.shake(rng)
-            exaggeration = schedule.early_exaggeration if step < n_early else schedule.exaggeration
-            layout.step(exaggeration, schedule.learning_rate)
+            asked = schedule.early_exaggeration if step < n_early else schedule.exaggeration
+            if asked > 1 and step and step % _LIMIT_EVERY == 0:
+                # It only falls after the early steps, so that the map can settle.
+                limit = min(layout.exaggeration_limit(), limit if step > n_early else np.inf)
+            layout.step(min(asked, limit), schedule.learning_rate)
             advance(1)
-        return layout.positions(), layout.kl_divergence()
+        positions, divergence = layout.positions(), layout.kl_divergence()
+    if not np.isfinite(positions).all() or not np.isfinite(divergence):
+        raise FloatingPointError("the map left the range of float32: lower learning_rate")
+    return positions, max(0.0, divergence)
 
 
 class Layout:
@@ -73,7 +81,7 @@ class Layout:
     def step(self, exaggeration: float, learning_rate: float | None) -> None:
         """Move every point once, and keep the map centred."""
         motion, n = self.motion, self.motion.points.n
-        rate = 4 * learning_rate if learning_rate else n / exaggeration
+        rate = 4 * learning_rate if learning_rate else n / max(1.0, exaggeration)
         step = Step(exaggeration / self._total_weight, 1 / self._begin_forces(), rate)
 
         def move(start: int, stop: int) -> Array:
@@ -82,6 +90,22 @@ class Layout:
             return motion.move(step, self._shift, start, stop)
 
         self._shift = np.add.reduce(self._workers.map_blocks(move, n, 4 * _ROWS_AT_ONCE)) / -n
+
+    def exaggeration_limit(self) -> float:
+        """Give the most exaggeration under which no axis of the map shrinks to nothing.
+
+        A map narrower than the kernel is pushed apart at rate 1, and pulled together along an axis
+        at the exaggeration times the graph Laplacian's Rayleigh quotient there. That quotient is
+        large where the graph has little structure or few rows, and tiny on a wide map.
+        """
+        points = self.motion.points
+        places = points.positions()
+        places -= places.mean(axis=0)
+        pull = self.motion.pull[: points.n_dims, : points.n] * (points.n / self._total_weight)
+        # Einsum calls no BLAS, whose sums depend on its threads.
+        spread, inward = np.einsum("ni,nj", places, places), -np.einsum("in,nj", pull, places)
+        quotient = np.linalg.eigvals(np.linalg.pinv(spread, 1e-10) @ inward).real.max()
+        return max(1.0, _MOST_CONTRACTION / quotient) if quotient > 0 else np.inf
 
     def sort(self) -> None:
         """Number the points along a Z-shaped curve over the map."""
@@ -115,7 +139,7 @@ class Layout:
         parts = self._workers.map_blocks(
             lambda start, stop: self._edges.log_ratio(points, start, stop), points.n, _ROWS_AT_ONCE
         )
-        return max(0.0, float(sum(parts) / total + np.log(self._begin_forces() / total)))
+        return float(sum(parts) / total + np.log(self._begin_forces() / total))
 
     def _begin_forces(self) -> float:
         """Compute the pull, and the push or its field. Give Z, the kernel's sum over all pairs."""

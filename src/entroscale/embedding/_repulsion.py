@@ -198,7 +198,7 @@ def _exact(
             if solid:
                 dz = z - entry(fixed, 2 * fixed_size + other)
                 one_plus_r2 = multiply_add(dz, dz, one_plus_r2)
-            nearness = 1 / one_plus_r2
+            nearness = simd.quick_divide(1, one_plus_r2)
             total += simd.where(numbers == other, 0, nearness)
             nearness *= nearness
             push_x = multiply_add(nearness, dx, push_x)

@@ -38,8 +38,10 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
             for rows it is 30, or a third of the neighbours to be had if that is less.
         early_exaggeration: The factor on the attraction during the early steps.
         exaggeration: That factor afterwards. Try 2 to 4 past a few hundred thousand rows, where
-            the clusters otherwise grow until they touch.
-        learning_rate: In scikit-learn's units. "auto" is n / (4 × the exaggeration in force).
+            the clusters otherwise grow until they touch. Both factors are held below what would
+            shrink the map to a point, as on a few rows or rows with little structure.
+        learning_rate: In scikit-learn's units. "auto" is n / (4 × the exaggeration in force),
+            and at most n / 4.
         max_iter: The number of steps, with the early ones: 250, or a third if that is less.
         init: "pca", "spectral", "random", or an array of positions up to 1,000 wide, used as it is.
             "auto" is PCA where there are rows, and spectral where there are only distances.
@@ -120,10 +122,11 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         """
         check_is_fitted(self, "embedding_")
         check_features(self, X)
+        embedding = as_positions(self.embedding_, "embedding_")
+        if len(embedding) != self.graph_.n_points or embedding.shape[1] > 3:
+            raise ValueError(f"embedding_ has the shape {embedding.shape}, which is not the map's")
         with self._reporting():
-            return place(
-                self.graph_, self.embedding_, X, Options.of(self).exaggeration, self.n_jobs
-            )
+            return place(self.graph_, embedding, X, Options.of(self).exaggeration, self.n_jobs)
 
     def to_state(self) -> State:
         """Give what `save` writes: the map, its parameters and its graph."""
