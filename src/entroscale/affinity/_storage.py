@@ -1,16 +1,17 @@
 """The parts of a saved graph. Their names are a file format, and nothing read is trusted."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from entroscale._state import State, stored_array
+from entroscale._state import stored_names as stored_names
 from entroscale._typing import Array, Sparse
-from entroscale._validation import as_count, as_floats, is_sparse
+from entroscale._validation import as_count, as_floats, check_sparse, is_sparse
 from entroscale.affinity._result import Calibration, Status
 from entroscale.neighbors import Neighbors
-from entroscale.neighbors._given import as_indices, check_distances
 
 _ROW_FIELDS = {
     "precision": "f",
@@ -19,6 +20,7 @@ _ROW_FIELDS = {
     "status": "i",
     "bandwidth": "f",
 }
+_NOT_NEGATIVE = (0, math.inf)
 
 
 def neighbors_state(neighbors: Neighbors) -> State:
@@ -33,17 +35,24 @@ def neighbors_state(neighbors: Neighbors) -> State:
 def stored_neighbors(state: State) -> Neighbors:
     part = _part(state, "neighbors")
     indices = stored_array(part, "indices", "i", (None, None))
-    distances = stored_array(part, "distances", "f", indices.shape).astype(np.float64, copy=False)
+    distances = stored_array(part, "distances", "f", indices.shape, _NOT_NEGATIVE)
     if not 0 < indices.shape[1] < len(indices):
         raise ValueError(f"its neighbours have the impossible shape {indices.shape}")
-    as_indices(indices, indices.shape, len(indices), "its array 'indices'")
-    check_distances(distances, "its array 'distances'")
+    if indices.min() < -1 or indices.max() >= len(indices):
+        raise ValueError("its array 'indices' names a row that it does not have")
     if np.isfinite(distances[indices < 0]).any():
         raise ValueError("it has a distance to a neighbour that it does not name")
+    if (distances[:, 1:] < distances[:, :-1]).any():
+        raise ValueError("its neighbours are not in the order of their distances")
+    ordered = np.sort(indices, axis=1)
+    is_repeated = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0)
+    if is_repeated.any() or (indices == np.arange(len(indices))[:, None]).any():
+        raise ValueError("one of its rows names itself, or names a neighbour twice")
     recall, method = part.get("recall"), part.get("method")
-    if not isinstance(recall, float | int | None) or method not in (None, "exact", "approximate"):
+    is_share = recall is None or (isinstance(recall, float | int) and 0 <= recall <= 1)
+    if not is_share or method not in (None, "exact", "approximate"):
         raise ValueError("its account of the search is damaged")
-    return Neighbors(indices, distances, recall, method=method)
+    return Neighbors(indices, distances.astype(np.float64, copy=False), recall, method=method)
 
 
 def calibration_state(calibration: Calibration) -> State:
@@ -54,12 +63,16 @@ def stored_calibration(
     state: State, neighbors: Neighbors, perplexities: Sequence[float] | None
 ) -> Calibration:
     part, shape = _part(state, "calibration"), neighbors.indices.shape
-    probabilities = as_floats(stored_array(part, "probabilities", "f", shape), "probabilities")
-    in_range = probabilities.min() >= 0 and probabilities.max() <= 1
-    if not in_range or probabilities[neighbors.indices < 0].any():
-        raise ValueError("its probabilities are out of range, or belong to no neighbour")
+    stored = stored_array(part, "probabilities", "f", shape, (0, 1))
+    probabilities, is_padding = as_floats(stored, "probabilities"), neighbors.indices < 0
+    errors = abs(probabilities.sum(axis=1) - ~is_padding[:, 0])
+    if errors.max() > 1e-3 or probabilities[is_padding].any():
+        raise ValueError("its probabilities do not sum to 1 over each row's neighbours")
     row_shape = shape[:1] if perplexities is None else (shape[0], len(perplexities))
-    arrays = {name: stored_array(part, name, kind, row_shape) for name, kind in _ROW_FIELDS.items()}
+    arrays = {
+        name: stored_array(part, name, kind, row_shape, _NOT_NEGATIVE)
+        for name, kind in _ROW_FIELDS.items()
+    }
     if not np.isin(arrays["status"], list(Status)).all():
         raise ValueError("its array 'status' holds an unknown status")
     return Calibration(probabilities, **arrays)
@@ -86,22 +99,13 @@ def stored_rows(state: State, n_points: int) -> Array | Sparse | None:
     data = stored_array(part, "data", "f", (None,))
     indices = stored_array(part, "indices", "i", data.shape)
     pointers = stored_array(part, "indptr", "i", (n_points + 1,))
+    if pointers[-1] != len(data):  # SciPy would drop the other entries without a word.
+        raise ValueError("its array 'indptr' does not end at the number of entries")
     rows = csr_array(
         (data, indices, pointers), (n_points, as_count(part.get("n_columns"), "n_columns"))
     )
-    rows.check_format(full_check=True)
+    check_sparse(rows, "its table of rows")
     return rows
-
-
-def stored_names(state: State, n_features: int | None) -> list[str] | None:
-    names = state.get("feature_names")
-    if names is None:
-        return None
-    if not isinstance(names, list) or [type(name) for name in names] != [str] * len(names):
-        raise ValueError("its feature names are not a list of text")
-    if len(names) != n_features:
-        raise ValueError(f"it has {len(names)} feature names for {n_features} columns")
-    return names
 
 
 def _part(state: State, name: str) -> dict[str, Any]:

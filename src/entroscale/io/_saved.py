@@ -6,6 +6,7 @@ entries by which SciPy knows a sparse matrix.
 """
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -89,7 +90,8 @@ def unpack_state(arrays: dict[str, Array], path: PathLike) -> tuple[str, State]:
             f"only up to version {FORMAT_VERSION}: upgrade to a newer entroscale"
         )
     with restoring(path):
-        root = {"state": json.loads(stored_array(arrays, "values", "u", (None,)).tobytes())}
+        text = stored_array(arrays, "values", "u", (None,)).tobytes()
+        root = {"state": json.loads(text, parse_float=_finite, parse_constant=_finite)}
         for key, array in arrays.items():
             if key.startswith("state/"):
                 *parents, name = key.split("/")
@@ -134,6 +136,12 @@ def _take_arrays(state: State, prefix: str, arrays: dict[str, Any]) -> State:
         else:
             values[name] = value
     return values
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"its values hold {text}")
+    return number
 
 
 def _plain(value: object) -> object:
