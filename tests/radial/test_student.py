@@ -208,6 +208,8 @@ def test_models_survive_pickling_and_saving(model, tmp_path):
         (lambda: MultivariateT([0, 0], np.eye(3), 3), "2×2"),
         (lambda: MultivariateT([0, np.nan], 1, 3), "loc"),
         (lambda: MultivariateT([0], 1, 0), "df"),
+        (lambda: MultivariateT([0], 1, 1e-200), "df must be at least"),
+        (lambda: Tau(1e-200, 2), "beta must be at least"),
         (lambda: Tau(np.inf, 2), "beta"),
         (lambda: ISOTROPIC.logpdf([POINT, [0, 0, np.inf]]), "row 1, column 2"),
         (lambda: ISOTROPIC.logpdf([0, 0]), "3 columns"),

@@ -104,6 +104,8 @@ def test_far_rows_need_their_divisors():
         dn.inverse_transform([np.zeros(5), np.ones(5)])
     with pytest.raises(ValueError, match="one for each row"):
         dn.inverse_transform(normalized, divisors[:2])
+    with pytest.raises(ValueError, match="inverse that is too large"):
+        DivisiveNormalization().fit(ROWS * 1e9).inverse_transform(normalized, [1, 1, 1e308])
     with pytest.raises(ValueError, match="row 0 of X is too large"):
         dn.transform(rows * 1e200)
 
@@ -184,20 +186,54 @@ def test_frames_pipelines_pickles_and_files(transformer, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "damage",
+    ("damage", "cause"),
     [
-        {"whitening": np.eye(4)},
-        {"colouring": np.full((5, 5), np.nan)},
-        {"n_features": 6},
-        {"constant": -1.0},
-        {"model": 3},
-        {"whiten": False},
+        ({"whitening": np.eye(4)}, "'whitening' has shape"),
+        ({"colouring": np.full((5, 5), np.nan)}, "'colouring' holds NaN"),
+        ({"colouring": np.eye(5)}, "does not undo"),
+        ({"n_features": 6}, "model does not fit"),
+        ({"constant": -1.0}, "constant must be"),
+        ({"model": 3}, "model is missing"),
+        ({"whiten": False}, "model does not fit"),
     ],
 )
-def test_a_damaged_state_is_refused(damage):
+def test_a_damaged_state_is_refused(damage, cause):
     state = DivisiveNormalization().fit(ROWS).to_state()
-    with pytest.raises(ValueError, match="its "):
+    with pytest.raises(ValueError, match=cause):
         DivisiveNormalization.from_state(state | damage)
+
+
+@both_whitening
+@pytest.mark.parametrize("whiten", [True, False])
+def test_no_edit_of_an_attribute_reaches_a_kernel(kind, whiten):
+    fitted = kind(whiten=whiten).fit(ROWS)
+    expected = fitted.transform(ROWS)
+    for copy in fitted, pickle.loads(pickle.dumps(fitted)):
+        for name in "model_", "mean_", "rank_", "whitening_", "colouring_", "whitening_log_det_":
+            with pytest.raises(AttributeError, match="use_model"):
+                setattr(copy, name, np.zeros(2))
+        arrays = copy.mean_, copy.whitening_, copy.colouring_, copy.model_.loc, copy.model_.shape
+        assert not any(array.flags.writeable for array in arrays if array is not None)
+        assert_array_equal(copy.transform(ROWS), expected)
+    fitted.n_features_in_ = 500
+    with pytest.raises(ValueError, match="columns"):
+        fitted.log_det_jacobian(np.zeros((3, 500)))
+    if whiten:
+        for method in fitted.transform, fitted.inverse_transform:
+            with pytest.raises(ValueError, match="columns"):
+                method(np.zeros((3, 500)))
+
+
+@pytest.mark.parametrize("whiten", [True, False])
+def test_an_edited_constant_is_used_or_refused(whiten):
+    dn = DivisiveNormalization(whiten=whiten).fit(ROWS)
+    dn.alpha_ = 7
+    expected = DivisiveNormalization(7, whiten=whiten).fit_transform(ROWS)
+    assert_array_equal(dn.transform(ROWS), expected)
+    for dn.alpha_ in -1, 0, np.nan, np.ones(5):
+        for method in dn.transform, dn.inverse_transform, dn.log_det_jacobian:
+            with pytest.raises(ValueError, match="alpha_ must be"):
+                method(expected)
 
 
 @both_whitening

@@ -43,6 +43,7 @@ def test_flat_and_partial_blocks_are_not_informative():
         (lambda: image_blocks(np.zeros(5)), "2 axes"),
         (lambda: sound_blocks([]), "empty"),
         (lambda: sound_blocks([0, np.nan]), "NaN"),
+        (lambda: sound_blocks([1e308, -1e308], 2), "too large"),
         (lambda: sound_blocks([0, 1], 1), "size"),
         (lambda: image_blocks([[0]], 10**7), "memory"),
         (lambda: sound_blocks([0, 1], 2).assemble(np.zeros((2, 2))), "shape"),

@@ -1,6 +1,7 @@
 """Checks on the arguments that the models share."""
 
 import math
+import sys
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, TypeAlias
@@ -14,16 +15,25 @@ from entroscale.radial._products import over_blocks
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
+LARGEST = sys.float_info.max
+
 
 def as_positive(value: object, name: str, *, allow_inf: bool = False) -> float:
     """Require a number above 0."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    is_number = isinstance(value, float | Real) and not isinstance(value, bool)
     number = float(value) if is_number else math.nan  # type: ignore[arg-type]
     if not number > 0 or (number == math.inf and not allow_inf):
         kind = "number" if allow_inf else "finite number"
         raise ValueError(f"{name} must be a {kind} above 0; got {value!r}")
+    return number
+
+
+def as_tail_weight(value: object, name: str, *, allow_inf: bool = False) -> float:
+    """Require a df or a β that is not so near 0 that the formulas' terms overflow."""
+    if (number := as_positive(value, name, allow_inf=allow_inf)) < 1e-100:
+        raise ValueError(f"{name} must be at least 1e-100; got {value!r}")
     return number
 
 
@@ -54,17 +64,17 @@ def as_dims(dims: ArrayLike, dim: int) -> Array:
     return chosen.astype(np.intp) % dim
 
 
-def are_finite(lengths: Floats) -> bool:
-    """Tell whether numbers that are not negative are all finite."""
+def are_finite(lengths: Floats, most: float = LARGEST) -> bool:
+    """Tell whether numbers that are not negative are all finite, and no more than `most`."""
     # argmax stops at a NaN, and costs a small array a fifth of what max does.
-    return len(lengths) == 0 or math.isfinite(lengths[lengths.argmax()])
+    return len(lengths) == 0 or bool(lengths[lengths.argmax()] <= most)
 
 
-def check_lengths(lengths: Floats, rows: Array, name: str = "X") -> None:
-    """Explain a length that is not finite. This spares clean rows a pass of their own."""
-    if not are_finite(lengths):
+def check_lengths(lengths: Floats, rows: Array, name: str = "X", most: float = LARGEST) -> None:
+    """Explain a length that is NaN or above `most`. This spares clean rows a pass of their own."""
+    if not are_finite(lengths, most):
         check_finite(rows, name)
-        row = np.flatnonzero(~np.isfinite(lengths))[0]
+        row = np.flatnonzero(~(lengths <= most))[0]
         raise ValueError(f"row {row} of {name} is too large to square: use smaller units")
 
 

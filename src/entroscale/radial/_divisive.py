@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from entroscale._state import State
 from entroscale._typing import Array, Floats
 from entroscale._validation import as_floats, check_choice
-from entroscale.radial._checks import as_positive, check_lengths
+from entroscale.radial._checks import LARGEST, as_positive, check_lengths
 from entroscale.radial._optimal import optimal_ratio
 from entroscale.radial._products import divide_rows
 from entroscale.radial._student import MultivariateT
@@ -18,6 +18,7 @@ from entroscale.radial._transformer import RadialTransformer
 
 # The inverse's relative error is 1e-16 over 1 − |y|², so this leaves it about seven digits.
 _LEAST_ROOM = 1e-9
+_MOST_CONSTANT = LARGEST / 2
 
 
 class Divisive(RadialTransformer):
@@ -55,20 +56,27 @@ class Divisive(RadialTransformer):
         if not isinstance(self.alpha, str):
             self.alpha_ = float(self.alpha)
         elif model.df == math.inf:
-            self.alpha_ = 1e6 * self.rank_ * self._variance()
+            self.alpha_ = min(1e6 * self.rank_ * self._variance(), _MOST_CONSTANT)
         else:
             ratio = optimal_ratio(model.beta, self.rank_) if self.alpha == "optimal" else 1
-            self.alpha_ = ratio * model.df * self._variance()
+            self.alpha_ = min(ratio * model.df * self._variance(), _MOST_CONSTANT)
+
+    def _constant(self) -> float:
+        """Give `alpha_`, which a user may have set."""
+        return as_positive(self.alpha_, "alpha_")
+
+    def _most_radius(self) -> float:
+        return LARGEST - self._constant()
 
     def transform(self, X: ArrayLike, return_divisors: bool = False) -> Any:
         """Normalize the rows, and perhaps give their divisors too."""
-        rows = self._rows(X)
+        rows, constant = self._rows(X), self._constant()
         if self.whitening_ is None:
-            out, divisors = divide_rows(rows, self.alpha_, self.n_jobs)
+            out, divisors = divide_rows(rows, constant, self.n_jobs)
             check_lengths(divisors, rows)
             return (out, divisors) if return_divisors else out
-        out, radii = self._scale(rows, lambda radii: 1 / np.sqrt(self.alpha_ + radii))
-        return (out, np.sqrt(self.alpha_ + radii)) if return_divisors else out
+        out, radii = self._scale(rows, lambda radii: 1 / np.sqrt(constant + radii))
+        return (out, np.sqrt(constant + radii)) if return_divisors else out
 
     def inverse_transform(self, Y: ArrayLike, divisors: ArrayLike | None = None) -> Floats:
         """Give back the rows that were normalized (Lemma 3).
@@ -94,21 +102,22 @@ class Divisive(RadialTransformer):
                 )
             )
         if divisors is None:
-            return self._unscale(rows, lambda part: np.sqrt(self.alpha_ / room[part]))
+            root = math.sqrt(self._constant())
+            return self._unscale(rows, lambda part: root / np.sqrt(room[part]))
         given = as_floats(divisors, "divisors")
         if given.shape != room.shape or not 0 < given.min() <= given.max() < math.inf:
             raise ValueError(f"divisors must be {len(rows)} positive numbers, one for each row")
         return self._unscale(rows, lambda part: given[part])
 
     def _log_det(self, radii: Floats) -> Floats:
-        h = self.rank_ / 2
-        return np.asarray(-h * math.log(self.alpha_) - (h + 1) * np.log1p(radii / self.alpha_))
+        constant = self._constant()
+        return np.asarray(math.log(constant) - (self.rank_ / 2 + 1) * np.log(constant + radii))
 
     def to_state(self) -> State:
         """Give what `save` writes."""
         state = super().to_state()
         alpha = self.alpha if isinstance(self.alpha, str) else float(self.alpha)
-        return state | {"alpha": alpha, "constant": self.alpha_}
+        return state | {"alpha": alpha, "constant": self._constant()}
 
     @classmethod
     def from_state(cls, state: State) -> Self:

@@ -19,9 +19,9 @@ class _Estimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, RadialTr
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit the t model to the rows of `X`. `y` is ignored."""
-        rows = as_rows(X, finite=False)
-        super().fit(rows)
-        validate_data(self, X if hasattr(X, "columns") else rows, skip_check_array=True)
+        table = X if hasattr(X, "columns") else as_rows(X, finite=False)
+        super().fit(table)
+        validate_data(self, table, skip_check_array=True)
         return self
 
     def _rows(self, X: Any, name: str = "X") -> Array:
@@ -51,6 +51,8 @@ class DivisiveNormalization(_Estimator, Divisive):
         whiten: Centre the rows and whiten them symmetrically (ZCA) by the fitted shape. If False,
             w is the row itself, and the model is an isotropic t about 0.
         n_jobs: The number of threads.
+
+    Of the attributes, only `alpha_` can be set. `use_model` replaces the others together.
 
     Attributes:
         model_: The fitted `MultivariateT`. It is None only if `whiten=False` and a number for

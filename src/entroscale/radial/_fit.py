@@ -43,6 +43,8 @@ _TOLERANCE = 1e-10  # Of the last step's gain in log likelihood, in nats a row.
 _COARSE_TOLERANCE = 1e-5
 _MOST_ITERATIONS = 1000
 _FEW_ROWS_PER_COLUMN = 5
+_LEAST_SQUARE = 1e-295  # The smaller squares of a sample must keep their digits too.
+_TOO_SMALL = "X's values are too small to square: use other units"
 
 
 class FitWarning(UserWarning):
@@ -72,11 +74,10 @@ class FitReport:
         return {"counts": counts, "dithered_columns": np.array(self.dithered_columns, np.int64)}
 
     @classmethod
-    def from_state(cls, state: State) -> "FitReport":
-        n_rows, n_left_out, n_iterations, is_held = stored_array(
-            state, "counts", "i", (4,)
-        ).tolist()
-        columns = stored_array(state, "dithered_columns", "i", (None,))
+    def from_state(cls, state: State, dim: int) -> "FitReport":
+        counts = stored_array(state, "counts", "i", (4,), (0, math.inf))
+        n_rows, n_left_out, n_iterations, is_held = counts.tolist()
+        columns = stored_array(state, "dithered_columns", "i", (None,), (0, dim - 1))
         return cls(n_rows, n_left_out, tuple(columns.tolist()), n_iterations, bool(is_held))
 
 
@@ -98,8 +99,10 @@ class Span:
         with np.errstate(over="ignore", invalid="ignore"):
             shift, square = weighted_moments(rows, median, radii, typical, n_jobs)
             scatter = square - np.outer(shift, shift)
-        if not np.isfinite(scatter).all() or scales.max() > 1e140:
-            raise ValueError("X's values are too large or too small to square: use other units")
+        if scales.max() > 1e140 or (not scales.any() and 0 < abs(rows).max() < 1e-140):
+            raise ValueError(_TOO_SMALL)
+        if not np.isfinite(scatter).all():
+            raise ValueError("X's values are too large to square: use other units")
         is_constant = np.sqrt(square.diagonal()) <= 2 * np.finfo(np.float64).eps * abs(median)
         scatter[is_constant] = scatter[:, is_constant] = shift[is_constant] = 0
         return cls(median + shift, scatter, independent_columns(scatter, flatness(rows.dtype)))
@@ -150,8 +153,10 @@ def fit_spherical(rows: Array, tied: bool, n_jobs: int | None) -> tuple[float, f
     measure = Lengths(np.zeros(dim))
     lengths = all_lengths(measure, rows, n_jobs)
     check_lengths(lengths, rows)
-    if not lengths.any():
-        raise CollapseError("all the rows of X are 0, so they have no scale to fit")
+    if lengths.max() < _LEAST_SQUARE:
+        raise CollapseError(
+            _TOO_SMALL if rows.any() else "all the rows of X are 0, so they have no scale to fit"
+        )
     report = FitReport(len(rows))
     if not lengths.all():  # The centre is fixed, so only a spike there can draw the model in.
         rows, report = _without_spikes(rows, n_jobs)

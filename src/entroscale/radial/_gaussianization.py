@@ -8,11 +8,13 @@ from numpy.typing import ArrayLike
 
 from entroscale._state import State
 from entroscale._typing import Floats
-from entroscale.radial._radius_map import log_gains
+from entroscale.radial._checks import LARGEST
+from entroscale.radial._radius_map import MOST_LOG, log_gains
 from entroscale.radial._special import t_log_falloff, t_log_peak
 from entroscale.radial._transformer import RadialTransformer
 
 _TINY = float(np.finfo(np.float64).tiny)
+_MOST_DF = 1e100  # Beyond it, only rows at 1e40 deviations could tell the t from a Gaussian.
 
 
 class Gaussianization(RadialTransformer):
@@ -24,11 +26,17 @@ class Gaussianization(RadialTransformer):
         self.whiten = whiten
         self.n_jobs = n_jobs
 
+    def _df(self) -> float:
+        return math.inf if self.model_.df > _MOST_DF else float(self.model_.df)
+
+    def _most_radius(self) -> float:
+        return min(math.exp(MOST_LOG) * self._variance(), LARGEST)
+
     def _log_gains(self, radii: Floats) -> Floats:
         """Give log(r′/r), for squared radii in the model's own units."""
-        if self.model_.df == math.inf:
+        if (df := self._df()) == math.inf:
             return np.zeros(len(radii))
-        return log_gains(self.model_.df, self.rank_)[0](np.log(radii + _TINY))
+        return log_gains(df, self.rank_)[0](np.log(radii + _TINY))
 
     def transform(self, X: ArrayLike) -> Floats:
         """Gaussianize the rows."""
@@ -43,17 +51,17 @@ class Gaussianization(RadialTransformer):
         rows = self._rows(Y, "Y")
         scale = math.sqrt(self._variance())
         log_radii = np.log(self._output_lengths(rows) + _TINY)
-        if self.model_.df == math.inf:
-            return self._unscale(rows, lambda part: np.array([scale]))
-        inverse = log_gains(self.model_.df, self.rank_)[1]
-        if log_radii.max() > inverse.end:
-            row = np.argmax(log_radii > inverse.end)
+        inverse = None if (df := self._df()) == math.inf else log_gains(df, self.rank_)[1]
+        if log_radii.max() > (end := inverse.end if inverse else MOST_LOG):
+            row = np.argmax(log_radii > end)
             raise ValueError(f"row {row} of Y is so long that its inverse would overflow")
+        if inverse is None:
+            return self._unscale(rows, lambda part: np.array([scale]))
         return self._unscale(rows, lambda part: scale * np.exp(inverse(log_radii[part])))
 
     def _log_det(self, radii: Floats) -> Floats:
         # The map carries the t's density to the Gaussian's, so its Jacobian is their ratio.
-        df, dim, variance = self.model_.df, self.rank_, self._variance()
+        df, dim, variance = self._df(), self.rank_, self._variance()
         radii = radii / variance
         gaussian_radii = radii * np.exp(2 * self._log_gains(radii))
         peaks = t_log_peak(df, dim) - t_log_peak(math.inf, dim) - dim / 2 * math.log(variance)

@@ -60,15 +60,16 @@ def dependence_reduction(X: ArrayLike, fitted_transform: Any, *, n_jobs: int | N
     """
     if not all(hasattr(fitted_transform, name) for name in ("transform", "log_det_jacobian")):
         raise ValueError("fitted_transform must have the methods transform and log_det_jacobian")
+    if is_ours := isinstance(fitted_transform, RadialTransformer):
+        fitted_transform._rows(X)
+        X = fitted_transform._by_name(X)
     rows = without_copies(as_rows(X), n_jobs)
     varying = _varying_columns(rows, n_jobs)
-    if isinstance(fitted_transform, RadialTransformer):
-        fitted_transform._rows(X)
-        if fitted_transform.rank_ != len(varying):
-            raise ValueError(
-                f"the transform acts in {fitted_transform.rank_} dimensions, but {len(varying)} "
-                "columns of X vary: drop the constant or dependent columns, and fit it again"
-            )
+    if is_ours and fitted_transform.rank_ != len(varying):
+        raise ValueError(
+            f"the transform acts in {fitted_transform.rank_} dimensions, but {len(varying)} "
+            "columns of X vary: drop the constant or dependent columns, and fit it again"
+        )
     rows = without_ties(rows, n_jobs)
     table = _like(X, rows)
     outputs = as_rows(fitted_transform.transform(table), "the transform's result")
@@ -107,7 +108,7 @@ def compare_transforms(
         model: The model to whiten and normalize by. By default it is fitted to `X`.
         n_jobs: The number of threads.
     """
-    rows = without_copies(as_rows(X), n_jobs)
+    rows = without_copies(as_rows(model._by_name(X) if model else X), n_jobs)
     varying = _varying_columns(rows, n_jobs)
     model = model or MultivariateT.fit(X, n_jobs=n_jobs)
     if (model.dim, model.rank) != (rows.shape[1], len(varying)):

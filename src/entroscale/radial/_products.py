@@ -41,6 +41,7 @@ class Lengths:
         self._terms[0], self._terms[1] = centre, scales
 
     def __call__(self, rows: Array) -> Floats:
+        _require_width(rows, self._terms.shape[1])
         lengths = np.empty(len(rows))
         _scaled_lengths(read_only(rows), self._terms, lengths)
         return lengths
@@ -59,6 +60,7 @@ class Projection:
 
     def __call__(self, rows: Array, out: Floats = _NO_OUTPUT) -> Floats:
         n_panels, depth, _ = self._panels.shape
+        _require_width(rows, depth)
         height = 2 * _HEIGHT if depth <= 256 else 8 * _HEIGHT
         tile = np.zeros((height, round_up(depth, LANES) + _HEIGHT))
         product = np.zeros((height, n_panels * LANES))
@@ -117,6 +119,12 @@ def divide_rows(rows: Array, constant: float, n_jobs: int | None) -> tuple[Float
     rows, out, divisors = read_only(rows), np.empty(rows.shape), np.empty(len(rows))
     over_blocks(lambda part: _divide(rows[part], constant, out[part], divisors[part]), rows, n_jobs)
     return out, divisors
+
+
+def _require_width(rows: Array, width: int) -> None:
+    """Guard the kernels, which check no index."""
+    if rows.shape[1] != width:
+        raise ValueError(f"the rows have {rows.shape[1]} columns, but the model has {width}")
 
 
 def _block_rows(rows: Array) -> int:

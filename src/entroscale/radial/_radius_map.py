@@ -19,7 +19,7 @@ from entroscale.radial._special import t_log_peak
 _NODES = (1 - np.cos(np.linspace(0, np.pi, 12))) / 2
 _LAGUERRE = np.polynomial.laguerre.laggauss(12)
 _FAR = 1e-100  # A tail's probability below which logarithms take over.
-_LEAST_LOG, _MOST_LOG = -60.0, 700.0  # Of r². Below the first, the map is a constant factor.
+_LEAST_LOG, MOST_LOG = -60.0, 700.0  # Of r². Below the first, the map is a constant factor.
 
 Curve = Callable[[Floats], Floats]
 
@@ -64,7 +64,7 @@ def log_gains(df: float, dim: int) -> tuple[Polynomials, Polynomials]:
         [
             -4 + min(math.log(df), 0) - np.geomspace(-_LEAST_LOG, 2, 16) + 2,
             np.arange(-3.5 + min(math.log(df), 0), bend - 0.25, 0.5),
-            bend - 3 + np.geomspace(3, _MOST_LOG - bend + 3, 30),
+            bend - 3 + np.geomspace(3, MOST_LOG - bend + 3, 30),
         ]
     )
     before = edges[:-1, None] + np.diff(edges)[:, None] * _NODES

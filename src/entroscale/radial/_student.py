@@ -7,10 +7,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from entroscale._arrays import read_only
-from entroscale._state import State, stored_array
+from entroscale._state import State, stored_array, stored_names
 from entroscale._typing import Array, Floats
-from entroscale._validation import as_count, as_floats, as_rows, check_choice, check_finite
-from entroscale.radial._checks import Seed, as_dims, as_points, as_positive, check_lengths, sample
+from entroscale._validation import (
+    as_count,
+    as_floats,
+    as_rows,
+    check_choice,
+    check_finite,
+    column_names,
+    in_column_order,
+)
+from entroscale.radial._checks import (
+    Seed,
+    as_dims,
+    as_points,
+    as_positive,
+    as_tail_weight,
+    check_lengths,
+    sample,
+)
 from entroscale.radial._fit import FitReport, fit_general, fit_spherical
 from entroscale.radial._products import all_lengths
 from entroscale.radial._shape import Ellipsoid, Shape, Sphere, as_shape
@@ -26,25 +42,29 @@ class MultivariateT:
     multiple of the identity, the model is isotropic, g is standard and z has the data's squared
     units, as in Lyu's paper. Otherwise g has the shape as its covariance, and z has no units.
 
-    Points lie along the last axis of an array, and a single point gives a single number.
+    Points lie along the last axis of an array, and a single point gives a single number. If the
+    model was fitted to a data frame, or its shape is one, later frames are matched to it by name.
 
     Args:
         loc: The centre, of length d.
         shape: A positive semi-definite d×d matrix, or a number for that multiple of the identity.
             If it is singular, the density is that within its span, and 0 outside.
-        df: The degrees of freedom, above 0. With `inf` the model is a Gaussian.
+        df: The degrees of freedom, from 1e-100 up. With `inf` the model is a Gaussian.
 
     Attributes:
         report: For a fitted model, what was left out or dithered. Otherwise None.
     """
 
+    _names: list[str] | None = None
+
     def __init__(self, loc: ArrayLike, shape: ArrayLike, df: float) -> None:
-        centre = np.array(as_floats(loc, "loc"), np.float64, ndmin=1)
+        self._names = column_names(shape)
+        centre = np.array(as_floats(self._by_name(loc, "loc"), "loc"), np.float64, ndmin=1)
         if centre.ndim != 1 or centre.size == 0 or not np.isfinite(centre).all():
             raise ValueError("loc must be a vector of finite numbers")
         self._loc = centre
         self._shape = _checked_shape(shape, len(centre))
-        self._df = as_positive(df, "df", allow_inf=True)
+        self._df = as_tail_weight(df, "df", allow_inf=True)
         self._measure = self._shape.measure(centre)
         self._log_peak = t_log_peak(self._df, self.rank) - self._shape.log_det / 2
         self.report: FitReport | None = None
@@ -69,7 +89,7 @@ class MultivariateT:
         """
         loc, shape, df, report = fit_general(_as_sample(X), n_jobs)
         model = cls(loc, shape, df)
-        model.report = report
+        model.report, model._names = report, column_names(X)
         return model
 
     @classmethod
@@ -85,7 +105,7 @@ class MultivariateT:
         rows = _as_sample(X)
         df, scale, report = fit_spherical(rows, tied, n_jobs)
         model = cls(np.zeros(rows.shape[1]), scale, df)
-        model.report = report
+        model.report, model._names = report, column_names(X)
         return model
 
     @property
@@ -96,7 +116,12 @@ class MultivariateT:
     @property
     def shape(self) -> Floats:
         """The shape matrix, as in SciPy."""
-        return self._shape.matrix
+        return read_only(self._shape.matrix)
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        """The names of the columns, if they had any."""
+        return None if self._names is None else list(self._names)
 
     @property
     def df(self) -> float:
@@ -137,7 +162,7 @@ class MultivariateT:
 
     def logpdf(self, X: ArrayLike, *, n_jobs: int | None = -1) -> Floats:
         """Give the log density at each point."""
-        rows, layout = as_points(X, self.dim)
+        rows, layout = as_points(self._by_name(X), self.dim)
         radii = all_lengths(self._measure, rows, n_jobs)
         densities = t_log_falloff(radii, self._df, self.rank)
         if len(rows) and not math.isfinite(densities[densities.argmin()]):
@@ -153,10 +178,10 @@ class MultivariateT:
         """Work in logarithms, for rows whose squared radius overflows."""
         if self._df == math.inf:
             return -math.inf
-        centred = rows - self._loc
-        sizes = abs(centred).max(axis=1)
-        radii = self._shape.measure(np.zeros(self.dim))(centred / sizes[:, None])
-        logarithms = np.log(radii / self._df) + 2 * np.log(sizes)
+        halves = rows / 2 - self._loc / 2
+        sizes = abs(halves).max(axis=1)
+        radii = self._shape.measure(np.zeros(self.dim))(halves / sizes[:, None])
+        logarithms = np.log(radii) + 2 * np.log(sizes) + (math.log(4) - math.log(self._df))
         return np.asarray(logarithms * (-(self._df + self.rank) / 2))
 
     def pdf(self, X: ArrayLike, *, n_jobs: int | None = -1) -> Floats:
@@ -172,7 +197,8 @@ class MultivariateT:
             self._shape.colour(generator.standard_normal((len(points), self.rank)), points)
             if self._df < math.inf:
                 gammas = generator.standard_gamma(self.beta, (len(points), 1))
-                points *= np.sqrt(self.beta / gammas)
+                # Near df = 0 some draws underflow, and would put their points at inf or NaN.
+                points *= np.sqrt(self.beta / np.maximum(gammas, 1e-300))
             points += self._loc
 
         return sample(fill, size, self.dim, random_state, n_jobs)
@@ -202,13 +228,14 @@ class MultivariateT:
         """Give the law of some dimensions (Fact 4)."""
         chosen = as_dims(dims, self.dim)
         shape = self.scale_unit if self.is_isotropic else self.shape[np.ix_(chosen, chosen)]
-        return MultivariateT(self._loc[chosen], shape, self._df)
+        return self._over(chosen, self._loc[chosen], shape, self._df)
 
     def conditional(self, dims: ArrayLike, values: ArrayLike) -> "MultivariateT":
         """Give the law of the other dimensions, when `dims` have `values`."""
         given = as_dims(dims, self.dim)
         rest = np.delete(np.arange(self.dim), given)
-        known, point = self.marginal(given), as_floats(values, "values").reshape(1, -1)
+        known = self.marginal(given)
+        point = as_floats(known._by_name(values, "values"), "values").reshape(1, -1)
         if len(rest) == 0 or point.size != len(given):
             raise ValueError("give one value for each of dims, and leave at least one dimension")
         check_finite(point, "values")
@@ -217,17 +244,25 @@ class MultivariateT:
             raise ValueError("values lie outside the model's span, so nothing follows from them")
         growth = 1 if self._df == math.inf else (self._df + radius) / (self._df + known.rank)
         if self.is_isotropic:
-            return MultivariateT(self._loc[rest], growth * self.scale_unit, self._df + known.rank)
+            return self._over(
+                rest, self._loc[rest], growth * self.scale_unit, self._df + known.rank
+            )
         assert isinstance(self._shape, Ellipsoid)
         shift, shape = self._shape.given(given, rest, point[0] - self._loc[given])
-        return MultivariateT(self._loc[rest] + shift, growth * shape, self._df + known.rank)
+        return self._over(rest, self._loc[rest] + shift, growth * shape, self._df + known.rank)
+
+    def _over(self, dims: Array, loc: Floats, shape: ArrayLike, df: float) -> "MultivariateT":
+        """Give a model of some of the dimensions, with their names."""
+        model = MultivariateT(loc, shape, df)
+        model._names = None if self._names is None else [self._names[k] for k in dims]
+        return model
 
     def conditional_variance(self, X: ArrayLike, dim: int) -> Floats:
         """Give the variance of one dimension given each point's others (Lemma 1).
 
         It is infinite unless df + d > 3.
         """
-        rows, layout = as_points(X, self.dim)
+        rows, layout = as_points(self._by_name(X), self.dim)
         others = np.delete(np.arange(self.dim), as_dims([dim], self.dim))
         if len(others) == 0:
             raise ValueError("a model of one dimension has no others to condition on")
@@ -268,8 +303,16 @@ class MultivariateT:
         factor = self.scale_unit / divisor if divisor > 0 else math.inf
         return (factor * (1 + radii / self._df)).reshape(layout)[()]
 
+    def _by_name(self, X: Any, name: str = "X") -> Any:
+        """Put the columns of a data frame, or of one of its rows, in the fitted order."""
+        if self._names is None:
+            return X
+        if len(self._names) > 1 and hasattr(X, "to_frame") and hasattr(X, "iloc"):
+            return in_column_order(X.to_frame().T, self._names, name).iloc[0]
+        return in_column_order(X, self._names, name)
+
     def _radii(self, X: ArrayLike) -> tuple[Floats, tuple[int, ...]]:
-        rows, layout = as_points(X, self.dim)
+        rows, layout = as_points(self._by_name(X), self.dim)
         radii = all_lengths(self._measure, rows, -1)
         check_lengths(radii, rows)
         return radii, layout
@@ -285,7 +328,8 @@ class MultivariateT:
     def to_state(self) -> State:
         """Give what `save` writes."""
         shape = np.array(self.scale_unit) if self.is_isotropic else self.shape
-        state = {"loc": self._loc, "shape": shape, "df": np.array(self._df)}
+        state: State = {"loc": self._loc, "shape": shape, "df": np.array(self._df)}
+        state["feature_names"] = self.feature_names
         return state if self.report is None else state | {"report": self.report.to_state()}
 
     @classmethod
@@ -298,7 +342,8 @@ class MultivariateT:
             float(stored_array(state, "df", "f", ())),
         )
         if "report" in state:
-            model.report = FitReport.from_state(state["report"])
+            model.report = FitReport.from_state(state["report"], model.dim)
+        model._names = stored_names(state, model.dim)
         return model
 
     def __repr__(self) -> str:

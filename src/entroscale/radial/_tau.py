@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from entroscale._state import State
 from entroscale._typing import Floats
 from entroscale._validation import as_count, check_finite
-from entroscale.radial._checks import Seed, are_finite, as_dims, as_points, as_positive, sample
+from entroscale.radial._checks import Seed, are_finite, as_dims, as_points, as_tail_weight, sample
 from entroscale.radial._products import Lengths, all_lengths
 from entroscale.radial._special import digamma_gap, log_gamma_ratio, tau_multi_information
 
@@ -22,7 +22,7 @@ class Tau:
     It is the law of x/√(α + x′x) when x is an isotropic t with parameters α and β (Lemma 5).
 
     Attributes:
-        beta: The t model's β, finite and above 0.
+        beta: The t model's β, finite and at least 1e-100.
         dim: The number of dimensions.
     """
 
@@ -30,7 +30,7 @@ class Tau:
     dim: int
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "beta", as_positive(self.beta, "beta"))
+        object.__setattr__(self, "beta", as_tail_weight(self.beta, "beta"))
         object.__setattr__(self, "dim", as_count(self.dim, "dim"))
 
     @property
@@ -87,4 +87,4 @@ class Tau:
     @classmethod
     def from_state(cls, state: State) -> Self:
         """Rebuild a model from what `load` read."""
-        return cls(as_positive(state.get("beta"), "beta"), as_count(state.get("dim"), "dim"))
+        return cls(as_tail_weight(state.get("beta"), "beta"), as_count(state.get("dim"), "dim"))

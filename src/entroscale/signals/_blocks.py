@@ -91,6 +91,12 @@ def _cut(signal: Array, size: tuple[int, ...], name: str) -> Blocks:
         )
     if signal.dtype.kind not in "biuf" or not np.isfinite(signal).all():
         raise ValueError(f"{name} must hold real numbers, with no NaN or inf")
+    if (
+        signal.dtype.kind == "f"
+        and signal.itemsize >= 8
+        and max(signal.max(), -signal.min()) > 1e300
+    ):
+        raise ValueError(f"{name} holds values too large to add up: use smaller units")
     n_values = math.prod(_grid(signal.shape, size)) * math.prod(size)
     require_memory(8 * n_values, f"cutting {name} into blocks", "use a smaller size")
     padding = [(0, -n % k) for n, k in zip(signal.shape, size, strict=False)]
