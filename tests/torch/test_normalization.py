@@ -109,6 +109,51 @@ def test_a_layer_survives_pickling_and_its_state_dict(device):
         assert torch.equal(restored(x), layer(x))
 
 
+@pytest.mark.parametrize("name", DATA)
+@pytest.mark.parametrize("assign", [False, True])
+def test_a_checkpoint_loads_into_a_fresh_network(device, name, assign, tmp_path):
+    Layer, x = es.torch.DivisiveNormalization, torch.tensor(DATA[name], device=device)
+    layer = Layer.from_estimator(es.DivisiveNormalization().fit(DATA[name])).to(device)
+    torch.save(torch.nn.Sequential(layer).state_dict(), tmp_path / "network.pt")
+    network = torch.nn.Sequential(Layer()).to("meta" if assign else device)
+    network.load_state_dict(torch.load(tmp_path / "network.pt"), assign=assign)
+    for method in "forward", "log_det_jacobian", "divisors":
+        assert torch.equal(getattr(network[0], method)(x), getattr(layer, method)(x))
+    assert torch.equal(network[0].inverse(layer(x)), layer.inverse(layer(x)))
+    with pytest.raises(ValueError, match="4 features"):
+        network(x[:, :3])
+
+
+@pytest.mark.parametrize("name", [*DATA, "constant"])
+def test_a_checkpoint_with_no_rank_gives_what_it_gave(device, name):
+    # Whitening gives this constant column a gain of 1, so it adds nothing to the determinant.
+    X = DATA.get(name, np.c_[np.indices((2, 2, 2)).reshape(3, -1).T * 2.0, np.ones(8)])
+    Layer, x = es.torch.DivisiveNormalization, torch.tensor(X, device=device)
+    fitted = es.DivisiveNormalization().fit(X)
+    layer, like, fresh = Layer.from_estimator(fitted), Layer.from_estimator(fitted), Layer()
+    layer.log_alpha += 1
+    names = "log_alpha", "mean", "whitening", "colouring", "whitening_log_det"
+    expected = layer.to(device).log_det_jacobian(x)
+    for each in like, fresh:
+        each.to(device).load_state_dict({name: getattr(layer, name) for name in names})
+        assert torch.equal(each(x), layer(x))
+    assert torch.equal(like.log_det_jacobian(x), expected)
+    if name == "full":
+        assert torch.equal(fresh.log_det_jacobian(x), expected)
+    else:
+        with pytest.raises(ValueError, match="from_estimator"):
+            fresh.log_det_jacobian(x)
+
+
+def test_a_checkpoint_that_does_not_fit_is_refused(device):
+    Layer, state = es.torch.DivisiveNormalization, fitted_layer(device).state_dict()
+    assert list(Layer().state_dict()) == ["log_alpha"]
+    with pytest.raises(RuntimeError, match="size mismatch for colouring"):
+        Layer().load_state_dict(state | {"colouring": torch.eye(3)})
+    with pytest.raises(RuntimeError, match=r"Missing key.*whitening"):
+        fitted_layer(device).load_state_dict(Layer().state_dict())
+
+
 def test_bad_arguments_are_named(device):
     Layer, x = es.torch.DivisiveNormalization, torch.zeros(5, 3, device=device)
     for call, message in [

@@ -1,7 +1,7 @@
 """Divisive normalization, as a layer of a network."""
 
 import math
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -13,12 +13,15 @@ from entroscale.torch._tensors import as_floats
 if TYPE_CHECKING:
     from entroscale import radial
 
+_FRAME = ("mean", "whitening", "colouring", "whitening_log_det")
+
 
 class DivisiveNormalization(nn.Module):
     """Divide each vector by its own hidden scale: y = x/√(α + x′x).
 
     The layer works in float32, or in float64 if its input is, under autocast too. The result has
-    the input's float type. A vector whose square overflows gives NaN.
+    the input's float type. A vector whose square overflows gives NaN. A checkpoint of a layer
+    that whitens loads into any layer, and brings its whitening along.
 
     Args:
         alpha: The constant α, in the squared units of the input.
@@ -44,7 +47,7 @@ class DivisiveNormalization(nn.Module):
         self._rank: int | None = None
         log_alpha = torch.tensor(math.log(as_positive(alpha, "alpha")), dtype=torch.float64)
         self.log_alpha = nn.Parameter(log_alpha) if learn_alpha else nn.Buffer(log_alpha)
-        for name in "mean", "whitening", "colouring", "whitening_log_det":
+        for name in _FRAME:
             self.register_buffer(name, None)
 
     @classmethod
@@ -57,7 +60,7 @@ class DivisiveNormalization(nn.Module):
         layer = cls(fitted.alpha_, learn_alpha=learn_alpha, dim=dim)
         layer._n_features, layer._rank = fitted.n_features_in_, fitted.rank_
         if fitted.whitening_ is not None:
-            for name in "mean", "whitening", "colouring", "whitening_log_det":
+            for name in _FRAME:
                 setattr(layer, name, torch.tensor(getattr(fitted, f"{name}_"), dtype=torch.float64))
         return layer
 
@@ -78,10 +81,14 @@ class DivisiveNormalization(nn.Module):
     def log_det_jacobian(self, x: Tensor) -> Tensor:
         """Give log |det ∂y/∂x| for each vector, in the shape of `x` without the axis `dim`."""
         squares = self._squared_divisors(self._whiten(x)).squeeze(self.dim)
-        rank = self._rank or x.shape[self.dim]
-        constant = self.log_alpha
+        rank, constant = x.shape[self.dim], self.log_alpha
         if self.whitening_log_det is not None:
-            constant = constant + self.whitening_log_det
+            if self._rank is None:
+                raise ValueError(
+                    "the checkpoint does not say in how many dimensions its whitening acts: "
+                    "load it into a layer that from_estimator made, and save it again"
+                )
+            rank, constant = self._rank, constant + self.whitening_log_det
         return constant.to(squares.dtype) - (rank / 2 + 1) * squares.log()
 
     def inverse(self, y: Tensor, divisors: Tensor | None = None) -> Tensor:
@@ -116,6 +123,25 @@ class DivisiveNormalization(nn.Module):
         learned = isinstance(self.log_alpha, nn.Parameter)
         return f"learn_alpha={learned}, dim={self.dim}, whiten={self.whitening is not None}"
 
+    def _save_to_state_dict(self, state: dict[str, Any], prefix: str, *options: Any) -> None:
+        super()._save_to_state_dict(state, prefix, *options)
+        if self.whitening is not None and self._rank is not None:
+            state[f"{prefix}_rank"] = torch.tensor(self._rank, device=self.whitening.device)
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *options: Any) -> None:
+        """Make room for a checkpoint's whitening, since PyTorch fills only buffers that exist."""
+        if all(prefix + name in state for name in _FRAME):
+            if self.whitening is None:
+                self._n_features = n = state[f"{prefix}mean"].numel()
+                for name, shape in zip(_FRAME, [(n,), (n, n), (n, n), ()], strict=True):
+                    setattr(self, name, self.log_alpha.new_full(shape, math.nan))
+                self._rank = None
+            if (rank := state.pop(f"{prefix}_rank", None)) is not None:
+                self._rank = int(rank)
+            elif _has_full_rank(state[f"{prefix}whitening"], state[f"{prefix}whitening_log_det"]):
+                self._rank = self._n_features
+        super()._load_from_state_dict(state, prefix, *options)
+
     def _checked(self, values: Tensor, name: str) -> Tensor:
         values, shape = as_floats(values, name), tuple(values.shape)
         if not -len(shape) <= self.dim < len(shape):
@@ -148,6 +174,22 @@ class DivisiveNormalization(nn.Module):
 
     def _alpha_like(self, values: Tensor) -> Tensor:
         return self.log_alpha.double().exp().to(values.dtype)
+
+
+def _has_full_rank(whitening: Tensor, log_det: Tensor) -> bool:
+    """Tell whether a whitening surely acts in every dimension, for a checkpoint with no rank.
+
+    The log determinant is that within the span. So a smaller span makes it differ from the
+    matrix's own, unless the columns outside are constant and have a gain of 1.
+    """
+    tolerance = 1e-6 + 100 * torch.finfo(whitening.dtype).eps
+    matrix, expected = whitening.cpu().double(), float(log_det)
+    if matrix.ndim != 2 or len(matrix) != matrix.shape[1]:
+        return False
+    error = abs(float(matrix.slogdet().logabsdet) - expected)
+    return error < tolerance * (1 + abs(expected)) and bool(
+        ((matrix.diagonal() - 1).abs() > tolerance).all()
+    )
 
 
 def _is_differentiated(values: Tensor) -> bool:
