@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,6 +10,15 @@ from pyarrow import parquet
 
 from entroscale.distributed import _edges, _folder, entropic_affinity
 from tests.distributed.shared import assert_same_edges, blobs, lattice, local_graph, uneven
+from tests.io.users import (
+    DEFAULT_ACL,
+    access,
+    acl_for,
+    acting_as,
+    needs_acls,
+    needs_root,
+    shared_folder,
+)
 
 
 @pytest.fixture(scope="module")
@@ -116,3 +126,36 @@ def test_a_link_stays_a_link(graph, earlier):
     graph.to_parquet(link)
     assert link.is_symlink()
     assert len(list(earlier.iterdir())) == 3
+
+
+@needs_acls
+def test_replacement_keeps_the_access_of_the_folder_and_its_files(graph, earlier, monkeypatch):
+    for path in [earlier, *earlier.iterdir()]:
+        if os.geteuid() == 0:
+            os.chown(path, 1234, 5678)
+        path.chmod(0o2755 if path.is_dir() else 0o640)
+    os.setxattr(earlier, DEFAULT_ACL, acl_for(4321))
+    folder, part = access(earlier), access(earlier / "edges-00000.parquet")
+    for path in sorted(earlier.iterdir())[1:]:
+        path.unlink()
+    modes, write = [], _edges.write_part
+
+    def write_and_look(columns, path):
+        write(columns, path)
+        modes.append(path.parent.stat().st_mode & 0o777)
+
+    monkeypatch.setattr(_edges, "write_part", write_and_look)
+    with dask.config.set(scheduler="synchronous"):
+        graph.to_parquet(earlier)
+    assert set(modes) == {0o700}
+    assert access(earlier) == folder
+    assert [access(path) for path in earlier.iterdir()] == [part] * len(modes)
+
+
+@needs_root
+def test_a_colleagues_folder_is_refused(graph):
+    with shared_folder() as folder:
+        (folder / "edges").mkdir()
+        with acting_as(1234), pytest.raises(ValueError, match="its owner and group"):
+            graph.to_parquet(folder / "edges")
+        assert list(folder.rglob("*")) == [folder / "edges"]

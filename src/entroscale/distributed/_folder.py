@@ -1,5 +1,6 @@
 """A folder of Parquet files that many workers write, and that appears whole or not at all."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,7 @@ from pyarrow import parquet
 
 from entroscale._drafts import draft_prefix
 from entroscale.distributed._tasks import current_client
+from entroscale.io._access import Access
 from entroscale.io._arrow import Cells
 from entroscale.io._atomic import STANDARD_STREAM, PathLike, replacing
 from entroscale.io._graphs import GRAPH_SUFFIXES
@@ -53,13 +55,15 @@ def replacing_folder(path: PathLike) -> Iterator[Path]:
     draft.mkdir()
     try:
         if target.exists():
-            shutil.copymode(target, draft)
+            _keep_access(target, draft)
+            _close_to_others(draft)
         _check_shared(draft)
         yield draft
         for leftover in draft.rglob(".partial-*"):  # From a worker that died while it wrote.
             leftover.unlink(missing_ok=True)
         check_replaceable(Path(path))
         if target.exists():
+            _keep_access_within(target, draft)
             target.rename(earlier)
         draft.rename(target)
     finally:
@@ -84,6 +88,36 @@ def _is_ours(entry: Path, name: str) -> bool:
         return _MARK in (parquet.read_schema(entry).metadata or {})
     except (pa.ArrowException, OSError):
         return False
+
+
+def _keep_access(earlier: Path, draft: Path) -> None:
+    if not Access.of(earlier).give_to(draft):
+        raise ValueError(
+            f"cannot replace {earlier}: you may not give a new one its owner and group. "
+            "Name a new folder"
+        )
+
+
+def _keep_access_within(earlier: Path, draft: Path) -> None:
+    """Give each entry the access of its namesake, or else of the first earlier part."""
+    parts = [*sorted(earlier.glob("*.parquet")), *sorted(earlier.glob(f"{POINTS}/*.parquet"))]
+    for entry in [*draft.rglob("*"), draft]:
+        namesake = earlier / entry.relative_to(draft)
+        if namesake.exists():
+            _keep_access(namesake, entry)
+        elif entry.is_dir():
+            _keep_access(earlier, entry)
+        elif parts:
+            beside = (part for part in parts if part.parent == namesake.parent)
+            _keep_access(next(beside, parts[0]), entry)
+
+
+def _close_to_others(draft: Path) -> None:
+    """Hide the new files until they have their access, unless that would shut out a worker."""
+    mode, client = Access.of(draft).mode, current_client()
+    draft.chmod(mode & ~0o077)
+    if client and not all(client.run(os.access, draft, os.W_OK).values()):
+        draft.chmod(mode)
 
 
 def _check_shared(folder: Path) -> None:

@@ -10,11 +10,14 @@ from pathlib import Path
 from typing import TypeAlias
 
 from entroscale._drafts import draft_prefix
+from entroscale.io._access import Access
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 STANDARD_STREAM = Path("-")
 """The name of standard input where a file is read, and of standard output where one is written."""
+
+_PRIVATE, _USUAL = 0o600, 0o666
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
@@ -26,6 +29,8 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
         for other, role in taken.items():
             if _overlap(output, other):
                 raise ValueError(f"cannot write {output}: it is also {role}. Choose another name")
+        if output != STANDARD_STREAM and output.is_file():
+            _check_writable(output)
         taken[output] = "another output"
 
 
@@ -33,7 +38,9 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
 def replacing(path: PathLike) -> Iterator[Path]:
     """Give a temporary path, with the same suffix, which becomes `path` once it is written.
 
-    If the block fails or the process dies, whatever stood at `path` is still there.
+    If the block fails or the process dies, whatever stood at `path` is still there. An earlier
+    file's owner, group, permissions and access lists are kept. Where they cannot be given to a new
+    file, as with a colleague's, the finished draft is copied into the earlier one.
     """
     path = Path(path)
     if path.is_dir():
@@ -45,18 +52,45 @@ def replacing(path: PathLike) -> Iterator[Path]:
     target = path.resolve()  # A symbolic link stays a link.
     draft = target.with_name(draft_prefix() + path.name[-40:])
     try:
-        draft.touch(exist_ok=False)
-        with suppress(FileNotFoundError):
-            shutil.copymode(target, draft)
+        if is_replacement := target.exists():
+            _check_writable(target)
+        draft.touch(_PRIVATE if is_replacement else _USUAL, exist_ok=False)
         yield draft
         with draft.open("r+b") as written:
             os.fsync(written.fileno())
-        draft.replace(target)
+        if not target.exists() or Access.of(target).give_to(draft):
+            draft.replace(target)
+        else:
+            _copy_into(target, draft)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _check_writable(path: Path) -> None:
+    """A rename asks only the folder's leave, and would replace a file that is protected."""
+    os.close(os.open(path, os.O_WRONLY))
+
+
+def _copy_into(target: Path, draft: Path) -> None:
+    """Write what lies past the earlier end first, so that a full disk destroys nothing."""
+    with draft.open("rb") as written:
+        written.seek(size := target.stat().st_size)
+        try:
+            with target.open("ab") as stream:
+                shutil.copyfileobj(written, stream)
+                stream.flush()
+                os.fsync(stream.fileno())
+        except BaseException:
+            os.truncate(target, size)
+            raise
+        written.seek(0)
+        with target.open("r+b") as stream:
+            shutil.copyfileobj(written, stream)
+            stream.truncate()
+            os.fsync(stream.fileno())
 
 
 @contextmanager
