@@ -10,7 +10,7 @@ from scipy.sparse import csr_matrix
 from scipy.stats import spearmanr
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
-from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
 from entroscale import EntropicAffinity, PerplexityWarning, nearest_neighbors
 from entroscale.interop import add_to_anndata, scanpy_neighbors
@@ -99,6 +99,8 @@ def test_connectivities_are_the_fuzzy_union():
         (50, {}, "X", 50),
         (60, {"use_rep": "X"}, "X", 60),
         (50, {"n_pcs": 2}, "X_pca", 2),
+        (60, {"n_pcs": 0}, "X", 60),
+        (60, {"n_pcs": 3, "use_rep": "X_pca"}, "X_pca", 3),
     ],
 )
 def test_chooses_the_representation_as_scanpy_does(n_genes, options, use_rep, n_columns):
@@ -108,7 +110,58 @@ def test_chooses_the_representation_as_scanpy_does(n_genes, options, use_rep, n_
     expected = nearest_neighbors((genes if use_rep == "X" else components)[:, :n_columns], 30)
     np.testing.assert_array_equal(adata.obsp["distances"].indices, expected.indices.ravel())
     np.testing.assert_allclose(adata.obsp["distances"].data, expected.distances.ravel())
-    assert adata.uns["neighbors"]["params"]["use_rep"] == use_rep
+    is_implied = use_rep == "X_pca" and "use_rep" not in options
+    assert adata.uns["neighbors"]["params"].get("use_rep") == (None if is_implied else use_rep)
+
+
+@pytest.mark.parametrize(
+    ("n_neighbors", "perplexity"), [(4, 8 / 3), (5, 10 / 3), (10, 20 / 3), (15, 10), (40, 10)]
+)
+def test_perplexity_follows_from_the_neighbours(n_neighbors, perplexity):
+    adata = AnnData(noise(100, 60), obsm={"X_pca": noise(100, 50)})
+    scanpy_neighbors(adata, n_neighbors=n_neighbors, n_pcs=40)
+    assert adata.uns["neighbors"]["params"]["perplexity"] == pytest.approx(perplexity)
+    assert adata.obsp["distances"].nnz == 100 * n_neighbors
+    assert np.median(adata.obsp["connectivities"].data) < 0.7
+
+
+def test_named_perplexity_goes_first():
+    adata = AnnData(noise(100, 3))
+    scanpy_neighbors(adata, 4, n_neighbors=10)
+    assert adata.uns["neighbors"]["params"]["perplexity"] == 4
+
+
+def test_copy_leaves_the_cells_as_they_were():
+    adata = AnnData(noise(100, 3))
+    copied = scanpy_neighbors(adata, copy=True)
+    assert (list(adata.obsp), list(adata.uns)) == ([], [])
+    assert scanpy_neighbors(adata) is None
+    assert (copied.obsp["connectivities"] != adata.obsp["connectivities"]).nnz == 0
+
+
+class ExactIngest(sc.tl.Ingest):
+    """scanpy's own, with an exact search: in scanpy 1.11, pynndescent 0.8's raises."""
+
+    def _init_pynndescent(self, distances):
+        assert set(np.diff(distances.indptr)) == {self._n_neighbors - 1}  # It needs even rows.
+
+    def neighbors(self):
+        search = NearestNeighbors(n_neighbors=self._n_neighbors).fit(self._rep)
+        self._distances, self._indices = search.kneighbors(self._obsm["rep"])
+
+
+@pytest.mark.parametrize("options", [{}, {"n_neighbors": 10, "n_pcs": 8}, {"n_pcs": 0}])
+def test_ingest_labels_new_cells_that_have_components_of_their_own(options):
+    rows, truth = make_blobs(400, 60, centers=8, random_state=0)
+    reference, new = AnnData(rows[:250], obs={"type": truth[:250].astype(str)}), AnnData(rows[250:])
+    sc.pp.pca(reference, 10)
+    sc.pp.pca(new, 10)
+    scanpy_neighbors(reference, **options)
+    ingest = ExactIngest(reference)
+    ingest.fit(new)
+    ingest.neighbors()
+    ingest.map_labels("type", "knn")
+    np.testing.assert_array_equal(ingest.to_adata().obs["type"], truth[250:].astype(str))
 
 
 def test_copies_keep_their_edges_through_a_file(tmp_path):

@@ -14,40 +14,54 @@ from entroscale.interop._fitted import as_graph
 _MOST_GENES = 50
 # 1 − exp(−40) rounds to 1.
 _CERTAIN = 40
+_USUAL_PERPLEXITY = 10
+# With few neighbours, the usual third would leave one or two that count, and shatter the clusters.
+_PERPLEXITY_PER_NEIGHBOR = 2 / 3
 
 
 def scanpy_neighbors(
     adata: Any,
-    perplexity: Any = 10,
+    perplexity: Any = None,
     use_rep: str | None = None,
     key_added: str | None = None,
     *,
     n_pcs: int | None = None,
-    n_neighbors: int | None = None,
+    n_neighbors: int | str | None = None,
     metric: str | Callable[..., float] = "euclidean",
     search: str = "auto",
     random_state: Any = 0,
     n_jobs: int | None = -1,
     device: Any = "cpu",
-) -> None:
+    copy: bool = False,
+) -> Any:
     """Stand in for `scanpy.pp.neighbors`, with entropic affinities.
 
     Leiden, UMAP, PAGA and diffusion maps then run as usual.
 
     Args:
         adata: An `AnnData`, which gains the entries that `add_to_anndata` describes.
-        perplexity: Each cell's effective number of neighbours.
+        perplexity: Each cell's effective number of neighbours. By default it is 10, or two thirds
+            of `n_neighbors` if that is less.
         use_rep: "X", or a key of `obsm`. By default it is "X_pca" if that exists and there are
             more than 50 genes, and otherwise "X". No principal components are computed.
         key_added: A name for this graph, to pass to scanpy as `neighbors_key`.
-        n_pcs: Use only this many leading columns of the `obsm` entry.
+        n_pcs: Use only this many leading columns of the `obsm` entry. 0 means "X".
         n_neighbors: As in `EntropicAffinity`: it does not count the cell itself.
         metric: As in `EntropicAffinity`.
         search: As in `EntropicAffinity`.
         random_state: The seed of an approximate search.
         n_jobs: The number of threads; −1 is every CPU.
         device: "cpu", or a PyTorch device such as "cuda".
+        copy: Whether to leave `adata` as it is, and write into a copy.
+
+    Returns:
+        The copy, if one was asked for.
     """
+    if perplexity is None and n_neighbors in (None, "all"):
+        perplexity = _USUAL_PERPLEXITY
+    elif perplexity is None:
+        most = _PERPLEXITY_PER_NEIGHBOR * as_count(n_neighbors, "n_neighbors")
+        perplexity = max(1, min(_USUAL_PERPLEXITY, most))
     settings = Settings(
         perplexity=perplexity,
         n_neighbors=n_neighbors,
@@ -57,13 +71,27 @@ def scanpy_neighbors(
         n_jobs=n_jobs,
         device=device,
     )
-    if use_rep is None:
-        prefers_components = adata.n_vars > _MOST_GENES or adata.X is None or n_pcs is not None
-        use_rep = "X_pca" if prefers_components and "X_pca" in adata.obsm else "X"
-    graph = build_graph(_representation(adata, use_rep, n_pcs), settings)
-    add_to_anndata(adata, graph, use_rep=use_rep, key_added=key_added)
+    if n_pcs == 0 and use_rep in (None, "X"):
+        use_rep, n_pcs = "X", None
+    prefers_components = adata.n_vars > _MOST_GENES or adata.X is None or n_pcs is not None
+    chosen = use_rep or ("X_pca" if prefers_components and "X_pca" in adata.obsm else "X")
+    graph = build_graph(_representation(adata, chosen, n_pcs), settings)
+    adata = adata.copy() if copy else adata
+    recorded = use_rep or recorded_representation(adata, chosen, n_pcs)
+    add_to_anndata(adata, graph, use_rep=recorded, key_added=key_added)
     if n_pcs is not None:
         adata.uns[key_added or "neighbors"]["params"]["n_pcs"] = int(n_pcs)
+    return adata if copy else None
+
+
+def recorded_representation(adata: Any, name: str, n_pcs: int | None = None) -> str | None:
+    """Give the `use_rep` to record, which is none where scanpy will take the components anyway.
+
+    Only then does `scanpy.tl.ingest` project new cells onto the reference's components. Otherwise
+    it would compare those with the new cells' own.
+    """
+    is_implied = adata.X is not None and (adata.n_vars > _MOST_GENES or n_pcs is not None)
+    return None if name == "X_pca" and is_implied else name
 
 
 def add_to_anndata(
@@ -78,7 +106,8 @@ def add_to_anndata(
     Args:
         adata: The `AnnData`, with a cell for each point of the graph.
         graph: A fitted `EntropicAffinity`, or a `Graph`.
-        use_rep: What the graph was fitted on: "X", or a key of `obsm`.
+        use_rep: What the graph was fitted on: "X", or a key of `obsm`. Leave it out for scanpy's
+            own "X_pca", so that `scanpy.tl.ingest` projects new cells onto those components.
         key_added: The key in `uns`, and the prefix of the keys in `obsp`.
     """
     graph = as_graph(graph)
