@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import entroscale as es
+from tests.affinity.test_groups import DISTANCES, PICKS, TRUTH
 
 NAMES = [f"p{i}" for i in range(150)]
 
@@ -107,3 +108,41 @@ def test_label_called_name_does_not_replace_the_row_names(shell, blobs):
     pd.read_csv("blobs.csv", index_col=0).rename(columns={"kind": "name"}).to_csv("a.csv")
     shell.summary("cluster a.csv --label name -n 3 -o out.csv")
     assert pd.read_csv("out.csv").iloc[1, :2].tolist() == ["p1", "elm"]
+
+
+@pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")
+def test_matrix_of_repeated_rows_gives_the_estimators_results(shell):
+    known = np.where(np.arange(len(PICKS)) < 6, TRUTH[PICKS], -1)
+    np.savez("a.npz", matrix=DISTANCES, known=known)
+    options, flags = {"metric": "precomputed", "perplexity": 5}, "--metric precomputed -p 5"
+    shell.summary(f"cluster a.npz -o out.npy -n 2 {flags}")
+    clusters = es.SpectralClustering(2, **options).fit_predict(DISTANCES)
+    np.testing.assert_array_equal(np.load("out.npy"), clusters)
+    shell.summary(f"spread a.npz -o out.csv --label known {flags}")
+    spread = es.LabelSpreading(**options).fit(DISTANCES, known)
+    np.testing.assert_array_equal(written().predicted, spread.transduction_)
+    shell.summary(f"embed a.npz -o out.npy {flags}")
+    np.testing.assert_array_equal(np.load("out.npy"), es.TSNE(**options).fit_transform(DISTANCES))
+
+
+@pytest.mark.parametrize(
+    ("flags", "parameters"),
+    [
+        ("--dimensions 1", {"n_components": 1}),
+        ("--exaggeration 2", {"exaggeration": 2}),
+        ("--init random --seed 3", {"init": "random", "random_state": 3}),
+    ],
+)
+def test_options_of_a_map_reach_the_library(shell, blobs, flags, parameters):
+    shell.summary(f"embed blobs.csv -o out.npy --max-iter 300 {flags}")
+    expected = es.TSNE(max_iter=300, **parameters).fit_transform(blobs)
+    assert np.isfinite(expected).all()
+    np.testing.assert_array_equal(np.load("out.npy"), expected)
+
+
+def test_alpha_reaches_the_library(shell):
+    rows, known = np.random.default_rng(0).normal(size=(80, 2)), np.r_[0, 1, [-1] * 78]
+    np.savez("a.npz", rows=rows, known=known)
+    shell.summary("spread a.npz -o out.csv --label known --alpha 0.5")
+    shares = es.LabelSpreading(alpha=0.5).fit(rows, known).label_distributions_
+    np.testing.assert_allclose(written().confidence, shares.max(axis=1))

@@ -146,6 +146,19 @@ def test_tables_agree_with_the_library_and_match_columns_by_name():
     assert "lacks: a" in refusal("normalize new.csv --drop a --model model.npz -o out.csv")
 
 
+@pytest.mark.parametrize(
+    ("flags", "transformer"),
+    [
+        ("--method rg", es.RadialGaussianization()),
+        ("--alpha ml", es.DivisiveNormalization("ml")),
+        ("--alpha 100 --no-whiten", es.DivisiveNormalization(100, whiten=False)),
+    ],
+)
+def test_options_reach_the_library(flags, transformer):
+    run(f"normalize rows.csv -o out.npy {flags}")
+    assert_allclose(np.load("out.npy"), transformer.fit_transform(FRAME), atol=1e-9)
+
+
 def test_a_coded_table_keeps_its_digits_names_and_labels():
     table = FRAME.round({"a": 0, "b": 1, "c": 3, "d": 6}).assign(kind="x")
     table.loc[5, "a"] = 1e9
@@ -221,7 +234,7 @@ def test_every_column_comes_back_in_its_place(coded, index):
     table.insert(1, "note", ["a, b", "", "é", "x"] * 500)
     table.insert(3, "code", ["007", "1.50"] * 1000)
     table.assign(kind="x").to_csv("mixed.csv", index=index)
-    run(f"normalize mixed.csv -o {coded} --drop code --label kind --save-model model.npz")
+    run(f"normalize mixed.csv -o {coded} --columns a,b,c,d --label kind --save-model model.npz")
     run(f"denormalize {coded} --model model.npz -o back.csv")
     before, after = (pd.read_csv(name, dtype={"code": str}) for name in ("mixed.csv", "back.csv"))
     pd.testing.assert_frame_equal(after, before, atol=1e-9)

@@ -197,8 +197,11 @@ def test_transposed_table_swaps_its_names(read):
 
 
 def test_other_columns_are_kept_on_request(read):
-    others = read(with_names(lambda i: f"{i:03}"), drop=["y"], keep_others=True).others
+    others = read(with_names(lambda i: f"{i:03}"), columns=["x", "z"], keep_others=True).others
     assert {i: each.values[7] for i, each in others.items()} == {0: "007", 2: str(VALUES[7, 1])}
+    others = read(with_names(), columns=["z"], drop=["x"], keep_others=True).others
+    assert others[1].name == "y"
+    assert len(others) == 2
 
 
 def test_columns_are_picked_and_dropped(read):

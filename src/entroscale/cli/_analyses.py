@@ -45,6 +45,7 @@ def embed(
     from entroscale.embedding import Options
     from entroscale.embedding import embed as lay_out
     from entroscale.io import check_row_format, write_rows
+    from entroscale.io._write import check_result
 
     check_row_format(output)
     layout = Options(
@@ -56,7 +57,8 @@ def embed(
     if size := job.planned_size():
         layout.check_size(*size)
     graph = job.graph()
-    embedding, divergence = lay_out(graph, layout, options.seed, options.jobs)
+    embedding, divergence = lay_out(graph, layout, options.seed, options.jobs, job.points)
+    check_result(divergence, "kl_divergence")
     coordinates = {f"tsne_{number}": axis for number, axis in enumerate(embedding.T, 1)}
     write_rows(output, job.original, coordinates, key="tsne")
     pictures.draw(job, graph, source.path.name, embedding=embedding)
@@ -95,7 +97,7 @@ def cluster(
     if is_picture and shape is None:
         raise ValueError("-o can be a .png only for an image: for a picture of rows, use --plot")
     graph = job.graph_for(CLUSTERING)
-    labels = spectral_clusters(graph, clusters, options.seed, options.jobs)
+    labels = spectral_clusters(graph, clusters, options.seed, options.jobs, job.points)
     if is_picture:
         write_segments(output, labels.reshape(shape))
     else:
@@ -135,7 +137,8 @@ def spread(
         raise ValueError("spread needs --label: the column with the labels that are known")
     classes, codes = _known_labels(job.original.label.values, unlabelled)
     graph = job.graph_for(SPREADING)
-    shares, _ = spread_labels(graph, codes, ALPHA if alpha is None else alpha, n_jobs=options.jobs)
+    alpha = ALPHA if alpha is None else alpha
+    shares, _ = spread_labels(graph, codes, alpha, n_jobs=options.jobs, source=job.points)
     predicted, confidence = classes[shares.argmax(axis=1)], shares.max(axis=1)
     if n_unreached := np.count_nonzero(confidence == 0):
         predicted = np.where(confidence == 0, "", predicted.astype(str))

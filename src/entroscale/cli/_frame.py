@@ -6,11 +6,13 @@ for that class's fields. A path marked `writable=True` is an output; any other i
 
 import dataclasses
 import inspect
+import math
 import os
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -53,6 +55,7 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
 
             check_outputs(outputs, [paths[name] for name in paths.keys() - output_names])
             summary = _call(function, values)
+            _check_figures(summary)
         summary["seconds"] = round(time.perf_counter() - start, 3)
         terminal.summarize(summary, as_json, beside_data=STANDARD_STREAM in outputs)
 
@@ -60,6 +63,15 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
     command.__annotations__ = {each.name: each.annotation for each in parameters + _SHARED}
     command.__signature__ = inspect.Signature(parameters + _SHARED)  # type: ignore[attr-defined]
     return command
+
+
+def _check_figures(summary: Summary) -> None:
+    """A figure may be infinite, as a Gaussian's degrees of freedom are, but NaN is a failure."""
+    for name, value in summary.items():
+        if isinstance(value, dict):
+            _check_figures(value)
+        elif isinstance(value, Real) and math.isnan(value):
+            raise ValueError(f"the figure {name!r} came out as NaN, so do not trust the result")
 
 
 def _limit_libraries(jobs: int) -> None:

@@ -131,6 +131,8 @@ def denormalize(
     from entroscale.io._media import media_kind, write_media
 
     if is_coded(source.path):
+        if source.drop:
+            raise ValueError(f"{source.path} comes back whole: pass --drop to normalize instead")
         original = read_coded(source.path, jobs)
         if not isinstance(original, Table):
             write_media(original, output)
@@ -165,6 +167,7 @@ def dependence(
 
     from entroscale.cli._normalization_inputs import read_input, read_model, rows_to_fit
     from entroscale.io import Column, Table, check_row_format, replacing, write_rows
+    from entroscale.io._write import check_result
     from entroscale.radial import compare_transforms, multi_information
 
     is_json = output is not None and output.suffix.lower() == ".json"
@@ -180,6 +183,7 @@ def dependence(
     found = compare_transforms(rows, known, n_jobs=jobs)
     names = np.array(["whitening", "dn_paper", "dn_optimal", "rg"], dtype=object)
     removed = np.array([found.whitening, found.paper, found.optimal, found.gaussianization])
+    check_result(removed, "nats_removed")
     beyond = (removed - found.whitening) / found.model.rank
     results = {"nats_removed": removed, "nats_per_dimension_beyond_whitening": beyond}
     if output and is_json:

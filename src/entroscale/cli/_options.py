@@ -48,7 +48,8 @@ class Source:
         _reading(metavar="A,B,C:F", help="Use only these columns. C:F is a range."),
     ] = None
     drop: Annotated[
-        list[str] | None, _reading(metavar="A,B,C:F", help="Leave these columns out.")
+        list[str] | None,
+        _reading(metavar="A,B,C:F", help="Keep these columns out of every output."),
     ] = None
     header: Annotated[
         bool | None,

@@ -98,4 +98,5 @@ def _map_of(job: Job, graph: "Graph") -> "Array":
     # The few neighbours that suit clusters and outliers would break a map into crumbs.
     if graph.n_neighbors < min(_USUAL_NEIGHBORS, graph.n_points - 1):
         graph = job.asking(perplexity=None, perplexities=None, n_neighbors=None).graph()
-    return embed(graph, Options(), job.parameters["random_state"], job.parameters["n_jobs"])[0]
+    seed, n_jobs = job.parameters["random_state"], job.parameters["n_jobs"]
+    return embed(graph, Options(), seed, n_jobs, job.points)[0]

@@ -15,6 +15,7 @@ from entroscale.distributed._folder import write_part
 from entroscale.distributed._groups import split_by
 from entroscale.distributed._tasks import Tasks, block_keys, find_seats
 from entroscale.io._arrow import from_numpy
+from entroscale.io._write import check_result
 
 
 class _Edges(NamedTuple):
@@ -67,6 +68,7 @@ def _write(
     matrix = csr_array((values, (sources, targets)), shape=(len(indices), n_points))
     del sources, targets, values
     matrix += conditional_matrix(indices, weights, n_points, n_jobs=1)
+    check_result(matrix.data, "weight")
     matrix.data /= 2
     matrix.eliminate_zeros()
     rows = np.arange(first_row, first_row + len(indices), dtype=np.int32)

@@ -1,9 +1,9 @@
-"""AnnData's `.h5ad`, in and out. Everything in the input is kept in the output."""
+"""AnnData's `.h5ad`, in and out. The output keeps all of the input that was not dropped."""
 
 import io
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +13,18 @@ from entroscale import _progress
 from entroscale._extras import needs_extra
 from entroscale._memory import require_memory
 from entroscale._typing import Array
+from entroscale._validation import check_sparse, is_sparse
 from entroscale.io._atomic import replacing
 from entroscale.io._matrices import matrix_table
-from entroscale.io._selection import find_column, unused_name
+from entroscale.io._selection import (
+    DROPPED,
+    distinct_titles,
+    dropped_but_carried,
+    find_all,
+    find_column,
+    numbered,
+    unused_name,
+)
 from entroscale.io._table import Choices, Column, Table
 
 if TYPE_CHECKING:
@@ -26,32 +35,64 @@ with needs_extra("interop"):
     import h5py
 
 
+@dataclass(frozen=True)
+class Storage:
+    """How a file is stored. An output that is stored alike opens wherever its input did.
+
+    Attributes:
+        filters: The compression of its largest array, as arguments for h5py.
+        has_nullable_strings: Whether it holds a `string` column, which needs anndata 0.11.
+    """
+
+    filters: dict[str, Any] = field(default_factory=dict)
+    has_nullable_strings: bool = False
+
+
 def read_anndata(path: Path, choices: Choices) -> Table:
     """Take the points from X, a layer or `obsm`, and the names and the label from `obs`."""
-    _check_size(path)
+    storage = _survey(path)
     try:
         data = anndata.read_h5ad(path)
     except MemoryError:
         raise
     except Exception as error:  # AnnData has no common class for its complaints.
         raise ValueError(f"it is damaged, or is not an AnnData file: {error}") from error
+    _check_matrices(data)
     arrays = {**data.obsp, **data.layers, **data.obsm} | ({} if data.X is None else {"X": data.X})
     arrays.pop(None, None)  # AnnData 0.14 also lists X as a layer with no name.
     wanted = choices.part or ("X_pca" if "X_pca" in arrays else "X")
     chosen = list(arrays)[find_column(list(arrays), wanted, "--use-rep", "representation")]
     matrix = arrays[chosen].to_numpy() if hasattr(arrays[chosen], "columns") else arrays[chosen]
-    if hasattr(matrix, "check_format"):  # SciPy's compiled code trusts the indices.
-        matrix.check_format(full_check=True)
-    header = list(map(str, data.var_names)) if chosen in ("X", *data.layers) else None
-    table = matrix_table(matrix, Choices(columns=choices.columns, drop=choices.drop), header)
+    has_genes = chosen == "X" or (chosen in data.layers and chosen not in data.obsm)
+    header = list(map(str, data.var_names)) if has_genes else None
+    names, label = (
+        _observed(data, choices.names, "--names"),
+        _observed(data, choices.label, "--label"),
+    )
+
+    titles = distinct_titles(header or numbered(math.prod(matrix.shape[1:])))
+    of_cells = [*data.obs.columns, *filter(None, [data.obs_names.name])]
+    known = titles + of_cells
+    dropped = {known[position] for position in find_all(known, choices.drop, "--drop")}
+    for column, option in (names, "--names"), (label, "--label"):
+        if column is not None and column.name in dropped:
+            raise dropped_but_carried(column.name, option)
+    of_matrix = [title for title in titles if title in dropped]
+    table = matrix_table(matrix, Choices(columns=choices.columns, drop=of_matrix), header)
+    _drop_observed(data, dropped)
+    if of_matrix:
+        is_kept = np.array([title not in dropped for title in titles])
+        data = _with_genes(data, is_kept) if has_genes else _with_columns(data, chosen, is_kept)
     own_names = Column(data.obs_names.name or "name", data.obs_names.to_numpy(dtype=object))
     return replace(
         table,
-        names=_observed(data, choices.names, "--names") or own_names,
-        label=_observed(data, choices.label, "--label"),
+        names=names or own_names,
+        label=label,
+        set_aside=table.set_aside | {title: DROPPED for title in of_cells if title in dropped},
         notes=[f"used {chosen}; --use-rep picks another"] if len(arrays) > 1 else [],
         anndata=data,
         representation=chosen,
+        storage=storage,
     )
 
 
@@ -70,17 +111,22 @@ def annotated(table: Table) -> Any:
 
 
 def with_graph(table: Table, graph: "Graph") -> Any:
-    """Give the table's AnnData with scanpy's neighbours, beside any that it already has."""
-    from entroscale.interop import add_to_anndata
+    """Give the table's AnnData with scanpy's neighbours, beside any graph that it already has."""
+    from entroscale.interop._scanpy import add_to_anndata, recorded_representation
 
-    data, representation = annotated(table), table.representation or "X"
-    if table.anndata is not None and table.preparation is not None:
-        representation = unused_name("X_entroscale", data.obsm)
-        data.obsm[representation] = table.rows
-    key = unused_name("neighbors", data.uns)
-    add_to_anndata(
-        data, graph, use_rep=representation, key_added=None if key == "neighbors" else key
-    )
+    data, name = annotated(table), table.representation or "X"
+    # scanpy looks for the graph's rows in X and in `obsm`, never in a layer.
+    is_elsewhere = table.preparation is not None or name not in ("X", *data.obsm)
+    if table.anndata is not None and is_elsewhere:
+        name = unused_name("X_entroscale", data.obsm)
+        data.obsm[name] = table.rows
+    taken = set(data.uns)
+    for prefix, _, kind in (slot.rpartition("_") for slot in data.obsp):
+        if kind in ("connectivities", "distances"):
+            taken.add(prefix or "neighbors")
+    key = unused_name("neighbors", taken)
+    use_rep = name if table.columns and name == "X_pca" else recorded_representation(data, name)
+    add_to_anndata(data, graph, use_rep=use_rep, key_added=None if key == "neighbors" else key)
     return data
 
 
@@ -90,21 +136,25 @@ def add_results(data: Any, results: Mapping[str, Array], key: str | None) -> Non
         data.obsm[unused_name(f"X_{key}", data.obsm)] = np.column_stack(list(results.values()))
         return
     for name, values in results.items():
-        name = unused_name(name, data.obs)
+        name = unused_name(name, [*data.obs, data.obs_names.name])
         data.obs[name] = values
         if values.dtype.kind not in "fb":
             data.obs[name] = data.obs[name].astype(str).astype("category")
 
 
-def write_anndata(path: Path, data: Any) -> None:
+def write_anndata(path: Path, data: Any, storage: Storage | None) -> None:
     """Write the file whole or not at all."""
+    storage = storage or Storage()
     with (
+        anndata.settings.override(allow_write_nullable_strings=storage.has_nullable_strings),
         _progress.task(f"Writing {path}"),
         replacing(path) as draft,
         _PatientFile(draft, "r+") as stream,
         h5py.File(stream, "w") as file,
     ):
-        anndata.io.write_elem(file, "/", data)
+        anndata.io.write_elem(file, "/", data, dataset_kwargs=storage.filters)
+        if data.raw is None:  # It is written as a null, which anndata reads only from 0.12 on.
+            file.pop("raw", None)
 
 
 class _PatientFile(io.FileIO):
@@ -130,19 +180,59 @@ class _PatientFile(io.FileIO):
             raise self._failure
 
 
-def _check_size(path: Path) -> None:
-    sizes = [0]
-
-    def measure(_: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset):
-            sizes.append(math.prod(item.shape or ()) * item.dtype.itemsize)
-
+def _survey(path: Path) -> Storage:
+    """Refuse a file that is too large, before any of it is read, and see how it is stored."""
+    items: list[Any] = []
     try:
         with h5py.File(path) as file:
-            file.visititems(measure)
+            file.visititems(lambda _, item: items.append(item))
+            encodings = {str(item.attrs.get("encoding-type")) for item in items}
+            arrays = [item for item in items if isinstance(item, h5py.Dataset)]
+            sizes = [math.prod(each.shape or ()) * each.dtype.itemsize for each in arrays]
+            filters = _filters(arrays[np.argmax(sizes)]) if arrays else {}
     except (OSError, RuntimeError) as error:
         raise ValueError(f"it is damaged, or is not an AnnData file: {error}") from error
     require_memory(sum(sizes), "reading it", "save a copy with only the arrays that you need")
+    return Storage(filters, "nullable-string-array" in encodings)
+
+
+def _filters(array: Any) -> dict[str, Any]:
+    if array.compression not in ("gzip", "lzf"):  # The two that AnnData offers.
+        return {"compression": "gzip"} if array.compression else {}
+    return {"compression": array.compression, "compression_opts": array.compression_opts}
+
+
+def _check_matrices(data: Any) -> None:
+    """Check those that are not used too, since they are cut by --drop and written again."""
+    matrices = {"X": data.X, "raw.X": None if data.raw is None else data.raw.X}
+    for slot in "layers", "obsm", "obsp", "varm", "varp":
+        matrices |= {f"{slot}[{key!r}]": each for key, each in getattr(data, slot).items()}
+    for name, matrix in matrices.items():
+        if is_sparse(matrix):
+            check_sparse(matrix, name)
+
+
+def _drop_observed(data: Any, titles: set[str]) -> None:
+    for title in titles.intersection(data.obs.columns):
+        del data.obs[title]
+    if data.obs_names.name in titles:
+        data.obs_names = list(map(str, range(data.n_obs)))
+        data.obs_names.name = None
+
+
+def _with_genes(data: Any, is_kept: Array) -> Any:
+    """AnnData cuts X, the layers and the genes' annotations together, but never `raw`."""
+    gone, data = data.var_names[~is_kept], data[:, is_kept].copy()
+    if data.raw is not None:
+        data.raw = data.raw[:, ~data.raw.var_names.isin(gone)].to_adata()
+    return data
+
+
+def _with_columns(data: Any, name: str, is_kept: Array) -> Any:
+    if name not in data.obsm:
+        raise ValueError(f"--drop does not apply to obsp[{name!r}], whose columns are the cells")
+    data.obsm[name] = getattr(data.obsm[name], "iloc", data.obsm[name])[:, is_kept]
+    return data
 
 
 def _observed(data: Any, name: str | None, option: str) -> Column | None:

@@ -2,7 +2,7 @@
 
 import zipfile
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from entroscale._validation import as_count
 from entroscale.io._media import Media
 from entroscale.io._saved import read_state, restoring, write_state
 from entroscale.io._table import Column, Table
+from entroscale.io._write import check_result
 from entroscale.radial._divisive import Divisive
 from entroscale.radial._gaussianization import Gaussianization
 from entroscale.signals import Blocks
@@ -106,11 +107,14 @@ def stored_transformer(state: State) -> Transformer:
 
 
 def _encode(rows: Array, transformer: Transformer) -> State:
-    state: dict[str, Any] = {"transformer": transformer.to_state()}
     if isinstance(transformer, Gaussianization):
-        return state | {"method": "rg", "normalized": transformer.transform(rows)}
-    normalized, divisors = transformer.transform(rows, return_divisors=True)
-    return state | {"method": "dn", "normalized": normalized, "divisors": divisors}
+        method, results = "rg", {"normalized": transformer.transform(rows)}
+    else:
+        normalized, divisors = transformer.transform(rows, return_divisors=True)
+        method, results = "dn", {"normalized": normalized, "divisors": divisors}
+    for name, values in results.items():
+        check_result(values, name)
+    return {"transformer": transformer.to_state(), "method": method, **results}
 
 
 def _decode(state: State, transformer: Transformer) -> Floats:

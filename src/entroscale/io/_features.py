@@ -16,19 +16,23 @@ from entroscale.io._table import Choices, Column, Table
 
 @dataclass(frozen=True)
 class Grid:
-    """A file's cells, parsed but not yet judged. `locate` says where in the file a row is."""
+    """A file's cells, parsed but not yet judged. `locate` says where in the file a row is.
+
+    `index` holds the positions of the columns that the file itself marks as row names.
+    """
 
     header: list[str]
     columns: list[Cells]
     locate: Callable[[int], str] = lambda row: f"row {row + 1}"
     notes: list[str] = field(default_factory=list)
+    index: list[int] = field(default_factory=list)
 
 
 def table_of(grid: Grid, choices: Choices) -> Table:
     """Take the columns of numbers that the choices leave as features, and account for the rest."""
     if not grid.columns or len(grid.columns[0]) == 0:
         raise ValueError("it has no rows of data")
-    titles, selection = distinct_titles(grid.header), select(grid.header, choices)
+    titles, selection = distinct_titles(grid.header), select(grid.header, choices, grid.index)
     columns = [decoded(cells) for cells in grid.columns]
     texts = {i: TextColumn(columns[i]) for i in selection.candidates if is_text(columns[i])}
     kinds = {i: kind_of(columns[i]) for i in selection.candidates}
@@ -58,13 +62,14 @@ def table_of(grid: Grid, choices: Choices) -> Table:
     names, label = selection.names, selection.label
     if names is None and kinds.get(0) == "text" and len(columns[0].unique()) == len(rows):
         names, set_aside[0] = 0, ROW_NAMES
+    others = selection.places(set_aside if choices.keep_others else ())
     return Table(
         rows,
         feature_titles,
         names=None if names is None else _carried(grid.header[names] or "name", columns[names]),
         label=None if label is None else _carried(titles[label], columns[label]),
         set_aside={titles[i]: why for i, why in sorted(set_aside.items())},
-        others={i: _carried(titles[i], columns[i]) for i in set_aside if choices.keep_others},
+        others={place: _carried(titles[i], columns[i]) for place, i in others.items()},
         notes=notes,
     )
 

@@ -14,7 +14,7 @@ from entroscale.io._atomic import replacing
 from entroscale.io._saved import GRAPH_KIND, restoring, write_state
 from entroscale.io._selection import find_column
 from entroscale.io._table import Choices, Column, Table
-from entroscale.io._write import TABLE_SUFFIXES, output_format
+from entroscale.io._write import TABLE_SUFFIXES, check_result, output_format
 
 if TYPE_CHECKING:
     from entroscale.affinity import Graph
@@ -26,10 +26,11 @@ GRAPH_SUFFIXES = (*MATRIX_SUFFIXES, ".h5ad")
 def write_graph(path: Path, graph: "Graph", table: Table, conditional: bool = False) -> None:
     """Write the graph of a table, as its affinities or as its conditional probabilities."""
     suffix = output_format(path, GRAPH_SUFFIXES)
+    check_result(graph.calibration.probabilities, "weight")
     if suffix == ".h5ad":
         from entroscale.io import _anndata
 
-        _anndata.write_anndata(path, _anndata.with_graph(table, graph))
+        _anndata.write_anndata(path, _anndata.with_graph(table, graph), table.storage)
         return
     matrix = graph.conditional if conditional else graph.affinity
     if suffix != ".npz":
@@ -74,6 +75,7 @@ def saved_graph_table(state: State, path: Path, choices: Choices) -> Table:
 def write_matrix(path: Path, matrix: Sparse, sources: Table, targets: Table) -> None:
     """Write a CSR matrix whose rows are the points of `sources` and columns those of `targets`."""
     suffix = output_format(path, MATRIX_SUFFIXES)
+    check_result(matrix.data, "weight")
     if suffix in TABLE_SUFFIXES:
         _write_edges(path, matrix, _distinct_names(sources), _distinct_names(targets))
         return

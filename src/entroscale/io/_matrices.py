@@ -11,7 +11,7 @@ import numpy as np
 from entroscale._memory import require_memory
 from entroscale._state import stored_array
 from entroscale._typing import Array, Sparse
-from entroscale._validation import check_shape, is_sparse
+from entroscale._validation import check_shape, check_sparse, is_sparse
 from entroscale.io._arrays import map_npy, read_npz
 from entroscale.io._doubts import warn_of_odd_columns
 from entroscale.io._graphs import saved_graph_table
@@ -39,6 +39,8 @@ def read_archive(path: Path, choices: Choices) -> Table:
     if {"format", "shape", "data"} <= arrays.keys():
         return matrix_table(_scipy_matrix(arrays, path), choices)
     if choices.part is None and {"indices", "distances"} <= arrays.keys():
+        if choices.drop:
+            raise ValueError("it holds lists of neighbours, which have no columns to --drop")
         table = _given_neighbors(arrays.pop("indices"), arrays.pop("distances"))
     else:
         of_columns = replace(
@@ -107,13 +109,14 @@ def selected(matrix: Any, header: list[str], choices: Choices) -> Table:
     selection = select(header, choices)
     if not selection.candidates:
         raise ValueError("no column is left to use")
+    others = selection.places(selection.set_aside if choices.keep_others else ())
     return Table(
         matrix[:, selection.candidates],
         [header[position] for position in selection.candidates],
         names=None if selection.names is None else carried(selection.names),
         label=None if selection.label is None else carried(selection.label),
         set_aside={header[position]: why for position, why in selection.set_aside.items()},
-        others={i: carried(i) for i in selection.set_aside if choices.keep_others},
+        others={place: carried(position) for place, position in others.items()},
     )
 
 
@@ -177,6 +180,5 @@ def _scipy_matrix(arrays: dict[str, Array], path: Path) -> Sparse:
     arrays.clear()
     with restoring(path):
         matrix = load_npz(path)
-        if hasattr(matrix, "check_format"):  # SciPy's compiled code trusts the indices.
-            matrix.check_format(full_check=True)
+        check_sparse(matrix, "its matrix")
     return matrix

@@ -54,10 +54,9 @@ def read_parquet(path: Path, choices: Choices, n_rows: int | None = None) -> Tab
         warnings.warn(
             f"columns in folders' names, as in {partitions[0]}, are not read", stacklevel=1
         )
-    if index := _pandas_index(cells.schema):
-        unpicked = [] if choices.columns else index
-        choices = replace(choices, names=choices.names or index[0], drop=[*choices.drop, *unpicked])
-    return table_of(Grid(cells.column_names, cells.columns), choices)
+    return table_of(
+        Grid(cells.column_names, cells.columns, index=_pandas_index(cells.schema)), choices
+    )
 
 
 def sample_parquet(path: Path, schema: pa.Schema, choices: Choices) -> Table:
@@ -104,6 +103,6 @@ def _size(footer: Any) -> int:
     return sum(max(16 * each.num_values, each.total_uncompressed_size) for each in _chunks(footer))
 
 
-def _pandas_index(schema: pa.Schema) -> list[str]:
+def _pandas_index(schema: pa.Schema) -> list[int]:
     indices = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", [])
-    return [name for name in indices if name in schema.names]
+    return [schema.names.index(name) for name in indices if name in schema.names]

@@ -4,14 +4,16 @@ import difflib
 import re
 import unicodedata
 import warnings
+from bisect import bisect
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 
 from entroscale.io._table import Choices
 
 ROW_NAMES = "row names"
+DROPPED = "dropped"
 _UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)?|__index_level_\d+__")
 
 
@@ -24,23 +26,36 @@ class Selection:
     names: int | None
     set_aside: dict[int, str]
 
+    def places(self, positions: Iterable[int]) -> dict[int, int]:
+        """Give each of some columns, unless it is dropped, by its place among those not dropped."""
+        dropped = sorted(position for position, why in self.set_aside.items() if why == DROPPED)
+        kept = (position for position in positions if self.set_aside.get(position) != DROPPED)
+        return {position - bisect(dropped, position): position for position in kept}
 
-def select(header: Sequence[str], choices: Choices) -> Selection:
-    """Apply the choices. Unnamed first columns hold row names, as R and pandas write them."""
+
+def select(header: Sequence[str], choices: Choices, index: Sequence[int] = ()) -> Selection:
+    """Apply the choices.
+
+    Row names are in the columns of `index`, and in unnamed first ones, as R and pandas write them.
+    """
     titles = distinct_titles(header)
     label = None if choices.label is None else find_column(titles, choices.label, "--label")
     names = None if choices.names is None else find_column(titles, choices.names, "--names")
-    picked = _find_all(titles, choices.columns, "--columns")
+    picked = find_all(titles, choices.columns, "--columns")
+    dropped = find_all(titles, choices.drop, "--drop")
+    for chosen, option in (names, "--names"), (label, "--label"):
+        if chosen is not None and chosen in dropped:
+            raise dropped_but_carried(titles[chosen], option)
     n_unnamed = next((position for position, name in enumerate(header) if name), 1)
-    set_aside = {}
-    for position, name in enumerate(header):
-        is_index = _UNNAMED.fullmatch(name) and (name or position < n_unnamed) and len(header) > 1
-        if is_index and position not in picked:
-            set_aside[position] = ROW_NAMES
-            names = position if names is None else names
-        elif picked and position not in picked:
-            set_aside[position] = "not picked"
-    set_aside |= dict.fromkeys(_find_all(titles, choices.drop, "--drop"), "dropped")
+    unnamed = [
+        position
+        for position, name in enumerate(header)
+        if _UNNAMED.fullmatch(name) and (name or position < n_unnamed) and len(header) > 1
+    ]
+    naming = [each for each in (*index, *unnamed) if each not in picked and each not in dropped]
+    names = naming[0] if names is None and naming else names
+    set_aside = {each: "not picked" for each in range(len(header)) if picked and each not in picked}
+    set_aside |= dict.fromkeys(naming, ROW_NAMES) | dict.fromkeys(dropped, DROPPED)
     for chosen, role in (names, ROW_NAMES), (label, "label"):
         if chosen is not None:
             set_aside[chosen] = role
@@ -48,6 +63,14 @@ def select(header: Sequence[str], choices: Choices) -> Selection:
         position for position in picked or range(len(header)) if position not in set_aside
     ]
     return Selection(candidates, label, names, set_aside)
+
+
+def dropped_but_carried(title: str, option: str) -> ValueError:
+    """Give the refusal of a column that one option keeps from the output and another puts in it."""
+    return ValueError(
+        f"--drop keeps {title!r} out of the output, but {option} would put it there. "
+        f"{option} alone keeps it out of the features"
+    )
 
 
 def numbered(n_columns: int) -> list[str]:
@@ -95,7 +118,7 @@ def _fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
-def _find_all(titles: Sequence[str], patterns: Sequence[str], option: str) -> dict[int, None]:
+def find_all(titles: Sequence[str], patterns: Sequence[str], option: str) -> dict[int, None]:
     """Resolve names, lists `a,b` and ranges `a:c`, in order. A name that exists is taken whole."""
     known = set(map(_fold, titles)) if patterns else set()
     positions: list[int] = []

@@ -11,6 +11,7 @@ from entroscale._typing import Array, Sparse
 
 if TYPE_CHECKING:
     from entroscale.affinity import Graph
+    from entroscale.io._anndata import Storage
     from entroscale.neighbors import Neighbors
 
 
@@ -22,7 +23,7 @@ class Choices:
         label: A column that is kept out of the features and carried to the output.
         names: The column that names the rows.
         columns: The only columns to use as features. `first:last` is a range.
-        drop: Columns to leave out. `first:last` is a range.
+        drop: Columns to leave out, of the features and of every output. `first:last` is a range.
         header: Whether the first row names the columns. None lets the file decide.
         decimal: The decimal mark, "." or ",". None lets the file decide.
         encoding: The encoding of a text file. None is UTF-8, or what a byte-order mark says.
@@ -83,7 +84,8 @@ class Table:
         names: The rows' names.
         label: The column chosen as the label. An empty cell is an empty string.
         set_aside: Why each of the other columns is not a feature.
-        others: Those columns by their positions in the file, if they were asked for.
+        others: Those columns, less the dropped ones, by their places among all that are not
+            dropped. It is empty unless they were asked for.
         notes: What was skipped or assumed in reading. A doubt is a warning instead.
         image_shape: The height and width, if the rows are the pixels of an image.
         graph: The graph, if the file is a saved one.
@@ -91,6 +93,7 @@ class Table:
         neighbors: The neighbours, if the file holds those in place of points.
         anndata: The AnnData, if the file is one.
         representation: The name of the AnnData's array that the rows are.
+        storage: How the AnnData's file was stored, for its output to be stored alike.
     """
 
     rows: Array | Sparse
@@ -106,3 +109,4 @@ class Table:
     neighbors: "Neighbors | None" = None
     anndata: Any = None
     representation: str | None = None
+    storage: "Storage | None" = None

@@ -34,6 +34,12 @@ def check_row_format(path: PathLike) -> str:
     return output_format(path, (*TABLE_SUFFIXES, ".npy", ".h5ad"))
 
 
+def check_result(values: Array | float, name: str) -> None:
+    """Refuse to write a result that is not finite, which would pass for a success."""
+    if np.asarray(values).dtype.kind == "f" and not np.isfinite(values).all():
+        raise ValueError(f"the result {name!r} came out as NaN or infinite, so it is not written")
+
+
 def write_rows(
     path: PathLike, table: Table, results: Mapping[str, Array], key: str | None = None
 ) -> None:
@@ -47,6 +53,8 @@ def write_rows(
         key: For `.h5ad`, the results are the matrix `obsm["X_<key>"]`, or else columns of `obs`.
     """
     path, suffix = Path(path), check_row_format(path)
+    for name, values in results.items():
+        check_result(values, name)
     if suffix == ".npy":
         values = np.column_stack(list(results.values()))
         values = values.astype(str) if values.dtype.hasobject else values
@@ -57,7 +65,7 @@ def write_rows(
 
         data = _anndata.annotated(table)
         _anndata.add_results(data, results, key)
-        _anndata.write_anndata(path, data)
+        _anndata.write_anndata(path, data, table.storage)
     else:
         from entroscale.io._columnar import cells_for, write_columns
 
