@@ -44,13 +44,33 @@ def test_conditional(shell, blobs):
         ("--metric manhattan -k 20", {"metric": "manhattan", "n_neighbors": 20}),
         ("-k all -j 1", {"n_neighbors": "all"}),
         ("--perplexities 5,20", {"perplexities": [5, 20]}),
-        ("--search approximate", {"search": "approximate"}),
-        ("--solver brent", {}),
     ],
 )
 def test_options_reach_the_library(shell, blobs, flags, parameters):
     shell.summary(f"graph blobs.csv -o g.npz {flags}")
     assert_same(sparse.load_npz("g.npz"), affinity(blobs, **parameters))
+
+
+@pytest.mark.parametrize("search", ["exact", "approximate"])
+def test_search_is_the_one_named(shell, search):
+    # With few rows or few directions, an approximate search gives way to the exact one.
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(20_000, 10)) @ random.normal(size=(10, 50))
+    np.save("a.npy", rows)
+    summary = shell.summary(f"graph a.npy -o g.npz -p 3 --search {search} --seed 4")
+    assert (summary["search"], es.load("g.npz").search) == (search, search)
+    expected = affinity(rows, perplexity=3, search=search, random_state=4)
+    assert abs(sparse.load_npz("g.npz") - expected).max() < 1e-9
+
+
+def test_solver_is_the_one_named(shell, blobs):
+    squares, counts = es.nearest_neighbors(blobs, 90).distances ** 2, set()
+    for solver in "halley", "brent", "bisection":
+        count = shell.summary(f"graph blobs.csv -o g.npz --solver {solver}")["evaluations_per_row"]
+        assert count == es.calibrate(squares, 30, solver=solver).n_evaluations.mean()
+        assert_same(sparse.load_npz("g.npz"), affinity(blobs))
+        counts.add(count)
+    assert len(counts) == 3
 
 
 def test_perplexity_of_each_row(shell, blobs):
