@@ -20,9 +20,11 @@ LARGEST = sys.float_info.max
 
 def as_positive(value: object, name: str, *, allow_inf: bool = False) -> float:
     """Require a number above 0."""
+    if type(value) is float and 0 < value < math.inf:  # A small transform would feel the rest.
+        return value
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    is_number = isinstance(value, float | Real) and not isinstance(value, bool)
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
     number = float(value) if is_number else math.nan  # type: ignore[arg-type]
     if not number > 0 or (number == math.inf and not allow_inf):
         kind = "number" if allow_inf else "finite number"

@@ -71,7 +71,7 @@ class Divisive(RadialTransformer):
     def transform(self, X: ArrayLike, return_divisors: bool = False) -> Any:
         """Normalize the rows, and perhaps give their divisors too."""
         rows, constant = self._rows(X), self._constant()
-        if self.whitening_ is None:
+        if not self._whitens():
             out, divisors = divide_rows(rows, constant, self.n_jobs)
             check_lengths(divisors, rows)
             return (out, divisors) if return_divisors else out

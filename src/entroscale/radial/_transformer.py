@@ -101,9 +101,13 @@ class RadialTransformer:
         vars(self).update(model_=model, mean_=mean, rank_=rank)
         vars(self).update(whitening_=matrix, colouring_=inverse, whitening_log_det_=log_det)
 
+    def _whitens(self) -> bool:
+        """Tell what `whiten` was at the fit."""
+        return isinstance(self._measure, Projection)
+
     def _variance(self) -> float:
         """Give the model's shape after any whitening, as a multiple of the identity."""
-        return float(self.model_.scale_unit) if self.whitening_ is None else 1.0
+        return 1.0 if self._whitens() else float(self.model_.scale_unit)
 
     def _by_name(self, X: Any, name: str = "X") -> Any:
         """Put a data frame's columns in the fitted order."""
@@ -139,7 +143,7 @@ class RadialTransformer:
         most = self._most_radius()
 
         def work(part: slice) -> None:
-            if self.whitening_ is None:
+            if not self._whitens():
                 white, radii[part] = rows[part], self._measure(rows[part])
             else:
                 white, radii[part] = out[part], self._measure(rows[part], out[part])
@@ -161,7 +165,7 @@ class RadialTransformer:
 
         def work(part: slice) -> None:
             with np.errstate(over="raise"):
-                if self.whitening_ is None:
+                if not self._whitens():
                     np.multiply(rows[part], gains(part)[:, None], out=out[part])
                 else:
                     self._colour(rows[part], out[part])
@@ -183,10 +187,10 @@ class RadialTransformer:
 
     def to_state(self) -> State:
         """Give what `save` writes."""
-        state: State = {"whiten": self.whitening_ is not None, "n_features": self.n_features_in_}
+        state: State = {"whiten": self._whitens(), "n_features": self.n_features_in_}
         if self.model_ is not None:
             state["model"] = self.model_.to_state()
-        if self.whitening_ is not None:  # Stored, so that every machine undoes the same rotation.
+        if self._whitens():  # Stored, so that every machine undoes the same rotation.
             state |= {"whitening": self.whitening_, "colouring": self.colouring_}
             state["whitening_log_det"] = np.array(self.whitening_log_det_)
         if hasattr(self, "feature_names_in_"):
