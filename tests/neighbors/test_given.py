@@ -1,3 +1,4 @@
+import faiss
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -76,7 +77,6 @@ def test_scikit_learns_forms():
 
 
 def test_faiss_with_short_rows():
-    faiss = pytest.importorskip("faiss")
     rows = X.astype(np.float32)
     index = faiss.IndexIVFFlat(faiss.IndexFlatL2(4), 4, 10)
     index.train(rows)

@@ -1,20 +1,28 @@
 """Neighbours and distances from elsewhere, put into the form that a search returns."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from entroscale._memory import require_memory
 from entroscale._threads import map_blocks
 from entroscale._typing import Array, Sparse
-from entroscale._validation import as_floats, as_rows, check_shape, is_sparse
+from entroscale._validation import as_floats, as_rows, check_shape, check_sparse, is_sparse
+from entroscale.neighbors import _plausible
 from entroscale.neighbors._result import Neighbors
 
 _BLOCK_ENTRIES = 1 << 17
 
-# Gives the candidates of some rows: their row numbers, or −1, and their distances.
-_Candidates = Callable[[int, int], tuple[Array, Array]]
+# Gives the entries of some rows: their row numbers, or −1, and their distances.
+_Entries = Callable[[int, int], tuple[Array, Array]]
+
+
+class _Candidates(NamedTuple):
+    near: _Entries
+    """Enough entries to hold each row's nearest."""
+    whole: _Entries
 
 
 def given_neighbors(
@@ -45,7 +53,7 @@ def given_neighbors(
     distances = np.empty((n_rows, width))
 
     def select(start: int, stop: int) -> int:
-        columns, values = candidates(start, stop)
+        columns, values = candidates.near(start, stop)
         absent = (columns < 0) | (values == np.inf)
         if n_points is None:
             absent |= columns == np.arange(start, stop)[:, None]
@@ -61,6 +69,8 @@ def given_neighbors(
         indices, distances = (array[:, : max(1, longest)].copy() for array in (indices, distances))
     if longest == 0 and n_points is None:
         raise ValueError(f"none of the {n_rows} sample(s) of X has a neighbour other than itself")
+    if n_points is None and not (isinstance(source, Neighbors) and source.method):
+        _plausible.check_not_similarities(partial(_row_of, candidates.whole), n_rows, "X")
     if isinstance(source, Neighbors):
         return Neighbors(indices, distances, source.recall, method=source.method), dtype
     return Neighbors(indices, distances), dtype
@@ -71,6 +81,19 @@ def check_distances(values: Array, name: str, first_row: int = 0) -> None:
     if not values.min() >= 0:
         row, column = np.unravel_index(np.argmin(values >= 0), values.shape)
         raise _not_a_distance(name, values[row, column], first_row + int(row), int(column))
+
+
+def least_in_rows(values: Array, wanted: int) -> tuple[Array, Array]:
+    """Give the columns and values of each row's least entries. Ties go to the first."""
+    reach = np.partition(values, wanted - 1, axis=1)[:, wanted - 1 : wanted]
+    chosen = values <= reach
+    if np.count_nonzero(chosen) > len(values) * wanted:
+        for row, excess in enumerate(np.count_nonzero(chosen, axis=1) - wanted):
+            if excess:
+                first_dropped = np.flatnonzero(values[row] == reach[row])[-excess]
+                chosen[row, first_dropped:] = values[row, first_dropped:] < reach[row]
+    places = np.flatnonzero(chosen).reshape(-1, wanted)
+    return places % values.shape[1], values.ravel()[places]
 
 
 def as_indices(values: Any, shape: tuple[int, ...], n_points: int, name: str) -> Array:
@@ -90,6 +113,11 @@ def as_indices(values: Any, shape: tuple[int, ...], n_points: int, name: str) ->
     return indices
 
 
+def _row_of(entries: _Entries, row: int) -> tuple[Array, Array]:
+    columns, values = entries(row, row + 1)
+    return columns[0], values[0]
+
+
 def _of_lists(
     given: Neighbors, n_points: int | None
 ) -> tuple[_Candidates, tuple[int, ...], np.dtype[Any]]:
@@ -99,11 +127,14 @@ def _of_lists(
     def candidates(start: int, stop: int) -> tuple[Array, Array]:
         columns = indices[start:stop].astype(np.int64)
         # Libraries put anything beside a −1: FAISS the largest float, others NaN or −1.
-        values = np.where(columns < 0, np.inf, distances[start:stop])
+        values = _plausible.without_rounding(np.where(columns < 0, np.inf, distances[start:stop]))
         check_distances(values, "distances", start)
         return columns, values
 
-    return candidates, distances.shape, distances.dtype
+    def whole(start: int, stop: int) -> tuple[Array, Array]:
+        return indices[start:stop].astype(np.int64), distances[start:stop]
+
+    return _Candidates(candidates, whole), distances.shape, distances.dtype
 
 
 def _of_sparse(
@@ -115,16 +146,23 @@ def _of_sparse(
             f"X is in {matrix.format.upper()} format, which cannot tell a distance of 0 from a "
             "missing one: pass a sparse matrix in CSR format"
         )
+    check_sparse(matrix, "X")
     matrix = matrix.tocsr()
-    data, lengths = as_floats(matrix.data, "X"), np.diff(matrix.indptr)
+    data = _plausible.without_rounding(as_floats(matrix.data[: matrix.nnz], "X"))
     if (bad := np.flatnonzero(~(data >= 0))).size:
         row = int(np.searchsorted(matrix.indptr, bad[0], side="right")) - 1
         raise _not_a_distance("X", data[bad[0]], row, matrix.indices[bad[0]])
-    if data.size and not 0 <= matrix.indices.min() <= matrix.indices.max() < matrix.shape[1]:
-        raise ValueError("X is a damaged sparse matrix: it holds a column number out of range")
-    others = matrix.indices
+    if n_points is None:
+        _plausible.check_not_connectivities(data)
+    others, lengths = matrix.indices[: matrix.nnz], np.diff(matrix.indptr)
+    whole = _padded(others, data, lengths)
     if k:
         others, data, lengths = _trim_hubs(others, data, lengths, k)
+    candidates = _Candidates(_padded(others, data, lengths), whole)
+    return candidates, (matrix.shape[0], max(1, int(lengths.max()))), data.dtype
+
+
+def _padded(others: Array, data: Array, lengths: Array) -> _Entries:
     pointers = np.concatenate([[0], lengths.cumsum()])
 
     def candidates(start: int, stop: int) -> tuple[Array, Array]:
@@ -134,7 +172,7 @@ def _of_sparse(
         columns[stored], values[stored] = others[entries], data[entries]
         return columns, values
 
-    return candidates, (matrix.shape[0], max(1, int(lengths.max()))), data.dtype
+    return candidates
 
 
 def _trim_hubs(columns: Array, values: Array, lengths: Array, k: int) -> tuple[Array, Array, Array]:
@@ -154,22 +192,20 @@ def _of_dense(
 ) -> tuple[_Candidates, tuple[int, ...], np.dtype[Any]]:
     distances = as_rows(matrix, finite=False)
     _check_matrix_shape(distances.shape, n_points)
+    if n_points is None:
+        _plausible.check_square(distances)
     width = distances.shape[1]
     wanted = min(width, k + 1 if k else width)  # One more, for the point itself.
 
     def candidates(start: int, stop: int) -> tuple[Array, Array]:
-        values = distances[start:stop]
+        values = _plausible.without_rounding(distances[start:stop])
         check_distances(values, "X", start)
-        reach = np.partition(values, wanted - 1, axis=1)[:, wanted - 1 : wanted]
-        chosen = values <= reach
-        if np.count_nonzero(chosen) > len(values) * wanted:  # Of ties, the lowest rows stay.
-            nearer, tied = values < reach, values == reach
-            room = wanted - nearer.sum(axis=1, keepdims=True)
-            chosen = nearer | (tied & (tied.cumsum(axis=1) <= room))
-        places = np.flatnonzero(chosen).reshape(-1, wanted)
-        return places % width, values.ravel()[places]
+        return least_in_rows(values, wanted)
 
-    return candidates, distances.shape, distances.dtype
+    def whole(start: int, stop: int) -> tuple[Array, Array]:
+        return np.broadcast_to(np.arange(width), (stop - start, width)), distances[start:stop]
+
+    return _Candidates(candidates, whole), distances.shape, distances.dtype
 
 
 def _nearest_first(columns: Array, values: Array, absent: Array) -> tuple[Array, Array]:
@@ -210,4 +246,7 @@ def _not_a_distance(name: str, value: float, row: int, column: int) -> ValueErro
     place = f"at row {row}, column {column} (counted from 0)"
     if np.isnan(value):
         return ValueError(f"{name} holds NaN {place}: write inf for a missing distance")
-    return ValueError(f"Negative values in data: {name} holds {value} {place}, not a distance")
+    return ValueError(
+        f"Negative values in data: {name} holds {value} {place}, not a distance. "
+        "If these are similarities, turn them into distances, such as 1 - similarity"
+    )
