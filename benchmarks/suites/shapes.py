@@ -9,6 +9,7 @@ import numpy as np
 from benchmarks import datasets
 from benchmarks.harness import Case, Growth, Peer
 from benchmarks.suites.graph import graph, graphs_agree, scikit_learn_graph
+from benchmarks.suites.search import exact, same_distances, scikit_learn
 
 FOLDER = datasets.CACHE / "shapes"
 
@@ -32,6 +33,29 @@ def graph_case(n, d, perplexity, dtype, copies=1):
     peer = Peer("scikit-learn", partial(scikit_learn_graph, perplexity=perplexity))
     ours = partial(graph, perplexity=perplexity)
     return Case(name, partial(rows_of, n, d, dtype, copies), ours, [peer], graphs_agree)
+
+
+def words_and_years():
+    from scipy import sparse
+
+    words = sparse.random_array((3000, 5000), density=0.01, rng=0)
+    years = np.random.default_rng(0).integers(1990, 2020, (3000, 1))
+    return sparse.hstack([words, years], format="csr")
+
+
+def with_fill_value(step):
+    rows = rows_of(30_000, 10)
+    rows[::step, 1] = 9.97e36
+    return rows
+
+
+def with_zero_rows():
+    return rows_of(30_000, 5) * (np.random.default_rng(0).random((30_000, 1)) > 0.3)
+
+
+def awkward_case(name, load, metric="euclidean"):
+    peer = Peer("scikit-learn", partial(scikit_learn, metric=metric))
+    return Case(f"search, {name}", load, partial(exact, metric=metric), [peer], same_distances)
 
 
 def table(n):
@@ -71,6 +95,10 @@ CASES = [
     graph_case(30_000, 15, 5, "float32"),
     graph_case(30_000, 30, 30, "float64", copies=10),
     graph_case(1_000_000, 2, 5, "float32"),
+    awkward_case("3,000 sparse rows with a column of years", words_and_years),
+    awkward_case("30,000×10 with one cell of 9.97e36", partial(with_fill_value, 30_000)),
+    awkward_case("30,000×10 with 9.97e36 in every third row", partial(with_fill_value, 3)),
+    awkward_case("30,000×5 with 30% zero rows, Manhattan", with_zero_rows, "manhattan"),
     command_case("graph -o graph.npz"),
     command_case("cluster --clusters 20 -o clusters.csv"),
     command_case("spread -o labels.csv"),

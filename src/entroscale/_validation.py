@@ -51,7 +51,8 @@ def as_sparse_rows(matrix: Sparse, name: str = "X", *, min_rows: int = 1) -> Spa
     from scipy.sparse import csr_array
 
     check_shape(matrix.shape, name, min_rows)
-    check_sparse(matrix, name)
+    if is_sparse(matrix):
+        check_sparse(matrix, name)
     # SciPy remembers that a matrix was tidy, though its arrays may have been edited since.
     given = csr_array(matrix)
     rows = csr_array((given.data, given.indices, given.indptr), given.shape, copy=True)

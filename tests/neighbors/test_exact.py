@@ -30,6 +30,13 @@ def with_spreads(ratio):
     return np.vstack([blobs(700) / ratio + 3, blobs(800, seed=1)])
 
 
+def with_fills(share, *values):
+    X, random = blobs(), np.random.default_rng(0)
+    for column, value in enumerate(values):
+        X[random.random(len(X)) < share, column] = value
+    return X
+
+
 HARD = {
     "tiny": blobs() * 1e-20,
     "tiny float32": (blobs() * 1e-20).astype(np.float32),
@@ -42,6 +49,9 @@ HARD = {
     "vast constant column": np.column_stack([blobs(600), np.full(600, 1e60)]),
     "far row": with_first_row(blobs(), 1e6),
     "fill value": with_first_row(blobs().astype(np.float32), 9.97e36),
+    "common fill values": with_fills(0.3, 9.97e36, -1e30, 9.97e36).astype(np.float32),
+    "rare fill values": with_fills(0.01, 9.97e36, 1e20, -9999),
+    "adjacent fill values": with_fills(0.3, 1e37, np.nextafter(1e37, 0)),
     "two spreads": with_spreads(1e6),
     "two spreads float32": with_spreads(1e6).astype(np.float32),
     "heavy tails": np.random.default_rng(0).standard_t(0.5, (1500, 4)),
@@ -103,6 +113,18 @@ def test_rows_too_close_to_tell_apart_are_not_their_own_neighbours():
 def test_queries_may_be_far_outside_the_rows(factor):
     X, queries = blobs(), blobs(40, seed=1) * factor
     assert_nearest(es.nearest_neighbors(X, 10, queries=queries), X, queries)
+
+
+@pytest.mark.parametrize("X", [blobs(), with_fills(0.3, 9.97e36)])
+def test_queries_may_hold_fill_values_that_the_rows_do_not(X):
+    queries = X[:60] + 0.5
+    queries[:5, 0] = 9.97e36, -9.97e36, 1e20, 1e5, 1e60
+    index = es.NeighborIndex(X)
+    whole = index.search(10, queries)
+    assert_nearest(whole, X, queries)
+    within = whole.distances[:, 4]
+    found, inside = index.search(10, queries, within=within), whole.distances <= within[:, None]
+    np.testing.assert_array_equal(found.indices, np.where(inside, whole.indices, -1))
 
 
 def _memory_mapped(X, folder):
@@ -173,7 +195,7 @@ def test_a_radius_pads_what_lies_beyond_it(metric):
         (np.eye(3), {"k": 1.5}, "k must be a whole number"),
         (np.eye(3), {"queries": np.eye(2)}, "2 columns, but X has 3"),
         (np.eye(3), {"method": "fast"}, "method must be one of"),
-        (np.eye(3), {"metric": "nearness"}, "metric"),
+        (np.eye(3), {"metric": "nearness"}, "metric must be one of .* got 'nearness'"),
         (np.eye(3), {"n_jobs": 0}, "n_jobs"),
         (np.diag([1e250, 1, 2]), {}, "1e.250 beside values"),
         (np.eye(3) * 1e308, {}, "overflow"),

@@ -4,6 +4,8 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import haversine_distances
 from threadpoolctl import threadpool_info
 
 import entroscale as es
@@ -67,9 +69,11 @@ def test_sparse_rows_that_are_all_empty_tie():
 
 
 @pytest.mark.parametrize("metric", ["cityblock", "chebyshev", "hamming"])
-def test_other_metrics_keep_the_rule_for_ties(metric):
-    X = counts(300, 6)
-    for queries in None, counts(30, 6, seed=1):
+@pytest.mark.parametrize("n_columns", [1, 6, 20])
+def test_other_metrics_keep_the_rule_for_ties(metric, n_columns):
+    X = counts(300, n_columns)
+    X[::3] = 0
+    for queries in None, counts(30, n_columns, seed=1):
         found = es.nearest_neighbors(X, 12, queries=queries, metric=metric)
         indices, distances = brute_force(X, 12, queries, metric)
         np.testing.assert_array_equal(found.indices, indices)
@@ -86,6 +90,87 @@ def test_other_metrics_match_scipy(metric):
     found = es.nearest_neighbors(X, 5, metric=metric)
     np.testing.assert_array_equal(found.indices, indices)
     np.testing.assert_allclose(found.distances, distances)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e-8, 1e8, 1e200])
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+def test_whitened_metrics_give_the_same_neighbours_in_any_units(metric, unit):
+    random = np.random.default_rng(0)
+    X, queries = np.split(random.normal(size=(340, 4)) @ random.normal(size=(4, 4)), [300])
+    known = {"V": X.var(axis=0, ddof=1)}
+    known = {"VI": np.linalg.inv(np.cov(X.T))} if metric == "mahalanobis" else known
+    distances, units = cdist(queries, X, metric, **known), [1, unit, 1, 1]
+    found = es.nearest_neighbors(X * units, 10, queries=queries * units, metric=metric)
+    np.testing.assert_array_equal(found.indices, distances.argsort(axis=1)[:, :10])
+    np.testing.assert_allclose(found.distances, np.sort(distances, axis=1)[:, :10])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_constant_column_or_a_total_adds_nothing_to_the_mahalanobis_distance(dtype):
+    X = np.random.default_rng(0).normal(50, size=(200, 3)).astype(dtype)
+    wider = np.column_stack([X, X.sum(axis=1), np.full(200, 0.1, dtype)])
+    plain, found = (es.nearest_neighbors(rows, 5, metric="mahalanobis") for rows in (X, wider))
+    np.testing.assert_allclose(found.distances, plain.distances, atol=1e-4)
+
+
+PLACES = np.random.default_rng(0).uniform([-90, -180], [90, 180], (100, 2))
+
+
+@pytest.mark.parametrize(
+    ("X", "metric", "message"),
+    [
+        (PLACES, "haversine", r"np.radians\(X\)"),
+        (np.radians(PLACES[:, ::-1]), "haversine", "latitude and then longitude"),
+        (np.eye(3), "haversine", "3 column.*takes two"),
+        (counts(20), "jaccard", "only 0 and 1"),
+        (PLACES, "yule", "only 0 and 1"),
+        (PLACES, "hamming", "for categories"),
+        (PLACES, "braycurtis", "not negative"),
+        (PLACES.T[[0, 1, 1]] ** [[1], [1], [2]], "mahalanobis", "more rows than columns"),
+        (sparse.csr_array(PLACES), "mahalanobis", "needs dense rows"),
+        (sparse.csr_array(np.eye(9)), "jaccard", "needs dense rows"),
+        (PLACES, lambda a, b: np.nan if b[0] == PLACES[7, 0] else 1, "nan, .* and row 7 of X"),
+        (PLACES, lambda a, b: (a - b).sum() ** 3, "which is no distance"),
+        (PLACES, lambda a, b: np.inf, "not finite"),
+        (PLACES, lambda a, b: 1 / (1 + abs(a - b).sum()), "similarities"),
+    ],
+)
+def test_a_metric_that_cannot_apply_is_named(X, metric, message):
+    with pytest.raises(ValueError, match=message):
+        es.nearest_neighbors(X, 2, metric=metric)
+
+
+def test_haversine_takes_radians_from_rows_and_queries():
+    X = np.radians(PLACES)
+    index = es.NeighborIndex(X, metric="haversine")
+    expected = np.sort(haversine_distances(X), axis=1)[:, 1:6]
+    np.testing.assert_allclose(index.search(5).distances, expected)
+    with pytest.raises(ValueError, match=r"queries holds .* at row 0"):
+        index.search(5, PLACES)
+
+
+@pytest.mark.parametrize("metric", ["braycurtis", "dice", "sokalsneath", "jaccard"])
+def test_rows_of_zeros_are_copies_under_a_ratio(metric):
+    X = np.array([[0, 0, 0], [1, 1, 0], [0, 0, 0], [0, 0, 1]])
+    found = es.nearest_neighbors(X, 2, metric=metric)
+    assert found.indices.tolist() == [[2, 1], [0, 2], [0, 1], [0, 1]]
+    assert found.distances.tolist() == [[0, 1], [1, 1], [0, 1], [1, 1]]
+
+
+@pytest.mark.parametrize("share", [1, 0.4])
+@pytest.mark.parametrize("offset", [2000, 1.7e9])
+@pytest.mark.parametrize("metric", FAST_METRICS)
+def test_a_column_of_dates_among_sparse_ones_costs_no_digits(metric, offset, share):
+    random, X = np.random.default_rng(0), counts(200)
+    X[:, 9] = (offset + random.integers(3, size=200)) * (random.random(200) < share)
+    found = es.nearest_neighbors(sparse.csr_array(X), 10, metric=metric)
+    if metric == "euclidean":
+        assert_nearest(found, X)
+        return
+    # SciPy's 1 − cos is lost in rounding here, and the chord between unit rows is not.
+    X -= X.mean(axis=1, keepdims=True) * (metric == "correlation")
+    chords = es.Neighbors(found.indices, np.sqrt(2 * found.distances))
+    assert_nearest(chords, X / np.linalg.norm(X, axis=1, keepdims=True), atol=1e-13)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

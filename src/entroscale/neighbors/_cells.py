@@ -103,6 +103,16 @@ def _partition(
 ) -> list[Array]:
     if len(ids) <= min(3 * cell_size, LARGEST_CELL) or n_splits == 0:
         return [ids[at : at + LARGEST_CELL] for at in range(0, len(ids), LARGEST_CELL)]
+    # A sample misses rare far rows, and each would cost the cell that it joined its precision.
+    if (is_far := _kmeans.are_far(rows, ids, scale, workers)).any():
+        far = _partition(rows, ids[is_far], scale, cell_size, workers, n_splits)
+        return _clustered(rows, ids[~is_far], scale, cell_size, workers, n_splits) + far
+    return _clustered(rows, ids, scale, cell_size, workers, n_splits)
+
+
+def _clustered(
+    rows: Array, ids: Array, scale: float, cell_size: int, workers: Workers, n_splits: int
+) -> list[Array]:
     members, starts = _kmeans.cluster(rows, ids, scale, len(ids) // cell_size, workers)
     return [
         cell

@@ -11,14 +11,17 @@ from entroscale._typing import Array, Floats
 from entroscale.neighbors import _direct, _recall
 from entroscale.neighbors._cells import Cells, build_cells
 from entroscale.neighbors._copies import find_copies, restore_copies
+from entroscale.neighbors._fills import Fills, find_fills
 from entroscale.neighbors._kmeans import Centres
-from entroscale.neighbors._scale import power_of_two_scale, wider_scale
+from entroscale.neighbors._scale import largest_at, power_of_two_scale, wider_scale
 from entroscale.neighbors._scan import Queries, scan
 from entroscale.neighbors._tiles import PANEL
 
 # Ranking one neighbour takes about as long as this many multiplications in a tile.
 _COST_OF_NEIGHBOR = 2500
 _FEW_QUERIES = 2000
+# Queries this much larger than the rows have squares that could overflow float32.
+_HEADROOM = 2.0**10
 
 
 class DenseSearch:
@@ -32,6 +35,16 @@ class DenseSearch:
         self._rows, self._is_single_use = read_only(rows), n_queries is not None
         self._prunes = n_queries is None or n_queries > min(len(rows) // 300, _FEW_QUERIES)
         self._scale = scale or power_of_two_scale(rows, "X")
+        self._n_queries, self._may_encode = n_queries, scale is None
+
+    @cached_property
+    def _coded(self) -> tuple[Fills, "DenseSearch"] | None:
+        """The fill values among the rows, if there are any, and the search of the rows without."""
+        fills = find_fills(self._rows, largest_at(self._scale)) if self._may_encode else None
+        if fills is None:
+            return None
+        rows, _ = fills.encode(self._rows, self._rows.dtype)
+        return fills, DenseSearch(rows, self._n_queries, power_of_two_scale(rows, "X"))
 
     @cached_property
     def _centres(self) -> Centres:
@@ -46,15 +59,21 @@ class DenseSearch:
         random: np.random.Generator | None = None,
     ) -> float | None:
         """Fill `out`. Given `random`, the search may be approximate: if so, give its recall."""
-        if queries is not None and (scale := wider_scale(queries, self._scale, 2.0**10)):
-            # Their squares would overflow float32 in our units.
-            wider = DenseSearch(self._rows, len(queries), scale)
-            return wider.search(queries, out, workers, within, random)
+        if queries is not None and wider_scale(queries, self._scale, _HEADROOM):
+            # In the units of the farthest query, the others would lose their differences.
+            is_far = np.abs(queries).max(axis=1) >= np.float64(largest_at(self._scale))
+            near, recall = np.where(is_far[:, None], 0, queries), None
+            if not is_far.all():
+                recall = self.search(near, out, workers, within, random)
+            self._answer_apart(np.flatnonzero(is_far), queries, out, workers, within)
+            return recall
         n_queries, k = out[0].shape
         if _direct.is_quicker(self._rows.shape, n_queries, k, self._is_single_use):
             asked = None if queries is None else read_only(queries)
             _direct.compare_all(self._rows, asked, self._scale, out, workers)
             return None
+        if self._coded:
+            return self._search_coded(*self._coded, queries, out, workers, within, random)
         if not hasattr(self, "_cells"):
             self._copies = find_copies(self._rows, workers)
             firsts = self._copies.firsts
@@ -70,6 +89,46 @@ class DenseSearch:
         if len(self._copies.firsts) < len(rows):
             restore_copies(self._copies, out, np.sort(grouped.ids), queries is None, workers)
         return None if plan is _recall.EXACT else plan.recall
+
+    def _search_coded(
+        self,
+        fills: Fills,
+        coded: "DenseSearch",
+        queries: Array | None,
+        out: tuple[Array, Floats],
+        workers: Workers,
+        within: Floats | None,
+        random: np.random.Generator | None,
+    ) -> float | None:
+        asked, is_open = None, np.zeros(len(out[0]), bool)
+        if queries is not None:
+            asked, is_open = fills.encode(queries, np.result_type(queries, self._rows))
+        recall = coded.search(asked, out, workers, within, random)
+        is_open |= np.minimum(out[1][:, -1], np.inf if within is None else within) >= fills.reach
+        if is_open.any():
+            self._answer_apart(np.flatnonzero(is_open), queries, out, workers, within)
+        return recall
+
+    def _answer_apart(
+        self,
+        ids: Array,
+        queries: Array | None,
+        out: tuple[Array, Floats],
+        workers: Workers,
+        within: Floats | None,
+    ) -> None:
+        """Answer some queries exactly, in units that hold both them and the rows."""
+        asked, k = (self._rows if queries is None else queries)[ids], out[0].shape[1]
+        shape = len(ids), k + (queries is None)
+        found = np.empty(shape, np.int32), np.empty(shape)
+        scale = wider_scale(asked, self._scale, 1) or self._scale
+        radii = None if within is None else within[ids]
+        DenseSearch(self._rows, len(ids), scale).search(asked, found, workers, radii)
+        kept = np.ones(shape, bool)
+        if queries is None:
+            kept = found[0] != ids[:, None]
+            kept[kept.all(axis=1), -1] = False
+        out[0][ids], out[1][ids] = (table[kept].reshape(-1, k) for table in found)
 
     def _own_queries(self) -> Queries:
         cells, filled = self._cells, self._cells.ids >= 0

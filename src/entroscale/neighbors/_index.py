@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from entroscale._arrays import read_only
 from entroscale._memory import require_memory
 from entroscale._threads import Workers, thread_count
 from entroscale._typing import Array, Floats, Sparse
@@ -14,6 +15,8 @@ from entroscale._validation import (
     as_rows,
     as_sparse_rows,
     check_choice,
+    column_names,
+    in_column_order,
     is_sparse,
 )
 from entroscale.neighbors._angular import ANGULAR_METRICS, check_directions, from_chords, unit_rows
@@ -21,13 +24,14 @@ from entroscale.neighbors._cells import wall_bytes
 from entroscale.neighbors._dense import DenseSearch
 from entroscale.neighbors._result import Neighbors
 from entroscale.neighbors._sparse import SparseSearch
+from entroscale.neighbors._whitening import WHITENED_METRICS, Whitening
 
 Metric: TypeAlias = str | Callable[..., float]
 
 METHODS = ("auto", "exact", "approximate")
 ALWAYS_EXACT_ROWS = 100_000
 _MAX_ROWS = 2**31 - 2**20
-_EUCLIDEAN_NAMES = ("euclidean", "l2", "minkowski", "nan_euclidean")
+_EUCLIDEAN_NAMES = ("euclidean", "l2", "minkowski", "p", "nan_euclidean")
 
 
 class NeighborIndex:
@@ -37,10 +41,9 @@ class NeighborIndex:
 
     Args:
         copy: Whether to keep a copy of a writable `X`, so that later changes to it do no harm.
-
-    Attributes:
-        rows: The rows as floats, dense or CSR.
     """
+
+    _columns: list[str] | None = None
 
     def __init__(
         self,
@@ -57,24 +60,39 @@ class NeighborIndex:
             raise ValueError(f"metric must name a distance between rows; got {metric!r}")
         thread_count(n_jobs)
         as_generator(random_state)
-        self.metric = "euclidean" if metric in _EUCLIDEAN_NAMES else metric
+        self._metric = "euclidean" if metric in _EUCLIDEAN_NAMES else metric
         self.method, self.n_jobs, self.random_state = method, n_jobs, random_state
-        self.rows = self._check_rows(X, "X")
-        if copy and _is_callers_to_change(self.rows, X):
-            self.rows = self.rows.copy()
+        self._rows, self._columns = self._check_rows(X, "X"), column_names(X)
+        if copy and _is_callers_to_change(self._rows, X):
+            self._rows = self._rows.copy()
         self._search: Any = None
         self._is_reused = True
+
+    @property
+    def rows(self) -> Array | Sparse:
+        """The rows as floats, dense or CSR. They cannot be changed, since the index trusts them."""
+        rows = self._rows
+        if isinstance(rows, np.ndarray):
+            return read_only(rows)
+        parts = tuple(map(read_only, (rows.data, rows.indices, rows.indptr)))
+        return type(rows)(parts, rows.shape)
+
+    @property
+    def metric(self) -> Metric:
+        """The distance between rows."""
+        return self._metric
 
     def search(self, k: int, queries: Any = None, *, within: Floats | None = None) -> Neighbors:
         """Find the k nearest rows to each query, or to each row, itself aside.
 
         Args:
             k: The number of neighbours.
-            queries: New points, with the columns of the rows.
+            queries: New points, with the columns of the rows. A data frame's are matched by name.
             within: One distance for each query. Rows beyond it are not sought, which is quicker,
                 and padding takes their place.
         """
-        n = self.rows.shape[0]
+        check_choice(self.method, "method", METHODS)
+        n = self._rows.shape[0]
         k = as_neighbor_count(k, n, are_own=queries is None)
         if queries is not None:
             queries = self._check_queries(queries)
@@ -102,7 +120,13 @@ class NeighborIndex:
 
     def __getstate__(self) -> dict[str, Any]:
         # The index is quick to build again, and its layout may differ where this is unpickled.
-        return {**vars(self), "_search": None}
+        state = {**vars(self), "_search": None}
+        state["rows"], state["metric"] = state.pop("_rows"), state.pop("_metric")
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._rows, self._metric = vars(self).pop("rows"), vars(self).pop("metric")
 
     def _fill(
         self, out: tuple[Array, Floats], queries: Any, within: Floats | None, workers: Workers
@@ -115,6 +139,8 @@ class NeighborIndex:
         if self.metric in ANGULAR_METRICS:
             queries = None if queries is None else unit_rows(queries, str(self.metric), workers)
             within = None if within is None else np.sqrt(2 * within)
+        elif self.metric in WHITENED_METRICS and queries is not None:
+            queries = self._whitening(queries, workers)
         elif self.metric == "sqeuclidean" and within is not None:
             within = np.sqrt(within)
         is_large = len(self.rows) > ALWAYS_EXACT_ROWS
@@ -123,12 +149,15 @@ class NeighborIndex:
         return self._search.search(queries, out, workers, within, random)
 
     def _build(self, workers: Workers, n_queries: int | None) -> Any:
+        if self.metric in WHITENED_METRICS and not is_sparse(self._rows):
+            self._whitening = Whitening(self.rows, str(self.metric))
+            return DenseSearch(self._whitening(self.rows, workers), n_queries)
         if self.metric not in ("euclidean", "sqeuclidean", *ANGULAR_METRICS):
             from entroscale.neighbors._other_metrics import OtherSearch
 
-            return OtherSearch(self.rows, self.metric)
+            return OtherSearch(self._rows, self.metric, workers)
         if is_sparse(self.rows):
-            return SparseSearch(self.rows, str(self.metric))
+            return SparseSearch(self._rows, str(self.metric))
         if self.metric in ANGULAR_METRICS:
             return DenseSearch(unit_rows(self.rows, str(self.metric), workers), n_queries)
         return DenseSearch(self.rows, n_queries)
@@ -136,7 +165,7 @@ class NeighborIndex:
     def _bytes_held(self) -> int:
         if is_sparse(self.rows):
             return int(64 * self.rows.size)
-        per_value = 13 if self.metric in ANGULAR_METRICS else 5
+        per_value = 13 if self.metric in (*ANGULAR_METRICS, *WHITENED_METRICS) else 5
         return int(self.rows.size * per_value + wall_bytes(*self.rows.shape))
 
     def _check_rows(self, values: Any, name: str) -> Array | Sparse:
@@ -151,7 +180,7 @@ class NeighborIndex:
 
     def _check_queries(self, values: Any) -> Array | Sparse:
         """Give the queries in the form of the rows, dense or sparse."""
-        queries = self._check_rows(values, "queries")
+        queries = self._check_rows(in_column_order(values, self._columns, "queries"), "queries")
         check_query_columns(queries.shape[1], self.rows.shape[1])
         if is_sparse(self.rows):
             return queries if is_sparse(queries) else as_sparse_rows(queries, "queries")
@@ -200,8 +229,8 @@ def nearest_neighbors(
         k: The number of neighbours.
         queries: The points to answer. Without them each row of `X` is answered, and is not its own
             neighbour, though its duplicates are.
-        metric: "euclidean", "sqeuclidean", "cosine" and "correlation" are fast. Any other name, or
-            a function of two rows, goes to scikit-learn.
+        metric: "euclidean", "sqeuclidean", "cosine", "correlation", "seuclidean" and "mahalanobis"
+            are fast. Any other name, or a function of two rows, goes to scikit-learn.
         method: "exact"; "approximate", which finds at least 99% of the neighbours, measured on a
             sample, and is exact where that is about as quick; or "auto", which is "exact" up to
             100,000 rows and "approximate" above.
@@ -212,7 +241,8 @@ def nearest_neighbors(
         The neighbours, nearest first.
 
     Raises:
-        ValueError: If the data are not finite, or the result would not fit in memory.
+        ValueError: If the data are not finite, the metric cannot apply to them, or the result
+            would not fit in memory.
     """
     index = NeighborIndex(
         X, metric=metric, method=method, n_jobs=n_jobs, random_state=random_state, copy=False

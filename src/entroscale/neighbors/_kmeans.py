@@ -12,6 +12,8 @@ from entroscale.neighbors._tiles import PANEL, TILE_ROWS, empty_panels, multiply
 
 _SAMPLE_PER_CENTRE = 32
 _ITERATIONS = 4
+# A row is far at this many times the median distance from the middle.
+_FAR = 32
 _PRODUCTS_PER_BLOCK = 1 << 27
 
 
@@ -55,6 +57,21 @@ def cluster(
     return members, starts
 
 
+def are_far(rows: Array, ids: Array, scale: float, workers: Workers) -> Array:
+    """Say which of `rows[ids]` lie far outside the rest, which is always under half of them."""
+    origin, squares = padded_zeros(1, rows.shape[1], np.float64)[0], np.empty(len(ids))
+    sample = rows[ids[:: max(1, len(ids) // 31)]]
+    origin[: rows.shape[1]] = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64) * scale
+
+    def measure(start: int, stop: int) -> None:
+        point = padded_zeros(1, rows.shape[1])[0]
+        _measure(rows, scale, origin, point, ids[start:stop], squares[start:stop])
+
+    workers.map_blocks(measure, len(ids), max(1, (1 << 21) // len(origin)))
+    is_far: Array = squares > _FAR**2 * np.median(squares)
+    return is_far
+
+
 def group(ids: Array, labels: Array) -> tuple[Array, Array]:
     """Give the ids in order of label, and where each label's run starts, the end included."""
     counts = np.bincount(labels)
@@ -78,10 +95,24 @@ def means(rows: Array, members: Array, starts: Array, scale: float, workers: Wor
 def _average(rows: Array, scale: float, members: Array, starts: Array, out: Floats) -> None:
     for cell in range(len(out)):
         mean, weight = out[cell], 1 / (starts[cell + 1] - starts[cell])
-        for position in range(starts[cell], starts[cell + 1]):
+        # Offsets from one member are summed, or a vast constant column would swamp the others.
+        first = as_intp(members[starts[cell]])
+        for position in range(starts[cell] + 1, starts[cell + 1]):
             for column in range(0, len(mean), LANES):
                 lanes = scaled_lanes(rows, as_intp(members[position]), column, scale)
+                lanes -= scaled_lanes(rows, first, column, scale)
                 simd.store(mean, column, simd.multiply_add(lanes, weight, simd.load(mean, column)))
+        for column in range(0, len(mean), LANES):
+            lanes = scaled_lanes(rows, first, column, scale)
+            simd.store(mean, column, lanes + simd.load(mean, column))
+
+
+@strict_kernel
+def _measure(
+    rows: Array, scale: float, origin: Floats, point: Array, ids: Array, squares: Floats
+) -> None:
+    for i in range(len(ids)):
+        squares[i] = centre_row(rows, as_intp(ids[i]), scale, origin, point)
 
 
 @strict_kernel

@@ -5,84 +5,166 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import pairwise_distances
 from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
-from sklearn.neighbors import NearestNeighbors
+from sklearn.neighbors import VALID_METRICS, BallTree, KDTree
 from threadpoolctl import ThreadpoolController
 
+from entroscale._arrays import read_only
 from entroscale._threads import Workers, serial_blas
 from entroscale._typing import Array, Floats, Sparse
-from entroscale._validation import is_sparse
+from entroscale._validation import check_choice, is_sparse
+from entroscale.neighbors._copies import find_copies, restore_copies
+from entroscale.neighbors._domains import check_categories, check_domain
+from entroscale.neighbors._given import least_in_rows
+from entroscale.neighbors._plausible import check_not_similarities, without_rounding
 
-_PAIRS_PER_BLOCK = 1 << 24
+Metric = str | Callable[..., float]
+
+_PAIRS_PER_BLOCK = 1 << 20
 _STEPS_PER_BLOCK = 1 << 28
-_NO_TRIANGLES = ("braycurtis", "dice")
+_WIDEST_IN_TREE = 15
+# Listing one neighbour from a tree takes about as long as comparing this many pairs.
+_COST_IN_TREE = 128
+# A tree loses neighbours without the triangle inequality, and is slow where most distances tie.
+_TREES = {"manhattan": KDTree, "chebyshev": KDTree, "haversine": BallTree, "canberra": BallTree}
+_SYNONYMS = {"cityblock": "manhattan", "l1": "manhattan", "infinity": "chebyshev"}
+_NAMES = sorted({*VALID_METRICS["brute"], *_SYNONYMS} - {"precomputed"})
+_SAMPLE = 48
 
 
 class OtherSearch:
-    """scikit-learn's search, with our rules for ties and for the point itself."""
+    """scikit-learn's distances and trees, with our rules for ties and for the point itself."""
 
-    def __init__(self, rows: Array | Sparse, metric: str | Callable[..., float]) -> None:
-        dtype = bool if metric in PAIRWISE_BOOLEAN_FUNCTIONS else np.float64
-        self._rows, self._metric = rows.astype(dtype, copy=False), metric
-        # scikit-learn would take a tree, which loses neighbours without the triangle inequality.
-        algorithm = "brute" if callable(metric) or metric in _NO_TRIANGLES else "auto"
-        settings = _settings(self._rows, metric)
-        self._model = NearestNeighbors(algorithm=algorithm, metric=metric, metric_params=settings)
-        self._model.fit(self._rows)
+    def __init__(self, rows: Array | Sparse, metric: Metric, workers: Workers) -> None:
+        if isinstance(metric, str):
+            check_choice(metric, "metric", _NAMES)
+            metric = _SYNONYMS.get(metric, metric)
+        self._metric, self._tree = metric, None
+        self._rows = self._prepare(rows, "X")
+        if callable(metric):
+            self._check_function()
+        elif metric == "hamming":
+            check_categories(self._rows)
+        elif metric in _TREES and not is_sparse(rows) and rows.shape[1] <= _WIDEST_IN_TREE:
+            # Copies all tie, and a tree would list every one of them for each.
+            self._copies = find_copies(read_only(self._rows), workers)
+            self._distinct = self._rows[self._copies.firsts]
+            self._tree = _TREES[metric](self._distinct, 30, metric=metric)
 
     def search(
         self, queries: Array | Sparse | None, out: tuple[Array, Floats], workers: Workers
     ) -> None:
         """Fill `out` with the neighbours of the queries, or of the rows themselves."""
-        asked = self._rows if queries is None else queries.astype(self._rows.dtype, copy=False)
-        n, k = self._rows.shape[0], out[0].shape[1]
-        n_spare = k + 16 if asked.dtype == bool else 2  # Boolean rows tie often.
+        are_own = queries is None
+        asked = self._rows if are_own else self._prepare(queries, "queries")
+        ids = self._copies.firsts if are_own and self._tree else np.arange(asked.shape[0])
+        fill = self._climb if self._tree else self._compare
 
         def search(start: int, stop: int) -> None:
-            open_rows, n_asked = np.arange(start, stop), k + n_spare
-            # Ask for more until a tie at the k-th place is seen whole.
-            while len(open_rows):
-                distances, indices = self._nearest(asked[open_rows], min(n_asked, n))
-                self._check(distances, open_rows)
-                farthest = distances[:, -1].copy()
-                if queries is None:
-                    distances[indices == open_rows[:, None]] = np.inf
-                order = np.lexsort((indices, distances))[:, :k]
-                out[0][open_rows] = np.take_along_axis(indices, order, axis=1)
-                out[1][open_rows] = np.take_along_axis(distances, order, axis=1)
-                open_rows = open_rows[(out[1][open_rows, -1] >= farthest) & (n_asked < n)]
-                n_asked *= 2
+            fill(asked, ids[start:stop], are_own, out)
 
         # Ctrl-C is heard between blocks, so count the steps of one query's brute force.
         steps = self._rows.size * (8 if is_sparse(self._rows) else 1)
-        steps *= self._rows.shape[1] if self._metric == "mahalanobis" else 1
-        block = max(1, min(_PAIRS_PER_BLOCK // n, _STEPS_PER_BLOCK // max(steps, 1), 1024))
-        with serial_blas():  # scikit-learn's own limit, set from several threads, would outlast us.
-            workers.map_blocks(search, asked.shape[0], block, "Searching neighbours")
+        most = 1024 if self._tree else _block_size(self._rows)
+        block = max(1, min(most, _STEPS_PER_BLOCK // max(steps, 1)))
+        with serial_blas():
+            workers.map_blocks(search, len(ids), block, "Searching neighbours")
+        if self._tree and len(self._copies.firsts) < len(self._rows):
+            restore_copies(self._copies, out, ids.astype(np.int32), are_own, workers)
+        if (far := np.isinf(out[1][:, -1])).any():
+            raise ValueError(
+                f"the metric {self._metric!r} gives row {far.argmax()} (counted from 0) a distance "
+                "that is not finite: drop the row, or use another metric"
+            )
 
-    def _nearest(self, queries: Array | Sparse, k: int) -> tuple[Floats, Array]:
+    def _prepare(self, rows: Array | Sparse, name: str) -> Array | Sparse:
+        if not is_sparse(rows):
+            check_domain(rows, self._metric, name)
+        elif not callable(self._metric) and self._metric != "manhattan":
+            raise ValueError(f"the metric {self._metric!r} needs dense rows: pass X.toarray()")
+        dtype = bool if self._metric in PAIRWISE_BOOLEAN_FUNCTIONS else np.float64
+        return rows.astype(dtype, copy=is_sparse(rows))
+
+    def _check_function(self) -> None:
+        sample = self._rows[:: -(-self._rows.shape[0] // _SAMPLE)]
+        values = self._distances(sample, sample)
+        points, name = np.arange(len(values)), f"the metric {self._metric!r}"
+        check_not_similarities(lambda row: (points, values[row]), len(values), name)
+
+    def _climb(self, asked: Array, ids: Array, are_own: bool, out: tuple[Array, Floats]) -> None:
+        """Answer some queries from the tree, with the first of each set of copies."""
+        assert self._tree is not None
+        firsts, k = self._copies.firsts, out[0].shape[1]
+        n_asked = k + 2
+        # Ask for more until a tie at the k-th place is seen whole.
+        while len(ids):
+            distances, places = self._tree.query(asked[ids], min(n_asked, len(firsts)))
+            farthest = distances[:, -1].copy()
+            _write_nearest(firsts[places], distances, ids, are_own, out)
+            ids = ids[(out[1][ids, -1] >= farthest) & (n_asked < len(firsts))]
+            n_asked *= 2
+            if n_asked > len(firsts) // _COST_IN_TREE:
+                break
+        block = _block_size(self._distinct)
+        for start in range(0, len(ids), block):
+            some = ids[start : start + block]
+            distances = self._distances(asked[some], self._distinct)
+            places, distances = least_in_rows(distances, min(k + 1, len(firsts)))
+            _write_nearest(firsts[places], distances, some, are_own, out)
+
+    def _compare(
+        self, asked: Array | Sparse, ids: Array, are_own: bool, out: tuple[Array, Floats]
+    ) -> None:
+        """Answer some queries from their distances to every row."""
+        distances = self._distances(asked[ids], self._rows)
+        if are_own:
+            distances[np.arange(len(ids)), ids] = np.inf
+        if not distances.min() >= 0:
+            query, row = np.unravel_index(np.argmin(distances >= 0), distances.shape)
+            raise ValueError(
+                f"the metric {self._metric!r} gives {distances[query, row]}, which is no distance, "
+                f"between row {ids[query]} of {'X' if are_own else 'queries'} and row {row} of X "
+                "(counted from 0): drop the row at fault, or use another metric"
+            )
+        _write_nearest(*least_in_rows(distances, out[0].shape[1]), ids, are_own, out)
+
+    def _distances(self, queries: Array | Sparse, rows: Array | Sparse) -> Floats:
+        if self._metric in ("braycurtis", "dice", "sokalsneath"):
+            return _ratios(queries, rows, str(self._metric))
         # Its OpenMP threads would ignore n_jobs, and hang in a forked child.
         with _openmp().limit(limits=1):
-            distances, indices = self._model.kneighbors(queries, k)
-        return distances, indices
+            return without_rounding(pairwise_distances(queries, rows, self._metric))
 
-    def _check(self, distances: Floats, rows: Array) -> None:
-        if (bad := ~(np.isfinite(distances) & (distances >= 0)).all(axis=1)).any():
-            raise ValueError(
-                f"the metric {self._metric!r} gives row {rows[bad.argmax()]} (counted from 0) a "
-                "distance that is negative or not finite: drop the row, or use another metric"
-            )
+
+def _block_size(rows: Array | Sparse) -> int:
+    return max(16, _PAIRS_PER_BLOCK // int(rows.shape[0]))
+
+
+def _ratios(queries: Array, rows: Array, metric: str) -> Floats:
+    """Give a metric that is 0/0 between rows of zeros, and 1 from them to any other row."""
+    filled = queries.any(axis=1)
+    distances = np.empty((len(queries), len(rows)))
+    if filled.any():
+        distances[filled] = pairwise_distances(queries[filled], rows, metric)
+    if not filled.all():
+        distances[~filled] = rows.any(axis=1)
+    return distances
+
+
+def _write_nearest(
+    indices: Array, distances: Floats, ids: Array, are_own: bool, out: tuple[Array, Floats]
+) -> None:
+    """Sort the candidates of the queries `ids` into their rows of `out`, and pad short ones."""
+    if are_own:
+        is_own = indices == ids[:, None]
+        indices[is_own], distances[is_own] = -1, np.inf
+    order = np.lexsort((indices, distances))[:, : out[0].shape[1]]
+    for table, values, padding in zip(out, (indices, distances), (-1, np.inf), strict=True):
+        table[ids, : order.shape[1]] = np.take_along_axis(values, order, axis=1)
+        table[ids, order.shape[1] :] = padding
 
 
 @cache
 def _openmp() -> Any:
     return ThreadpoolController().select(user_api="openmp")
-
-
-def _settings(rows: Array | Sparse, metric: object) -> dict[str, Any] | None:
-    """Give what a metric must know of the data, as SciPy would estimate it."""
-    if isinstance(rows, np.ndarray) and metric == "seuclidean":
-        return {"V": rows.var(axis=0, ddof=1)}
-    if isinstance(rows, np.ndarray) and metric == "mahalanobis":
-        return {"VI": np.linalg.pinv(np.atleast_2d(np.cov(rows, rowvar=False)), hermitian=True)}
-    return None

@@ -25,6 +25,11 @@ def power_of_two_scale(values: Array, name: str) -> float:
     return 2.0 ** min(40 - math.frexp(largest)[1], 1000)
 
 
+def largest_at(scale: float) -> float:
+    """Give the power of two just above the values to which `power_of_two_scale` gives a scale."""
+    return 2.0**40 / scale
+
+
 def wider_scale(queries: Array, scale: float, headroom: float) -> float | None:
     """Give another scale if, at this one, the queries pass 2⁴⁰ by more than `headroom` times."""
     needed = power_of_two_scale(queries, "queries")

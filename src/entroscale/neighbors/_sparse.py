@@ -29,6 +29,7 @@ class _Rows(NamedTuple):
     values: Floats
     shifts: Floats
     squares: Floats
+    """The sums of the squared values, less those in the columns that are subtracted."""
     n_columns: int
 
 
@@ -36,6 +37,8 @@ class _Columns(NamedTuple):
     """The columns in use, by slot. The full ones come first, and are held whole."""
 
     full: Floats
+    n_subtracted: int
+    """The first of them go by differences, since their products would drown the others'."""
     starts: Array
     rows: Array
     values: Floats
@@ -50,23 +53,30 @@ class SparseSearch:
         self._given, self._metric = rows, metric
         self._is_angular = metric in ANGULAR_METRICS
         self._scale = 1.0 if self._is_angular else scale or power_of_two_scale(rows.data, "X")
-        self._rows = self._prepare(rows)
+        self._n_columns, self._longest = rows.shape[1], int(np.diff(rows.indptr).max())
         # Hashed features leave most columns empty, and then only those in use are listed.
         is_compact = rows.shape[1] <= rows.nnz
         self._listed = np.arange(rows.shape[1]) if is_compact else np.unique(rows.indices)
-        where = self._places(self._rows.columns)
+        where = self._places(rows.indices)
         counts = np.bincount(where, minlength=len(self._listed) + 1)
-        self._slots = np.argsort(np.argsort(-counts, kind="stable"))
+        is_subtracted = _dwarfs_the_rest(rows, where, len(counts))
+        if not self._is_angular:
+            # These are as quick to subtract as to multiply, and then an offset costs no digits.
+            is_subtracted |= 2 * counts >= rows.shape[0]
+        self._slots = np.argsort(np.lexsort((-counts, ~is_subtracted)))
         n, n_full = rows.shape[0], int((counts >= _FULL_SHARE * rows.shape[0]).sum())
+        self._n_subtracted = int(is_subtracted.sum())
+        self._rows, slots = self._prepare(rows)
         by_slot = csr_array(
-            (self._rows.values, self._slots[where], self._rows.starts), shape=(n, len(counts))
+            (self._rows.values, slots, self._rows.starts), shape=(n, len(counts))
         ).T.tocsr()
         full = padded_zeros(n_full, n, np.float64)
         for slot in range(n_full):
             entries = slice(*by_slot.indptr[slot : slot + 2])
             full[slot, by_slot.indices[entries]] = by_slot.data[entries]
-        rows_in_slot = by_slot.indices.astype(np.uint32)
-        self._columns = _Columns(full, by_slot.indptr.astype(np.intp), rows_in_slot, by_slot.data)
+        lists = by_slot.indptr.astype(np.intp), by_slot.indices.astype(np.uint32), by_slot.data
+        self._columns = _Columns(full, self._n_subtracted, *lists)
+        self._own_slots = slots
 
     def search(self, queries: Sparse, out: tuple[Array, Floats], workers: Workers) -> None:
         """Fill `out` with the neighbours of CSR queries, or of the rows themselves."""
@@ -74,37 +84,37 @@ class SparseSearch:
         if may_overflow and (scale := wider_scale(queries.data, self._scale, 2.0**400)):
             SparseSearch(self._given, self._metric, scale).search(queries, out, workers)
             return
-        asked = self._rows if queries is None else self._prepare(queries)
-        slots = self._slots[self._places(asked.columns)]
+        asked, slots = (self._rows, self._own_slots) if queries is None else self._prepare(queries)
         n, (n_queries, k) = len(self._rows.starts) - 1, out[0].shape
 
         def search(start: int, stop: int) -> None:
             size = 2 * k + 4 * LANES
             scratch = padded_zeros(1, n, np.float64)[0], np.empty(size), np.empty(size, np.int32)
-            index = self._rows, self._columns, 1 / self._scale
-            _search(*index, asked, slots, queries is None, start, stop, *out, *scratch)
+            index = self._rows, self._columns, 1 / self._scale, self._longest
+            point = np.zeros(self._n_subtracted)
+            _search(*index, asked, slots, queries is None, start, stop, *out, point, *scratch)
 
         block = max(1, min(_STEPS_PER_BLOCK // (n + len(self._rows.values)), n_queries // 16))
         workers.map_blocks(search, n_queries, block, "Searching neighbours")
 
     def _places(self, columns: Array) -> Array:
         """Find columns among those listed. Any other gets one more place, whose slot is empty."""
-        if len(self._listed) == self._rows.n_columns:
+        if len(self._listed) == self._n_columns:
             return columns
         places = np.searchsorted(self._listed, columns)
         is_listed = np.append(self._listed, -1)[places] == columns
         return np.where(is_listed, places, len(self._listed))
 
-    def _prepare(self, rows: Sparse) -> _Rows:
+    def _prepare(self, rows: Sparse) -> tuple[_Rows, Array]:
+        """Give the rows in the search's units, and the slot of each entry."""
+        slots = self._slots[self._places(rows.indices)]
         n, n_columns = rows.shape
         lengths = np.diff(rows.indptr)
         owners = np.repeat(np.arange(n), lengths)
         values = rows.data.astype(np.float64) * self._scale
         shifts, squares = padded_zeros(2, n, np.float64)
         squares[n:] = np.nan
-        if not self._is_angular:
-            squares[:n] = np.bincount(owners, values**2, n)
-        else:
+        if self._is_angular:
             values /= np.maximum.reduceat(np.abs(values), rows.indptr[:-1])[owners]
             if self._metric == "correlation":
                 shifts[:n] = np.bincount(owners, values, n) / n_columns
@@ -112,9 +122,21 @@ class SparseSearch:
             norms = np.sqrt(centred + (n_columns - lengths) * shifts[:n] ** 2)
             values /= norms[owners]
             shifts[:n] /= norms
-            squares[:n] = 1  # Exactly, so that rows with no column in common tie.
+        if self._is_angular and not self._n_subtracted:
+            # The length is exactly 1, so that rows with no column in common tie.
+            squares[:n] = 1 + n_columns * shifts[:n] ** 2
+        else:
+            squares[:n] = np.bincount(owners, values**2 * (slots >= self._n_subtracted), n)
         starts, columns = rows.indptr.astype(np.intp), rows.indices.astype(np.intp)
-        return _Rows(starts, columns, values, shifts, squares, int(n_columns))
+        return _Rows(starts, columns, values, shifts, squares, int(n_columns)), slots
+
+
+def _dwarfs_the_rest(rows: Sparse, places: Array, n_places: int) -> Array:
+    """Say which columns, such as one of years, often hold more than a usual row's length."""
+    sizes = np.abs(rows.data, dtype=np.float64)
+    usual = np.median(sizes) * np.sqrt(rows.nnz / rows.shape[0]) if rows.nnz else 0
+    n_large = np.bincount(places[sizes > 4 * usual], minlength=n_places)
+    return np.asarray(n_large >= _FULL_SHARE * rows.shape[0])
 
 
 @strict_kernel
@@ -122,6 +144,7 @@ def _search(
     rows: _Rows,
     columns: _Columns,
     unit: float,
+    longest: int,
     queries: _Rows,
     slots: Array,
     skips_self: bool,
@@ -129,15 +152,18 @@ def _search(
     stop: int,
     indices: Array,
     distances: Floats,
+    point: Floats,
     products: Floats,
     keys: Floats,
     ids: Array,
 ) -> None:
-    k = indices.shape[1]
+    k, zeros = indices.shape[1], simd.splat(0.0)
     for query in range(start, stop):
         for at in range(queries.starts[query], queries.starts[query + 1]):
             slot, value = slots[at], queries.values[at]
-            if slot < len(columns.full):
+            if slot < columns.n_subtracted:
+                point[slot] = value
+            elif slot < len(columns.full):
                 column = columns.full[slot]
                 for row in range(0, len(products), LANES):
                     term = simd.multiply_add(
@@ -150,19 +176,29 @@ def _search(
                         value * columns.values[np.uintp(entry)]
                     )
 
+        for slot in range(columns.n_subtracted):
+            column, value = columns.full[slot], point[slot]
+            for row in range(0, len(products), LANES):
+                gap = simd.load(column, row) - value
+                term = simd.multiply_add(gap, gap * -0.5, simd.load(products, row))
+                simd.store(products, row, term)
+            point[slot] = 0.0
+
         n, threshold = 0, np.inf
-        shift = rows.n_columns * queries.shifts[query]
+        # The formula's sums have about as many terms as the two rows have entries.
+        rounding = (queries.starts[query + 1] - queries.starts[query] + longest + 8) * 2.0**-50
         for row in range(0, len(products), LANES):
             both = simd.load(rows.squares, row) + queries.squares[query]
-            offsets = simd.load(rows.shifts, row) * shift
-            squares = both - 2 * (simd.load(products, row) - offsets)
-            simd.store(products, row, simd.splat(0.0))
+            shifts = simd.load(rows.shifts, row) - queries.shifts[query]
+            offsets = shifts * shifts * float(rows.n_columns)
+            squares = both - 2 * simd.load(products, row) - offsets
+            simd.store(products, row, zeros)
             numbers = simd.lane_numbers() + row
-            cancelled = squares < _CANCELLED * (both + simd.absolute(offsets))
+            size = both + offsets
+            cancelled = squares < _CANCELLED * size
+            least = simd.where(cancelled, simd.maximum(squares - rounding * size, zeros), squares)
             # Rows come in order, so one that only ties with the k-th is too late.
-            chosen = (cancelled | (squares < threshold)) & (
-                numbers != (query if skips_self else -1)
-            )
+            chosen = (least < threshold) & (numbers != (query if skips_self else -1))
             if simd.count(chosen) == 0:
                 continue
             simd.store_packed(keys, n, simd.where(cancelled, np.nan, squares), chosen)
