@@ -71,7 +71,7 @@ def average(scales: Iterator[Calibration]) -> Calibration:
 _CAUSES = {
     Status.TIED: (
         "more neighbours tied at the nearest distance than the perplexity, and are uniform over "
-        "those (raise the perplexity or drop duplicate rows)"
+        "those (raise the perplexity{})"
     ),
     Status.FEW_NEIGHBORS: (
         "fewer neighbours than the perplexity, and are uniform over those "
@@ -85,16 +85,23 @@ def count_rows(statuses: Array, status: Status) -> int:
     return int((statuses == int(status)).reshape(len(statuses), -1).any(axis=1).sum())
 
 
-def warn_of_missed_targets(statuses: Array) -> None:
-    """Give one `PerplexityWarning`, with the counts and causes, if any row missed its target."""
+def warn_of_missed_targets(statuses: Array, distances: Array | None = None) -> None:
+    """Give one `PerplexityWarning`, with the counts and causes, if any row missed its target.
+
+    It names duplicates only if the rows' `distances`, squared or not, show a tie at 0.
+    """
     if np.any(statuses):
-        warn_of_counts({status: count_rows(statuses, status) for status in _CAUSES}, len(statuses))
+        counts = {status: count_rows(statuses, status) for status in _CAUSES}
+        is_tied = (statuses == int(Status.TIED)).reshape(len(statuses), -1).any(axis=1)
+        has_copies = distances is not None and not distances.all(where=is_tied[:, None])
+        warn_of_counts(counts, len(statuses), has_copies)
 
 
-def warn_of_counts(counts: Mapping[Status, int], n_rows: int) -> None:
+def warn_of_counts(counts: Mapping[Status, int], n_rows: int, has_copies: bool = False) -> None:
     """Warn as `warn_of_missed_targets` does, from the number of rows with each status."""
+    remedy = " or drop duplicate rows" if has_copies else ""
     causes = [
-        f"{counts[status]} of {n_rows} rows ({status.name}) have {cause}"
+        f"{counts[status]} of {n_rows} rows ({status.name}) have {cause.format(remedy)}"
         for status, cause in _CAUSES.items()
         if counts.get(status)
     ]
