@@ -93,6 +93,31 @@ def test_products_match_scipy(width):
     np.testing.assert_allclose(product, plus - 0.5 * matrix @ columns, atol=1e-14)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_products_keep_denormals_and_zeros(dtype):
+    least = np.finfo(dtype).smallest_subnormal
+    matrix, columns = csr_matrix(np.array([[2, 4], [0, 0]], dtype)), np.full((2, 17), least)
+    with Workers(1) as workers:
+        product = multiply(matrix, columns, workers, 0.5, columns)
+    np.testing.assert_array_equal(product, columns * np.array([[4], [1]], dtype))
+
+
+@pytest.mark.parametrize(("n_rows", "n_added"), [(2, 3), (3, 2)])
+def test_products_refuse_arrays_of_another_shape(n_rows, n_added):
+    with Workers(1) as workers, pytest.raises(ValueError, match="do not fit"):
+        multiply(csr_matrix(np.eye(3)), noise(n_rows, 2), workers, 1.0, noise(n_added, 2))
+
+
+@pytest.mark.parametrize("n", [50, 700])
+def test_a_point_on_a_denormal_edge_changes_no_eigenvalue(n):
+    affinity = affinity_of(noise(n, 3))
+    wider = block_diag([affinity, [[0]]], format="lil")
+    wider[0, n] = wider[n, 0] = 1e-320
+    values, vectors = leading_eigenvectors(wider.tocsr(), 3)
+    np.testing.assert_allclose(values, leading_eigenvectors(affinity, 3)[0], atol=1e-8)
+    assert np.isfinite(vectors).all()
+
+
 def test_only_a_real_miss_of_the_tolerance_is_reported(monkeypatch):
     affinity = affinity_of(noise(700, 4))
     monkeypatch.setattr("entroscale.affinity._spectrum._MAX_ITERATIONS", 1)

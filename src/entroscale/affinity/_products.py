@@ -24,6 +24,8 @@ def multiply(
     """
     n_rows = matrix.shape[0]
     out = np.empty((n_rows, columns.shape[1]), columns.dtype)
+    if len(columns) != matrix.shape[1] or (plus is not None and plus.shape != out.shape):
+        raise ValueError(f"the columns do not fit a matrix of shape {matrix.shape}")
     addend = out[:0] if plus is None else np.ascontiguousarray(plus)
     columns, factor = np.ascontiguousarray(columns), columns.dtype.type(factor)
     arguments = matrix.indptr, matrix.indices, matrix.data, columns, factor
