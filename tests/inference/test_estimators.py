@@ -62,7 +62,7 @@ def test_a_fitted_graph_is_neither_searched_again_nor_changed(model, monkeypatch
     before = graph.affinity_.copy()
     monkeypatch.delattr(es.NeighborIndex, "search")
     assert fitted(model, graph, perplexity=9).graph_.perplexity == 9
-    assert (graph.affinity_ != before).nnz == 0
+    assert (graph.graph_.new_affinity() != before).nnz == 0
     assert graph.perplexity_ == 30
 
 
@@ -85,10 +85,11 @@ def test_tiny_data_work_by_default(model, n):
     values = result(fitted(model, ROWS[:n], np.r_[0, 1, [-1] * (n - 2)]))
     assert len(values) == n
     assert np.isfinite(values).all()
+    assert n == 2 or len(np.unique(values, axis=0)) > 1
 
 
 def test_too_high_a_perplexity_names_the_largest_allowed(model):
-    with pytest.raises(ValueError, match=r"\b9\b"):
+    with pytest.raises(ValueError, match=r"largest value allowed here is 9$"):
         fitted(model, ROWS[:10], LABELS[:10], perplexity=30)
 
 
@@ -100,11 +101,13 @@ def test_equal_rows_get_equal_results(model):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_row_with_no_neighbour_gives_no_nan(model):
+def test_a_row_with_no_neighbour_stands_alone(model):
     found = es.nearest_neighbors(ROWS, 30)
     indices = np.where(found.indices == 399, -1, found.indices)
     indices[399] = -1
-    assert np.isfinite(result(fitted(model, es.Neighbors(indices, found.distances)))).all()
+    values = result(fitted(model, es.Neighbors(indices, found.distances)))
+    assert np.isfinite(values).all()
+    assert (values[-1] == (1 / 3 if isinstance(model, es.LabelSpreading) else 1)).all()
 
 
 def test_same_bits_for_any_n_jobs_and_from_many_threads(model):
@@ -129,8 +132,70 @@ def test_survives_pickling_and_saving(model, tmp_path):
             np.testing.assert_array_equal(getattr(twin, method)(table + 0.3), expected)
 
 
-def test_a_state_whose_parts_do_not_fit_is_refused(model):
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda a: a[:-1], lambda a: a - 1, lambda a: a + 400, lambda a: a * np.nan],
+    ids=["short", "negative", "large", "NaN"],
+)
+def test_a_state_whose_result_does_not_fit_is_refused(model, spoil):
     state = fitted(model).to_state()
     name = RESULTS[type(model)].rstrip("_")
     with pytest.raises(ValueError, match=name):
-        type(model).from_state(state | {name: state[name][:-1]})
+        type(model).from_state(state | {name: spoil(state[name])})
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "value"),
+    [
+        (es.LabelSpreading, "classes", np.array([0, 1, np.nan])),
+        (es.LabelSpreading, "classes", np.array([0, 1, 1])),
+        (es.LabelSpreading, "label_distributions", np.zeros((400, 3))),
+        (es.LabelSpreading, "alpha", np.nan),
+        (es.LabelSpreading, "unlabelled", []),
+        (es.StochasticOutlierSelection, "offset", np.nan),
+        (es.StochasticOutlierSelection, "offset", "-1"),
+    ],
+)
+def test_a_state_with_an_impossible_value_is_refused(kind, name, value):
+    with pytest.raises(ValueError, match=name):
+        kind.from_state(fitted(kind()).to_state() | {name: value})
+
+
+@pytest.mark.parametrize("name", ["peak", "precision", "nearest"])
+@pytest.mark.parametrize("value", [-1.0, np.nan])
+def test_impossible_binding_kernels_are_refused(name, value):
+    state = fitted(es.StochasticOutlierSelection()).to_state()
+    state["kernels"][name] = np.full(400, value)
+    with pytest.raises(ValueError, match=name):
+        es.StochasticOutlierSelection.from_state(state)
+
+
+def test_the_infinite_precision_of_copies_is_saved():
+    with pytest.warns(es.PerplexityWarning):
+        model = es.StochasticOutlierSelection().fit(np.repeat(ROWS[:20], 9, axis=0))
+    twin = type(model).from_state(model.to_state())
+    assert np.isinf(twin._kernels.precision).all()
+    np.testing.assert_array_equal(twin.outlier_probability_, model.outlier_probability_)
+
+
+def test_an_edited_affinity_does_not_reach_the_fit(model):
+    graph = es.EntropicAffinity(6).fit(ROWS)
+    expected = result(fitted(model, graph))
+    graph.affinity_.indices[:] += 10**9
+    np.testing.assert_array_equal(result(fitted(model, graph)), expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "edit", "message"),
+    [
+        (es.LabelSpreading, "label_distributions_", lambda a: a[:9], "dimension mismatch"),
+        (es.LabelSpreading, "label_distributions_", lambda a: a * np.nan, "holds NaN"),
+        (es.StochasticOutlierSelection, "outlier_probability_", lambda a: a * np.nan, "holds NaN"),
+        (es.StochasticOutlierSelection, "offset_", lambda a: np.nan, "offset_"),
+    ],
+)
+def test_an_edited_attribute_gives_an_error_and_no_answer(kind, name, edit, message):
+    model = fitted(kind())
+    setattr(model, name, edit(getattr(model, name)))
+    with pytest.raises(ValueError, match=message):
+        model.predict(ROWS)

@@ -96,7 +96,8 @@ def test_copies_share_their_lowest_score():
     with pytest.warns(PerplexityWarning):
         scores = model.score_samples([[0, 0, 0], [1e-9, 0, 0], [90, 0, 0]])
     assert scores[0] == -shared
-    assert np.isfinite(scores).all()
+    # So many copies bind to one another alone, however near a row comes.
+    assert scores[1] == -1
     assert scores[2] == -1
 
 

@@ -1,13 +1,16 @@
 import mpmath
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from scipy.linalg import solveh_banded
 from sklearn import semi_supervised
 from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics import pairwise_distances
 
 import entroscale as es
 from entroscale import LabelSpreading, PerplexityWarning
+from entroscale.inference import _diffusion
 
 
 def hide(truth, per_class):
@@ -47,6 +50,37 @@ def test_rows_whose_scores_underflow_take_the_nearer_label():
     np.testing.assert_allclose(model.label_distributions_[:, 0], expected, atol=model.tol)
 
 
+@pytest.mark.parametrize("alpha", [0.5, 0.95])
+def test_a_long_uneven_curve_matches_a_direct_solver(alpha):
+    rows = np.random.default_rng(0).uniform(0.5, 1.5, (3000, 1)).cumsum(axis=0)
+    labels = np.full(len(rows), -1)
+    labels[[0, 1000, -1]] = 0, 1, 2
+    model = LabelSpreading(alpha=alpha).fit(rows, labels)
+    # Cholesky's factors of this matrix subtract nothing, so even the least scores are right.
+    system = np.eye(len(rows)) - alpha * normalized_affinity(model)
+    bands = [np.pad(system.diagonal(at), (at, 0)) for at in range(15, -1, -1)]
+    scores = solveh_banded(bands, np.equal.outer(labels, range(3)) * 1e300)
+    assert 0 < scores.sum(axis=1).min() < 1e250
+    expected = scores / scores.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(model.label_distributions_, expected, atol=model.tol)
+
+
+def test_work_grows_in_step_with_the_length_of_a_curve(monkeypatch):
+    solve, work = _diffusion._solve, []
+
+    def counted(adjacency, *arguments):
+        scores, error, n_steps = solve(adjacency, *arguments)
+        work[-1] += adjacency.nnz * n_steps
+        return scores, error, n_steps
+
+    monkeypatch.setattr(_diffusion, "_solve", counted)
+    for n in 5_000, 20_000:
+        work.append(0)
+        model = LabelSpreading().fit(np.arange(n)[:, None], np.r_[0, [-1] * (n - 2), 1])
+        np.testing.assert_array_equal(model.transduction_, np.arange(n) >= n / 2)
+    assert work[1] < 6 * work[0]
+
+
 @pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning:sklearn")
 @pytest.mark.parametrize("per_class", [2, 10])
 def test_at_least_as_accurate_as_scikit_learn_on_digits(per_class):
@@ -76,6 +110,9 @@ def test_with_only_distances_it_stays_unlabelled(tmp_path):
     for fitted in model, es.load(tmp_path / "model.npz"):
         np.testing.assert_array_equal(fitted.transduction_, np.where(truth == 2, -1, truth))
         assert (fitted.label_distributions_[truth == 2] == 0.5).all()
+        np.testing.assert_array_equal(
+            fitted.predict(pairwise_distances(rows + 0.1, rows)), fitted.transduction_
+        )
 
 
 def test_copies_share_the_label_of_one_that_is_nobodys_neighbour():
@@ -113,6 +150,8 @@ def test_copies_with_conflicting_labels_share_the_commoner():
         ["cat", "", "dog", ""],
         pd.Series(["cat", None, "dog", None], dtype="string"),
         pd.Categorical(["cat", None, "dog", None]),
+        np.array(["cat", np.nan, "dog", -1]),
+        pa.array(["cat", None, "dog", None]),
     ],
 )
 def test_text_labels(labels, tmp_path):
@@ -123,8 +162,54 @@ def test_text_labels(labels, tmp_path):
         assert fitted.predict([[12], [-1]]).tolist() == ["dog", "cat"]
 
 
+CONTAINERS = {
+    "list": list,
+    "object": lambda labels: np.array(labels, object),
+    "str": np.array,
+    "bytes": lambda labels: np.array(labels, "S"),
+    "NumPy string": lambda labels: np.array(labels, "T"),
+    "pandas string": lambda labels: pd.Series(labels, dtype="string"),
+    "categorical": pd.Categorical,
+    "Arrow": pa.array,
+    "Arrow dictionary": lambda labels: pa.chunked_array([pa.array(labels).dictionary_encode()]),
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS.values(), ids=CONTAINERS)
+class TestMarksForNoLabel:
+    def spread(self, labels, **parameters):
+        return LabelSpreading(**parameters).fit([[0], [1], [10], [11]], labels)
+
+    @pytest.mark.parametrize("mark", ["", " ", "NA", "na", "N/A", "?", "nan", "<NA>", "-1", "-1.0"])
+    def test_each_usual_mark_is_none(self, container, mark):
+        model = self.spread(container(["cat", mark, "dog", mark]))
+        assert model.transduction_.tolist() == ["cat", "cat", "dog", "dog"]
+
+    @pytest.mark.parametrize("other", ["", "-1", "?"])
+    def test_a_mark_that_may_be_a_class_must_be_explained(self, container, other, tmp_path):
+        labels = container(["NA", other, "EU", other])
+        with pytest.raises(ValueError, match=r"both .* and 'NA': say with unlabelled"):
+            self.spread(labels)
+        es.save(self.spread(labels, unlabelled=other), tmp_path / "model.npz")
+        model = es.load(tmp_path / "model.npz")
+        assert (model.unlabelled, model.transduction_.tolist()) == (other, ["NA", "NA", "EU", "EU"])
+
+
+def test_any_number_can_stand_for_none():
+    model = LabelSpreading(unlabelled=0).fit([[0], [1], [10], [11]], [4.0, 0.0, 7.0, -1.0])
+    assert model.transduction_.tolist() == [4, 4, 7, 7]
+
+
 @pytest.mark.parametrize(
-    "labels", [np.array([4, np.nan, 7, -1]), pd.Series([4, None, 7, None], dtype="Int64")]
+    "labels",
+    [
+        np.array([4, np.nan, 7, -1]),
+        [4, "NA", 7, "NA"],
+        np.ma.masked_equal([4, 0, 7, 0], 0),
+        pd.Series([4, None, 7, None], dtype="Int64"),
+        pd.Categorical([4, None, 7, None]),
+        pa.array([4, None, 7, None]),
+    ],
 )
 def test_gaps_among_numbers_are_unlabelled(labels):
     model = LabelSpreading().fit([[0], [1], [10], [11]], labels)

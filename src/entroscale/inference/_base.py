@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from entroscale._state import State
+from entroscale._typing import Floats
 from entroscale.affinity import (
     EntropicAffinity,
     Graph,
@@ -58,3 +60,10 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         return graph_tags(super().__sklearn_tags__(), self.metric)
+
+
+def as_probabilities(values: Floats, name: str) -> Floats:
+    """Check what was read from a public attribute, which a user may have changed."""
+    if not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(f"{name} holds NaN, inf or a negative number: fit again")
+    return values

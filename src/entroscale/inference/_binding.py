@@ -1,15 +1,16 @@
 """Outlier probabilities: the chance that no other point binds to a given one."""
 
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from entroscale._threads import map_blocks
-from entroscale._typing import Floats
+from entroscale._typing import Array, Floats
 from entroscale.affinity import Graph
 from entroscale.affinity._calibrate import solve_rows
 from entroscale.affinity._groups import copy_groups
+from entroscale.inference._plateaus import own_plateaus
 from entroscale.neighbors import Neighbors
 
 CONTAMINATION = 0.1
@@ -24,8 +25,10 @@ class Kernels(NamedTuple):
     nearest: Floats
 
 
-def outlier_probabilities(graph: Graph, n_jobs: int | None = -1) -> tuple[Floats, Kernels]:
-    """Give each point's outlier probability at the graph's perplexity, and its binding kernel."""
+def outlier_probabilities(
+    graph: Graph, n_jobs: int | None = -1, source: Any = None
+) -> tuple[Floats, Kernels]:
+    """Give each point's outlier probability and binding kernel. `graph` was fitted on `source`."""
     neighbors, n = graph.neighbors, graph.n_points
     indices, distances = neighbors.indices, neighbors.distances
     # Passed as if they were squared, the distances enter the kernel as they are.
@@ -38,7 +41,10 @@ def outlier_probabilities(graph: Graph, n_jobs: int | None = -1) -> tuple[Floats
     # tails of its own neighbours' kernels, which their lists cut off, tell those points apart.
     probabilities = np.ones(n)
     if graph.n_neighbors < n - 1:
-        probabilities = unchosen(neighbors, kernels, distances[:, -1].copy(), n_jobs)
+        # A weight that is due to all the rows alike must not fall on the few that a list has.
+        is_arbitrary = own_plateaus(graph, source)
+        binding.probabilities[is_arbitrary] = 0
+        probabilities = unchosen(neighbors, kernels, distances[:, -1].copy(), is_arbitrary, n_jobs)
 
     def bind(start: int, stop: int) -> None:
         missed = 1 - binding.probabilities[start:stop].ravel()
@@ -57,22 +63,26 @@ def outlier_threshold(probabilities: Floats, contamination: float = CONTAMINATIO
 
 
 def unchosen(
-    neighbors: Neighbors, kernels: Kernels, beyond: Floats | None, n_jobs: int | None
+    neighbors: Neighbors, kernels: Kernels, beyond: Floats | None, is_cut: Array, n_jobs: int | None
 ) -> Floats:
     """Give the probability that none of a row's neighbours binds to it, if it is offered to them.
 
-    With `beyond`, each neighbour is offered only the rows farther than its entry there.
+    With `beyond`, each neighbour is offered only the rows farther than its entry there. The
+    neighbours that `is_cut` marks are offered nothing.
     """
 
     def offer(start: int, stop: int) -> Floats:
         others = neighbors.indices[start:stop].astype(np.intp)
         distances = neighbors.distances[start:stop]
-        is_offered = others >= 0 if beyond is None else (others >= 0) & (distances > beyond[others])
+        is_offered = (others >= 0) & ~is_cut[start:stop]
+        if beyond is not None:
+            is_offered &= distances > beyond[others]
         gaps = kernels.nearest[others] - distances
         # A tied row's precision is inf, and inf·0 must count as 0.
         exponents = np.zeros_like(gaps)
-        np.multiply(kernels.precision[others], gaps, out=exponents, where=is_offered & (gaps != 0))
+        is_apart = is_offered & (gaps != 0)
         with np.errstate(over="ignore", under="ignore"):
+            np.multiply(kernels.precision[others], gaps, out=exponents, where=is_apart)
             weights = np.exp(exponents) * kernels.peak[others] * is_offered
             probabilities: Floats = 1 / (1 + weights).prod(axis=1)
         return probabilities

@@ -11,9 +11,15 @@ from entroscale._threads import serial_blas
 from entroscale._typing import Array, Floats
 from entroscale._warnings import warn_caller
 from entroscale.affinity import Graph
-from entroscale.affinity._groups import copy_groups, graph_of_groups, numbered_in_order
+from entroscale.affinity._groups import (
+    copy_groups,
+    first_points,
+    graph_of_groups,
+    numbered_in_order,
+)
 from entroscale.affinity._spectrum import components_by_size, leading_spectra, numbered_by_size
 from entroscale.inference._gaps import nearest_across_gaps
+from entroscale.inference._plateaus import own_plateaus, without_points
 
 _EIGENVECTOR_TOLERANCE = 1e-3
 
@@ -30,7 +36,21 @@ def spectral_clusters(
         raise ValueError(f"n_clusters is {n_clusters}, but X has only {graph.n_points} rows")
     copies = copy_groups(graph.neighbors)
     distinct = graph_of_groups(graph, copies, source)
-    labels = _cluster(distinct, np.bincount(copies), n_clusters, random_state, n_jobs)
+    masses = np.bincount(copies)
+    # Such rows would tie the first rows together, or make a cluster of them.
+    is_aloof = own_plateaus(distinct, source, first_points(copies))[:, 0] & (masses == 1)
+    if is_aloof.any() and np.count_nonzero(~is_aloof) >= max(2, n_clusters):
+        warn_caller(
+            f"{is_aloof.sum():,} of {graph.n_points:,} rows are equally far from all the others, "
+            "and are put in the largest cluster",
+            UserWarning,
+        )
+        rest, masses = without_points(distinct, is_aloof), masses[~is_aloof]
+        found = _cluster(rest, masses, n_clusters, random_state, n_jobs)
+        labels = np.full(distinct.n_points, np.bincount(found, masses).argmax())
+        labels[~is_aloof] = found
+    else:
+        labels = _cluster(distinct, masses, n_clusters, random_state, n_jobs)
     labels = numbered_by_size(labels[copies])
     if (n_found := labels.max() + 1) < n_clusters:
         warn_caller(
@@ -45,7 +65,7 @@ def _cluster(
     graph: Graph, masses: Array, n_clusters: int, random_state: Any, n_jobs: int | None
 ) -> Array:
     """Cluster points that each stand for `masses` rows."""
-    affinity = graph.affinity
+    affinity = graph.new_affinity()
     if masses.max() > 1:
         affinity = affinity + diags(masses - 1.0, format="csr")
     spectra = leading_spectra(affinity, n_clusters, _EIGENVECTOR_TOLERANCE, random_state, n_jobs)
@@ -61,7 +81,8 @@ def _cluster(
     if graph.rows is None:
         labels[is_stranded] = n_used - 1
     elif masses[is_stranded].sum() < masses[spectra[-1].rows].sum():
-        labels[is_stranded] = labels[nearest_across_gaps(graph, is_stranded)]
+        nearest = nearest_across_gaps(graph, affinity, is_stranded)
+        labels[is_stranded] = np.where(nearest < 0, 0, labels[nearest])
     else:
         components = numbered_in_order(components_by_size(affinity))
         coarse = graph_of_groups(graph, components)

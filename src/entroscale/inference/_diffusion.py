@@ -3,23 +3,29 @@
 Scores fall exponentially with the number of edges to a label. Far from all labels they drown in
 any solver's tolerance, and then in underflow. So each round keeps only the rows whose scores are
 large, and the next solves for the rest, with those as their labels and the scale set back to 1.
+A round takes only the rows within its reach, or a long curve would cost the square of its length.
 """
 
+import math
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse import csr_matrix
 from scipy.sparse.linalg import LinearOperator, cg
 
 from entroscale import _progress
+from entroscale._compile import strict_kernel
 from entroscale._memory import require_memory
 from entroscale._threads import Workers, serial_blas
 from entroscale._typing import Array, Floats, Sparse
 from entroscale.affinity import Graph
-from entroscale.affinity._groups import copy_groups, graph_of_groups
+from entroscale.affinity._groups import copy_groups, first_points, graph_of_groups
+from entroscale.affinity._matrices import symmetric_matrix
 from entroscale.affinity._products import multiply, normalized, with_values
 from entroscale.inference._gaps import nearest_across_gaps
+from entroscale.inference._plateaus import own_plateaus, without_edges
 
 ALPHA = 0.95
 TOLERANCE = 1e-3
@@ -29,10 +35,14 @@ _DENSE_ROWS = 250
 # rows of most data. Later ones are as fine as can be, to reach far.
 _ROUGH_RESIDUALS_OVER_TOLERANCE = (0.1, 1e-4)
 _LEAST_RESIDUAL = 1e-13
+# Nearer to 0, one step underflows. Nearer to 1, the system is singular and its solver never ends.
+_LEAST_ALPHA, _LARGEST_ALPHA = 1e-100, 1 - 1e-10
 # Float32 serves up to these. Past them, its rounding outgrows the residual.
 _FLOAT32_RESIDUAL, _FLOAT32_ALPHA = 5e-5, 0.99
 # Roughly how far a score's error exceeds the largest residual, for α from 0.2 to 0.999.
 _ERROR_PER_RESIDUAL = 5
+# A row's place is its number in the round that solves for it, or one of these.
+_WAITING, _SETTLED = -1, -2
 
 
 def spread_labels(
@@ -49,6 +59,7 @@ def spread_labels(
         Each point's share of each class, all 0 where none reaches; and the iterations taken.
     """
     alpha, tol = as_fraction(alpha, "alpha"), as_fraction(tol, "tol")
+    alpha = min(max(alpha, _LEAST_ALPHA), _LARGEST_ALPHA)
     n_classes = int(codes.max()) + 1
     require_memory(
         8 * len(codes) * n_classes * _TABLES_HELD,
@@ -62,11 +73,17 @@ def spread_labels(
     labelled = np.unique(copies[codes >= 0])
     given[labelled] /= given[labelled].sum(axis=1, keepdims=True)
 
-    shares, n_iterations = _diffuse(distinct.affinity, given, alpha, tol, n_jobs)
+    if (is_cut := own_plateaus(distinct, source, first_points(copies))).any():
+        weights = without_edges(distinct.calibration.probabilities, is_cut)
+        affinity = symmetric_matrix(distinct.neighbors.indices, weights, n_jobs)
+    else:
+        affinity = distinct.new_affinity()
+    shares, n_iterations = _diffuse(affinity, given, alpha, tol, n_jobs)
     shares[labelled] = given[labelled]
     is_stranded = shares.sum(axis=1) == 0
     if is_stranded.any() and distinct.rows is not None:
-        shares[is_stranded] = shares[nearest_across_gaps(distinct, is_stranded)]
+        nearest = nearest_across_gaps(distinct, affinity, is_stranded)
+        shares[is_stranded] = np.where(nearest[:, None] < 0, 0, shares[nearest])
     return shares[copies], n_iterations
 
 
@@ -86,31 +103,77 @@ def _diffuse(
         F with its rows scaled to sum to 1, or 0 where no seed reaches; and the iterations taken.
     """
     adjacency, _ = normalized(affinity)
-    shares, waiting, n_iterations = np.zeros_like(seeds), np.arange(len(seeds)), 0
-    rough = iter(_ROUGH_RESIDUALS_OVER_TOLERANCE)
+    n, n_iterations = len(seeds), 0
+    shares, seeds, front = np.zeros_like(seeds), seeds.copy(), np.flatnonzero(seeds.any(axis=1))
+    places, queue = np.full(n, _WAITING), np.empty(n, np.intp)
+    rough, n_hops = iter(_ROUGH_RESIDUALS_OVER_TOLERANCE), _reach(alpha)
     with (
         Workers(n_jobs) as workers,
         serial_blas(),
-        _progress.task("Spreading labels", len(seeds)) as advance,
+        _progress.task("Spreading labels", n) as advance,
     ):
-        while (largest := seeds.max()) > 0:
-            seeds = seeds / largest
+        while len(front):
+            seeds[front] /= seeds[front].max()
+            sources = front[seeds[front].max(axis=1) > _LEAST_RESIDUAL]
+            size = _visit(adjacency.indptr, adjacency.indices, sources, n_hops, places, queue)
+            rows = np.sort(queue[:size])
+            places[rows] = np.arange(size)
+            part = adjacency if size == n else _among(adjacency[rows], places, size)
             residual = max(tol * next(rough, 0), _LEAST_RESIDUAL)
-            scores, error, n_steps = _solve(adjacency, seeds, alpha, residual, workers)
+            scores, error, n_steps = _solve(part, seeds[rows], alpha, residual, workers)
             totals = scores.sum(axis=1, keepdims=True)
             # The row of the largest source has a total of 1 or more, so some row is always kept.
             is_kept = totals[:, 0] >= min(error / tol, 0.5)
-            shares[waiting[is_kept]] = scores[is_kept] / totals[is_kept]
-            advance(int(is_kept.sum()))
+            kept = rows[is_kept]
+            shares[kept] = scores[is_kept] / totals[is_kept]
+            advance(len(kept))
             n_iterations += n_steps
-            if is_kept.all():
+            if len(kept) == n:
                 break
 
-            scores[~is_kept] = 0
-            edges, waiting = adjacency[~is_kept], waiting[~is_kept]
-            seeds = multiply(edges, scores, workers, alpha, seeds[~is_kept])
-            adjacency = edges[:, ~is_kept]
+            places[rows] = np.where(is_kept, _SETTLED, _WAITING)
+            edges = adjacency[kept]
+            beyond = np.unique(edges.indices[places[edges.indices] == _WAITING])
+            places[kept] = np.arange(len(kept))
+            inward = _among(adjacency[beyond], places, len(kept))
+            places[kept] = _SETTLED
+            seeds[beyond] = multiply(inward, scores[is_kept], workers, alpha, seeds[beyond])
+            front = np.union1d(front[places[front] == _WAITING], beyond)
+            front = front[seeds[front].any(axis=1)]
     return shares, n_iterations
+
+
+def _reach(alpha: float) -> int:
+    """Count the edges over which scores fall below the least residual, on any graph."""
+    # This is the rate at which Chebyshev's polynomials approach 1/(1 − α·x).
+    decay = math.log1p(math.sqrt(1 - alpha**2)) - math.log(alpha)
+    return math.ceil(-math.log(_LEAST_RESIDUAL * (1 - alpha)) / decay)
+
+
+@strict_kernel
+def _visit(
+    pointers: Array, indices: Array, sources: Array, n_hops: int, places: Array, queue: Array
+) -> int:
+    """List in `queue` the waiting rows within `n_hops` of the sources, and give their number."""
+    start = end = 0
+    for source in sources:
+        places[source], queue[end], end = end, source, end + 1
+    while start < end < len(queue) and n_hops:
+        stop, n_hops = end, n_hops - 1
+        for row in queue[start:stop]:
+            for other in indices[pointers[row] : pointers[row + 1]]:
+                if places[other] == _WAITING:
+                    places[other], queue[end], end = end, other, end + 1
+        start = stop
+    return end
+
+
+def _among(rows: Sparse, places: Array, n_columns: int) -> Sparse:
+    """Keep the columns that have a place. SciPy's indexing would walk through all the others."""
+    columns = places[rows.indices]
+    is_kept = columns >= 0
+    pointers = np.append(0, is_kept.cumsum())[rows.indptr]
+    return csr_matrix((rows.data[is_kept], columns[is_kept], pointers), (rows.shape[0], n_columns))
 
 
 def _solve(

@@ -1,7 +1,6 @@
 """Label spreading as a scikit-learn estimator."""
 
 from collections.abc import Callable
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +12,12 @@ from entroscale._state import State, stored_array
 from entroscale._typing import Array, Floats
 from entroscale._validation import as_count
 from entroscale._warnings import warn_caller
-from entroscale.inference._base import GraphEstimator
+from entroscale.affinity._matrices import conditional_matrix
+from entroscale.inference._base import GraphEstimator, as_probabilities
 from entroscale.inference._defaults import SPREADING
 from entroscale.inference._diffusion import ALPHA, TOLERANCE, as_fraction, spread_labels
-
-UNLABELLED = -1
-_NO_LABEL = ("", "-1", "-1.0")  # NumPy writes a number among text as text.
+from entroscale.inference._labels import UNLABELLED, decode_labels, encode_labels
+from entroscale.inference._plateaus import on_plateau, without_edges
 
 
 class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
@@ -28,7 +27,8 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
     (Zhou et al., 2004). Labelled rows keep their labels, and copies of a row share one.
 
     A connected component with no label takes the shares of the nearest row outside it. Where
-    there are only distances, it stays at −1, with a warning.
+    there are only distances, it stays at −1, with a warning. So does a row or a component that is
+    equally far from all the others.
 
     Args:
         perplexity: The effective number of neighbours. By default it is 5, or the one that was
@@ -36,6 +36,8 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
         n_neighbors: The number of neighbours, or "all". By default, three times the perplexity.
         alpha: How far labels travel: between 0, for the nearest label alone, and 1.
         tol: Roughly the largest error in a row's shares.
+        unlabelled: What stands for no label in `y`, beside −1 and gaps. By default it is "NA",
+            "N/A" or "?". Give "" if those are classes.
         metric: As in `EntropicAffinity`.
         search: As in `EntropicAffinity`.
         random_state: The seed of an approximate search.
@@ -64,6 +66,7 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
         n_neighbors: int | str | None = None,
         alpha: float = ALPHA,
         tol: float = TOLERANCE,
+        unlabelled: str | int | None = None,
         metric: str | Callable[..., float] = "euclidean",
         search: str = "auto",
         random_state: Any = 0,
@@ -74,6 +77,7 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
         self.n_neighbors = n_neighbors
         self.alpha = alpha
         self.tol = tol
+        self.unlabelled = unlabelled
         self.metric = metric
         self.search = search
         self.random_state = random_state
@@ -86,10 +90,10 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
         Args:
             X: A fitted `EntropicAffinity`, or anything that one can be fitted on.
             y: Each row's label, a whole number or text, or −1 if it has none. None, NaN and
-                "" also mean none.
+                "" also mean none, and see `unlabelled`.
         """
         alpha, tol = as_fraction(self.alpha, "alpha"), as_fraction(self.tol, "tol")
-        classes, codes = _encode(y)
+        classes, codes = _encode(y, self.unlabelled)
         graph = self._fit_graph(X)
         if len(codes) != graph.n_points:
             raise ValueError(
@@ -110,13 +114,11 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Floats:
         """Give new rows' shares of each class: their neighbours', weighted by affinity."""
-        return _uniform_where_empty(self._graph_for(X).transform(X) @ self.label_distributions_)
+        return self._shares_of(X)[0]
 
     def predict(self, X: Any) -> Array:
-        """Give new rows' labels. Those of the fitted rows are in `transduction_`."""
-        codes = self.predict_proba(X).argmax(axis=1)
-        labels: Array = self.classes_[codes]
-        return labels
+        """Give new rows' labels, or −1 where none reaches. For fitted rows, see `transduction_`."""
+        return self._labels_of(*self._shares_of(X))
 
     def to_state(self) -> State:
         """Give what `save` writes."""
@@ -124,9 +126,10 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
             **self._graph_state(),
             "alpha": float(self.alpha),
             "tol": float(self.tol),
+            "unlabelled": np.asarray(self.unlabelled).item(),
             "classes": np.array(self.classes_.tolist()),
             "label_distributions": self.label_distributions_,
-            "is_unreached": ~np.isin(self.transduction_, self.classes_),
+            "is_unreached": self._is_unreached,
             "n_iter": self.n_iter_,
         }
 
@@ -134,62 +137,57 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
     def from_state(cls, state: State) -> Self:
         """Rebuild a fitted estimator from what `load` read."""
         parameters = {name: as_fraction(state[name], name) for name in ("alpha", "tol")}
-        model = cls._from_graph_state(state, **parameters)
+        if not isinstance(unlabelled := state.get("unlabelled"), str | int | float | None):
+            raise ValueError(f"unlabelled must be text or a number; got {unlabelled!r}")
+        model = cls._from_graph_state(state, unlabelled=unlabelled, **parameters)
         classes, n = stored_array(state, "classes", "biufU", (None,)), model.graph_.n_points
+        if not 0 < len(classes) == len(np.unique(classes)):
+            raise ValueError("classes must hold at least one label, each once")
         model.classes_ = classes.astype(object) if classes.dtype.kind == "U" else classes
         model.n_iter_ = as_count(state["n_iter"], "n_iter", minimum=0)
-        shares = stored_array(state, "label_distributions", "f", (n, len(classes)))
+        shares = stored_array(state, "label_distributions", "f", (n, len(classes)), (0, 1))
+        if not np.allclose(shares.sum(axis=1), 1):
+            raise ValueError("each row of label_distributions must sum to 1")
         model._adopt(shares, stored_array(state, "is_unreached", "b", (n,)))
         return model
 
     def _adopt(self, shares: Floats, is_unreached: Array) -> None:
-        self.label_distributions_ = shares
-        self.transduction_ = self.classes_[shares.argmax(axis=1)]
-        if is_unreached.any():
-            self.transduction_[is_unreached] = UNLABELLED
+        self.label_distributions_, self._is_unreached = shares, is_unreached
+        self.transduction_ = self._labels_of(shares, is_unreached)
+
+    def _shares_of(self, X: Any) -> tuple[Floats, Array]:
+        """Give new rows' shares, and mark the rows that no label reaches."""
+        graph = self._graph_for(X)
+        neighbors, calibration = graph.query(X)
+        weights = without_edges(calibration.probabilities, on_plateau(graph, neighbors, X))
+        matrix = conditional_matrix(neighbors.indices, weights, graph.n_points, self.n_jobs)
+        shares = as_probabilities(matrix @ self.label_distributions_, "label_distributions_")
+        return _uniform_where_empty(shares), matrix @ ~self._is_unreached == 0
+
+    def _labels_of(self, shares: Floats, is_unreached: Array) -> Array:
+        codes = np.where(is_unreached, UNLABELLED, shares.argmax(axis=1))
+        return decode_labels(self.classes_, codes)
 
 
-def _encode(y: Any) -> tuple[Array, Array]:
+def _encode(y: Any, unlabelled: Any) -> tuple[Array, Array]:
     """Give the sorted classes, and each row's place among them or −1."""
     if y is None:
         raise ValueError("LabelSpreading requires y to be passed, but the target y is None")
-    if isinstance(y, list | tuple):
-        y = np.asarray(y, dtype=object)  # Otherwise −1 and NaN among text would become text.
-    labels = np.asarray(y)
-    if labels.ndim != 1:
+    if isinstance(y, np.ma.MaskedArray):
+        y = y.tolist()  # It puts None for each masked entry.
+    # NumPy would turn the numbers in a list into text, if it holds any.
+    labels = np.asarray(y, dtype=object if isinstance(y, list | tuple) else None)
+    if labels.ndim != 1 or labels.dtype.kind == "c":
         labels = column_or_1d(labels, warn=True)
-    if labels.dtype.kind == "S":
-        labels = np.char.decode(labels, "utf-8")
-    if labels.dtype.kind in "OU":
-        is_labelled = np.array([_is_label(label) for label in labels.tolist()], bool)
-        if len({isinstance(label, str) for label in labels[is_labelled]}) > 1:
-            raise ValueError("y mixes text and numbers: give labels of one kind, and −1 for none")
-        known = np.array(labels[is_labelled].tolist())
-    else:
-        is_labelled = (labels != UNLABELLED) & (labels == labels)
-        known = labels[is_labelled]
-    if not is_labelled.any():
+    classes, codes = encode_labels(labels, unlabelled, reserved=UNLABELLED)
+    if not len(classes):
         raise ValueError(
             f"none of the {len(labels)} sample(s) has a label in y: label at least one"
         )
-    if known.dtype.kind not in "biuU":
-        assert_all_finite(known, input_name="y")
-        check_classification_targets(known)
-    codes = np.full(len(labels), UNLABELLED)
-    classes, codes[is_labelled] = np.unique(known, return_inverse=True)
-    is_plain = classes.dtype.kind in "if" or labels.dtype.kind not in "OU"
-    return classes if is_plain else classes.astype(object), codes
-
-
-def _is_label(value: object) -> bool:
-    """Tell a label from −1, empty text, None, NaN and pandas' NA."""
-    if isinstance(value, str):
-        return value not in _NO_LABEL
-    if isinstance(value, Real | np.bool_):
-        return bool(value == value and value != UNLABELLED)
-    if value is None or str(value) in ("<NA>", "NaT"):
-        return False
-    raise ValueError(f"y holds {value!r}, but a label is a whole number or text: convert it")
+    if classes.dtype.kind == "f":
+        assert_all_finite(classes, input_name="y")
+        check_classification_targets(classes[codes[codes >= 0]])
+    return classes, codes
 
 
 def _uniform_where_empty(shares: Floats) -> Floats:

@@ -1,6 +1,8 @@
 """Stochastic outlier selection as a scikit-learn estimator."""
 
+import math
 from collections.abc import Callable
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +10,7 @@ from sklearn.base import OutlierMixin
 
 from entroscale._state import State, stored_array
 from entroscale._typing import Array, Floats
-from entroscale.inference._base import GraphEstimator
+from entroscale.inference._base import GraphEstimator, as_probabilities
 from entroscale.inference._binding import (
     CONTAMINATION,
     Kernels,
@@ -18,6 +20,7 @@ from entroscale.inference._binding import (
     unchosen,
 )
 from entroscale.inference._defaults import OUTLIERS
+from entroscale.inference._plateaus import on_plateau
 
 
 class StochasticOutlierSelection(OutlierMixin, GraphEstimator):  # type: ignore[misc]
@@ -77,7 +80,7 @@ class StochasticOutlierSelection(OutlierMixin, GraphEstimator):  # type: ignore[
         """Score the rows of a fitted `EntropicAffinity`, or of anything one can be fitted on."""
         share = as_contamination(self.contamination)
         graph = self._fit_graph(X)
-        self.outlier_probability_, self._kernels = outlier_probabilities(graph, self.n_jobs)
+        self.outlier_probability_, self._kernels = outlier_probabilities(graph, self.n_jobs, X)
         self.graph_, self.offset_ = graph, -outlier_threshold(self.outlier_probability_, share)
         return self
 
@@ -87,15 +90,18 @@ class StochasticOutlierSelection(OutlierMixin, GraphEstimator):  # type: ignore[
 
     def score_samples(self, X: Any) -> Floats:
         """Give minus the outlier probability of new rows: as in scikit-learn, lower is stranger."""
-        neighbors, _ = self._graph_for(X).query(X)
-        probabilities = unchosen(neighbors, self._kernels, None, self.n_jobs)
+        graph = self._graph_for(X)
+        neighbors, _ = graph.query(X)
+        is_cut = on_plateau(graph, neighbors, X) & (graph.n_neighbors < graph.n_points - 1)
+        probabilities = unchosen(neighbors, self._kernels, None, is_cut, self.n_jobs)
         is_copy = neighbors.distances[:, 0] == 0
-        probabilities[is_copy] = self.outlier_probability_[neighbors.indices[is_copy, 0]]
+        copied = self.outlier_probability_[neighbors.indices[is_copy, 0]]
+        probabilities[is_copy] = as_probabilities(copied, "outlier_probability_")
         return -probabilities
 
     def decision_function(self, X: Any) -> Floats:
         """Give `score_samples` less `offset_`, which is negative for an outlier."""
-        return self.score_samples(X) - self.offset_
+        return self.score_samples(X) - _as_offset(self.offset_)
 
     def predict(self, X: Any) -> Array:
         """Give −1 for each new row that is an outlier, and 1 for each other."""
@@ -117,7 +123,17 @@ class StochasticOutlierSelection(OutlierMixin, GraphEstimator):  # type: ignore[
         share = as_contamination(state["contamination"])
         model = cls._from_graph_state(state, contamination=share)
         shape, kernels = (model.graph_.n_points,), dict(state["kernels"])
-        model.outlier_probability_ = stored_array(state, "outlier_probability", "f", shape)
-        model.offset_ = float(state["offset"])
-        model._kernels = Kernels(*(stored_array(kernels, f, "f", shape) for f in Kernels._fields))
+        model.outlier_probability_ = stored_array(state, "outlier_probability", "f", shape, (0, 1))
+        model.offset_ = _as_offset(state.get("offset"))
+        model._kernels = Kernels(
+            stored_array(kernels, "peak", "f", shape, (0, 1)),
+            stored_array(kernels, "precision", "f", shape, (0, math.inf)),
+            stored_array(kernels, "nearest", "f", shape, (0, math.inf)),
+        )
         return model
+
+
+def _as_offset(value: object) -> float:
+    if not isinstance(value, Real) or not math.isfinite(value):
+        raise ValueError(f"offset_ must be a finite number; got {value!r}")
+    return float(value)

@@ -21,7 +21,7 @@ class SpectralClustering(ClusterMixin, GraphEstimator):  # type: ignore[misc]
 
     A disconnected graph's components are clustered apart. If there are more of them than
     `n_clusters`, none is split, and near ones are joined. Where there are only distances, the
-    smallest are joined.
+    smallest are joined. A row that is equally far from all the others joins the largest cluster.
 
     Args:
         n_clusters: The number of clusters.
@@ -80,5 +80,6 @@ class SpectralClustering(ClusterMixin, GraphEstimator):  # type: ignore[misc]
     def from_state(cls, state: State) -> Self:
         """Rebuild a fitted estimator from what `load` read."""
         model = cls._from_graph_state(state, n_clusters=as_count(state["n_clusters"], "n_clusters"))
-        model.labels_ = stored_array(state, "labels", "i", (model.graph_.n_points,))
+        n = model.graph_.n_points
+        model.labels_ = stored_array(state, "labels", "i", (n,), (0, n - 1))
         return model
