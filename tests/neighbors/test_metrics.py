@@ -122,8 +122,9 @@ PLACES = np.random.default_rng(0).uniform([-90, -180], [90, 180], (100, 2))
         (PLACES, "haversine", r"np.radians\(X\)"),
         (np.radians(PLACES[:, ::-1]), "haversine", "latitude and then longitude"),
         (np.eye(3), "haversine", "3 column.*takes two"),
-        (counts(20), "jaccard", "only 0 and 1"),
-        (PLACES, "yule", "only 0 and 1"),
+        (counts(20) + 1, "jaccard", "0 for absent"),
+        (2 * np.eye(9) - 1, "jaccard", "0 for absent"),
+        (PLACES, "yule", "0 for absent"),
         (PLACES, "hamming", "for categories"),
         (PLACES, "braycurtis", "not negative"),
         (PLACES.T[[0, 1, 1]] ** [[1], [1], [2]], "mahalanobis", "more rows than columns"),
@@ -250,3 +251,17 @@ def test_wide_rows_under_other_metrics_go_in_blocks_between_which_ctrl_c_is_hear
     with reporting_to(Impatient()), pytest.raises(KeyboardInterrupt) as stop:
         es.nearest_neighbors(X, 3, metric="cityblock", n_jobs=1)
     assert stop.value.args[0] * X.size < 1e9
+
+
+def test_counts_are_present_or_absent_under_a_boolean_metric():
+    found, expected = (
+        es.nearest_neighbors(X, 5, metric="jaccard") for X in (counts(60), counts(60) > 0)
+    )
+    np.testing.assert_array_equal(found.distances, expected.distances)
+
+
+def test_a_search_among_some_rows_keeps_the_scales_of_all():
+    X = np.random.default_rng(0).normal(size=(80, 3)) * np.linspace(1, 9, 80)[:, None]
+    found = es.NeighborIndex(X, metric="mahalanobis").among(np.arange(9)).search(9, X[9:])
+    expected = cdist(X[9:], X[:9], "mahalanobis", VI=np.linalg.inv(np.cov(X.T)))
+    np.testing.assert_allclose(found.distances, np.sort(expected))

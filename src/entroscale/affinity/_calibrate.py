@@ -87,7 +87,7 @@ def calibrate(
         schedule=schedule,
         guesses=not isinstance(start, str) and order is None,
     )
-    warn_of_missed_targets(calibration.status)
+    warn_of_missed_targets(calibration.status, values)
     return calibration
 
 

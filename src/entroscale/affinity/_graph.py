@@ -10,7 +10,7 @@ import numpy as np
 from entroscale._memory import require_memory
 from entroscale._state import State
 from entroscale._typing import Array, Floats, Sparse
-from entroscale._validation import as_rows, as_sparse_rows, is_sparse
+from entroscale._validation import as_rows, as_sparse_rows, in_column_order, is_sparse
 from entroscale.affinity import _storage
 from entroscale.affinity._calibrate import solve_rows
 from entroscale.affinity._checks import as_targets
@@ -135,6 +135,7 @@ class Graph:
                 "--pca, use `entroscale graph --onto`, which prepares new rows alike"
             )
         else:
+            X = in_column_order(X, self.feature_names)
             rows = as_sparse_rows(X) if is_sparse(X) else as_rows(X)
             neighbors, dtype = self.index.search(k, rows), rows.dtype
         target = self.perplexity
@@ -248,11 +249,6 @@ def _new_index(X: Any, settings: Settings, copy: bool) -> NeighborIndex:
     if backend := _device_backend(settings):
         index: NeighborIndex = backend.neighbor_index(X, settings)
         return index
-    return cpu_index(X, settings, copy)
-
-
-def cpu_index(X: Any, settings: Settings, copy: bool) -> NeighborIndex:
-    """Give the search that the settings ask for, on the CPU whatever their device."""
     return NeighborIndex(
         X,
         metric=settings.metric,
@@ -281,5 +277,5 @@ def _calibrated(
         return solve_rows(distances, targets, squared=False, dtype=dtype, n_jobs=settings.n_jobs)
 
     calibration = average(map(solve, target)) if isinstance(target, list) else solve(target)
-    warn_of_missed_targets(calibration.status)
+    warn_of_missed_targets(calibration.status, distances)
     return calibration

@@ -14,7 +14,7 @@ from entroscale._typing import Array, Floats
 from entroscale._validation import as_floats, is_sparse
 from entroscale._warnings import warn_caller
 from entroscale.affinity._calibrate import solve_rows
-from entroscale.affinity._graph import Graph, cpu_index
+from entroscale.affinity._graph import Graph
 from entroscale.affinity._result import Calibration, average
 from entroscale.neighbors import NeighborIndex, Neighbors
 from entroscale.neighbors._given import given_neighbors
@@ -96,8 +96,8 @@ def graph_of_groups(graph: Graph, groups: Array, source: Any = None) -> Graph:
 
 def index_of(graph: Graph, points: Array) -> NeighborIndex:
     """Give a search among some points of a graph that holds its rows."""
-    assert graph.rows is not None
-    return cpu_index(graph.rows[points], graph.settings, copy=False)
+    assert graph.index is not None
+    return graph.index.among(points)
 
 
 def _is_dense(source: Any) -> bool:

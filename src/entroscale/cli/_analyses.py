@@ -15,7 +15,6 @@ from entroscale.cli._terminal import Summary
 if TYPE_CHECKING:
     from entroscale._typing import Array
 
-_NO_LABEL = {"", "na", "n/a", "nan", "?", "-1", "-1.0"}
 _Output = Annotated[
     Path,
     output_option(
@@ -169,7 +168,7 @@ def outliers(
     )
     job = options.job(source)
     graph = job.graph_for(OUTLIERS)
-    probability, _ = _binding.outlier_probabilities(graph, options.jobs)
+    probability, _ = _binding.outlier_probabilities(graph, options.jobs, job.points)
     is_outlier = probability > _binding.outlier_threshold(probability, share)
     write_rows(output, job.original, {"outlier_probability": probability, "outlier": is_outlier})
     pictures.draw(job, graph, source.path.name, ("outlier probability", probability))
@@ -178,26 +177,11 @@ def outliers(
 
 def _known_labels(labels: "Array", unlabelled: str | None) -> tuple["Array", "Array"]:
     """Give the classes, and each row's position among them, or −1."""
-    import numpy as np
+    from entroscale.inference._labels import encode_labels
 
-    found = sorted(set(labels.tolist()))
-    marks = {"", unlabelled.casefold()} if unlabelled is not None else _usual_mark(found)
-    classes = [label for label in found if str(label).casefold() not in marks]
-    if not classes:
+    classes, codes = encode_labels(labels, unlabelled, option="--unlabelled")
+    if not len(classes):
         raise ValueError("the --label column has no labels to spread")
-    positions = {label: position for position, label in enumerate(classes)}
-    codes = np.array([positions.get(label, -1) for label in labels.tolist()])
     if (codes >= 0).all():
         warnings.warn("every row has a label. --unlabelled says what stands for none", stacklevel=1)
-    return np.array(classes, labels.dtype), codes
-
-
-def _usual_mark(labels: list[object]) -> set[str]:
-    """Find the sign for no label. Where there are two, one may be a class, as −1 often is."""
-    marks = _NO_LABEL & {str(label).casefold() for label in labels}
-    if len(marks) > 1:
-        raise ValueError(
-            f"the labels hold both {' and '.join(map(repr, sorted(marks)))}: say with --unlabelled "
-            "which stands for no label, or pass --unlabelled '' if only empty cells do"
-        )
-    return marks
+    return classes, codes

@@ -13,7 +13,7 @@ from entroscale._typing import Array, Floats
 from entroscale._validation import as_floats, check_choice, check_finite, check_shape
 from entroscale.affinity import Settings, Status
 from entroscale.affinity._calibrate import solve_rows
-from entroscale.affinity._result import average, count_rows, warn_of_counts
+from entroscale.affinity._result import average, warn_of_counts
 from entroscale.distributed import _search
 from entroscale.distributed._cluster import release_freed_memory
 from entroscale.distributed._groups import Group, deal_rows
@@ -103,12 +103,12 @@ def build(x: da.Array, settings: Settings, n_groups: int | None = None) -> Built
         "precision": (narrow, np.float64),
         "status": (narrow, np.int8),
         "bandwidth": (narrow, np.float64),
-        "tallies": (((1,) * len(sizes), (2,)), np.float64),
+        "tallies": (((1,) * len(sizes), (3,)), np.float64),
     }
     *graph, bandwidth, tallies = tasks.run(solved, outputs, "Searching neighbours").values()
-    n_tied, errors = fetch(tallies).T
+    n_tied, n_copied, errors = fetch(tallies).T
     # Every row has all k neighbours, so only ties can keep one from its target.
-    warn_of_counts({Status.TIED: int(n_tied.sum())}, n_rows)
+    warn_of_counts({Status.TIED: int(n_tied.sum())}, n_rows, bool(n_copied.any()))
     return Built(DistributedGraph(*graph), bandwidth, int(n_tied.sum()), float(errors.max()))
 
 
@@ -232,5 +232,6 @@ def _calibrated(
     )
     calibration = average(scales) if isinstance(target, list) else next(scales)
     errors = np.abs(calibration.perplexity / target - 1)[calibration.status == Status.CONVERGED]
-    tallies = np.array([[count_rows(calibration.status, Status.TIED), errors.max(initial=0)]])
+    is_tied = (calibration.status == Status.TIED).reshape(len(indices), -1).any(axis=1)
+    tallies = np.array([[is_tied.sum(), (distances[is_tied, 0] == 0).sum(), errors.max(initial=0)]])
     return {"indices": indices, "distances": distances, "tallies": tallies, **vars(calibration)}

@@ -19,8 +19,6 @@ from entroscale.neighbors import Neighbors
 # out the ordinary ties, as on a lattice, at little cost.
 _FEW_PROBES, _PROBES = 2, 128
 _ROUNDING_STEPS = 8
-# These take their scales from the rows, so a few rows would measure otherwise than all.
-_FITTED_METRICS = ("mahalanobis", "seuclidean")
 
 
 def on_plateau(graph: Graph, neighbors: Neighbors, asked: Any) -> Array:
@@ -67,8 +65,6 @@ def own_plateaus(graph: Graph, source: Any = None, points: Array | None = None) 
 def is_farthest(graph: Graph, rows: Any, distances: Floats) -> Array:
     """Tell the rows for which their entry of `distances` is that of the graph's farthest point."""
     random, answers = np.random.default_rng(0), np.zeros(len(distances), bool)
-    if graph.settings.metric in _FITTED_METRICS:
-        return answers
 
     def farthest(points: Array, among: Any) -> Floats:
         found: Floats = index_of(graph, np.sort(points)).search(len(points), among).distances

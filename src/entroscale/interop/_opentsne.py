@@ -52,5 +52,5 @@ class GraphAffinities(Affinities):  # type: ignore[misc]
 
     def _adopt(self, graph: object) -> None:
         self.graph = as_graph(graph)
-        self.P = self.graph.affinity.astype(np.float64, copy=True)
+        self.P = self.graph.new_affinity().astype(np.float64, copy=False)
         self.P.data /= self.graph.n_points

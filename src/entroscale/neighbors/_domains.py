@@ -12,8 +12,9 @@ _HALF_TURN = np.pi * (1 + 1e-6)
 def check_domain(rows: Array, metric: object, name: str) -> None:
     """Name the first value of some dense rows that the metric cannot take."""
     if metric in PAIRWISE_BOOLEAN_FUNCTIONS:
-        wrong = (rows != 0) & (rows != 1)
-        need = f"only 0 and 1: to compare which entries are present, pass {name} != 0"
+        # Any value but 0 counts as present, which suits counts and not measurements.
+        wrong = rows != 0 if name == "X" and rows.all() else rows < 0
+        need = f"0 for absent and a positive value for present: pass, for example, {name} > 0"
     elif metric == "braycurtis":
         wrong, need = rows < 0, "amounts, which are not negative"
     elif metric == "haversine":

@@ -44,6 +44,7 @@ class NeighborIndex:
     """
 
     _columns: list[str] | None = None
+    _whitening: Whitening | None = None
 
     def __init__(
         self,
@@ -118,6 +119,13 @@ class NeighborIndex:
             return Neighbors(indices, distances, 1.0, method="exact")
         return Neighbors(indices, distances, recall, method="approximate")
 
+    def among(self, points: Array) -> "NeighborIndex":
+        """Give a search among some of the rows, on the CPU, with the same distances as this one."""
+        options = {"method": self.method, "n_jobs": self.n_jobs, "random_state": self.random_state}
+        index = NeighborIndex(self._rows[points], metric=self.metric, copy=False, **options)
+        index._columns, index._whitening = self._columns, self._fitted_whitening()
+        return index
+
     def __getstate__(self) -> dict[str, Any]:
         # The index is quick to build again, and its layout may differ where this is unpickled.
         state = {**vars(self), "_search": None}
@@ -139,7 +147,7 @@ class NeighborIndex:
         if self.metric in ANGULAR_METRICS:
             queries = None if queries is None else unit_rows(queries, str(self.metric), workers)
             within = None if within is None else np.sqrt(2 * within)
-        elif self.metric in WHITENED_METRICS and queries is not None:
+        elif self._whitening and queries is not None:
             queries = self._whitening(queries, workers)
         elif self.metric == "sqeuclidean" and within is not None:
             within = np.sqrt(within)
@@ -149,9 +157,8 @@ class NeighborIndex:
         return self._search.search(queries, out, workers, within, random)
 
     def _build(self, workers: Workers, n_queries: int | None) -> Any:
-        if self.metric in WHITENED_METRICS and not is_sparse(self._rows):
-            self._whitening = Whitening(self.rows, str(self.metric))
-            return DenseSearch(self._whitening(self.rows, workers), n_queries)
+        if whitening := self._fitted_whitening():
+            return DenseSearch(whitening(self.rows, workers), n_queries)
         if self.metric not in ("euclidean", "sqeuclidean", *ANGULAR_METRICS):
             from entroscale.neighbors._other_metrics import OtherSearch
 
@@ -161,6 +168,11 @@ class NeighborIndex:
         if self.metric in ANGULAR_METRICS:
             return DenseSearch(unit_rows(self.rows, str(self.metric), workers), n_queries)
         return DenseSearch(self.rows, n_queries)
+
+    def _fitted_whitening(self) -> Whitening | None:
+        if not self._whitening and self.metric in WHITENED_METRICS and not is_sparse(self._rows):
+            self._whitening = Whitening(self.rows, str(self.metric))
+        return self._whitening
 
     def _bytes_held(self) -> int:
         if is_sparse(self.rows):

@@ -65,7 +65,7 @@ def solve(
     """Calibrate checked distances, which are sorted unless `squared`, with gradients."""
     results = _Solve.apply(values, perplexity, squared, dtype, tol, backend)  # type: ignore[no-untyped-call]
     named = dict(zip(_FIELDS, results, strict=True))
-    warn_of_missed_targets(to_numpy(named["status"]))
+    warn_of_missed_targets(to_numpy(named["status"]), to_numpy(values.amin(dim=1, keepdim=True)))
     return Calibration(**named)
 
 
