@@ -19,8 +19,8 @@ import torch
 
 from benchmarks import datasets
 from benchmarks.harness import REPEATS, SECONDS_FOR_REPEATS
+from entroscale.device._backend import as_device
 from entroscale.torch import entropic_affinity
-from entroscale.torch._backend import as_device
 
 K, PERPLEXITY = 90, 30
 FLOORS_ON_AN_H100 = {70_000: (0.015, 1.0), 1_000_000: (1.0, 6.0)}

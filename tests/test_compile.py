@@ -10,14 +10,14 @@ import entroscale
 
 CALLER = """
 from entroscale._callee import step
-from entroscale._compile import kernel
+from entroscale._core.compile import kernel
 
 @kernel
 def run(x):
     return step(x)
 """
 CALLEE = """
-from entroscale._compile import inlined
+from entroscale._core.compile import inlined
 
 @inlined
 def step(x):

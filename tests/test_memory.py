@@ -1,6 +1,6 @@
 import pytest
 
-from entroscale._memory import cgroup_limits
+from entroscale._core.memory import cgroup_limits
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from entroscale import _simd as simd
-from entroscale._compile import inlined, kernel
+from entroscale._core import simd
+from entroscale._core.compile import inlined, kernel
 
 
 @inlined

@@ -6,8 +6,9 @@ import joblib
 import pytest
 from threadpoolctl import threadpool_info
 
-from entroscale import _progress
-from entroscale._threads import map_blocks, serial_blas, thread_count
+from entroscale._core import progress
+from entroscale._core.blas import serial_blas
+from entroscale._core.threads import map_blocks, thread_count
 
 
 @pytest.mark.parametrize("n_jobs", [None, 1, 3, -1])
@@ -31,12 +32,12 @@ def test_an_error_stops_the_remaining_blocks(error):
 
 
 def test_progress_is_heard_from_every_thread():
-    class Counter(_progress.Reporter):
+    class Counter(progress.Reporter):
         def task(self, label, total):
             return nullcontext(heard.append)
 
     heard = []
-    with _progress.reporting_to(Counter()):
+    with progress.reporting_to(Counter()):
         map_blocks(lambda *_: None, 1001, 10, 4, "Counting")
     assert sum(heard) == 1001
 

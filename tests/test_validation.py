@@ -4,8 +4,8 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from entroscale._extras import needs_extra
-from entroscale._validation import (
+from entroscale._core.extras import needs_extra
+from entroscale._core.validation import (
     as_rows,
     as_sparse_rows,
     check_sparse,

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 import entroscale as es
-from entroscale.affinity._orders import spanning_forest
+from entroscale.calibration._orders import spanning_forest
 from tests.affinity import oracle
 
 pytestmark = pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")

@@ -2,10 +2,10 @@ import numpy as np
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
-from entroscale import _simd as simd
-from entroscale._compile import strict_kernel
-from entroscale.affinity._entropy import evaluate, exp, log
-from entroscale.affinity._rows import new_work_space
+from entroscale._core import simd
+from entroscale._core.compile import strict_kernel
+from entroscale.calibration._entropy import evaluate, exp, log
+from entroscale.calibration._rows import new_work_space
 from tests.affinity import oracle
 
 

@@ -9,7 +9,6 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import entroscale as es
-from entroscale import _memory
 from tests.affinity import oracle
 
 RNG = np.random.default_rng(0)
@@ -223,7 +222,7 @@ def test_bad_input_is_named(rows, options, message):
 
 
 def test_a_graph_that_cannot_fit_is_refused_before_the_search(monkeypatch):
-    monkeypatch.setattr(_memory, "memory_limit", lambda: 2**30)
+    monkeypatch.setattr(memory, "memory_limit", lambda: 2**30)
     monkeypatch.setattr(es.NeighborIndex, "search", None)
     with pytest.raises(ValueError, match="20,000 points with 19,999 neighbours"):
         es.EntropicAffinity(n_neighbors="all").fit(RNG.normal(size=(20_000, 2)))

@@ -4,10 +4,10 @@ from scipy.linalg import eigh
 from scipy.sparse import block_diag, csr_matrix, diags, random_array
 from sklearn.datasets import make_blobs
 
-from entroscale._threads import Workers
+from entroscale._core.threads import Workers
 from entroscale.affinity import Settings, build_graph
-from entroscale.affinity._products import multiply
-from entroscale.affinity._spectrum import leading_spectra
+from entroscale.spectral._products import multiply
+from entroscale.spectral._spectrum import leading_spectra
 
 
 def leading_eigenvectors(affinity, n_vectors, tol=1e-6, n_jobs=-1):
@@ -120,7 +120,7 @@ def test_a_point_on_a_denormal_edge_changes_no_eigenvalue(n):
 
 def test_only_a_real_miss_of_the_tolerance_is_reported(monkeypatch):
     affinity = affinity_of(noise(700, 4))
-    monkeypatch.setattr("entroscale.affinity._spectrum._MAX_ITERATIONS", 1)
+    monkeypatch.setattr("entroscale.spectral._spectrum._MAX_ITERATIONS", 1)
     with pytest.warns(UserWarning, match="rougher than asked") as caught:
         leading_spectra(affinity, 5, 1e-8, 0, 1)
     assert len(caught) == 1

@@ -149,7 +149,7 @@ try:
     main()
 finally:
     import threadpoolctl
-    from entroscale.io._arrow import io_threads
+    from entroscale.io.tables._arrow import io_threads
     print({io_threads(), *(pool["num_threads"] for pool in threadpoolctl.threadpool_info())})
 """
     line = [sys.executable, "-c", script, "graph", "blobs.csv", "-o", "g.csv", "-q", "-j", "1"]

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from entroscale.io import Table, write_rows
-from entroscale.io._graphs import write_matrix
+from entroscale.io.saved._graphs import write_matrix
 
 ROWS = np.random.default_rng(0).normal(size=(60, 3))
 COMMANDS = ["graph", "embed", "cluster", "outliers", "fit", "normalize", "dependence"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import entroscale as es
-from entroscale._threads import Workers
+from entroscale._core.threads import Workers
 from entroscale.embedding._layout import Layout
 from entroscale.embedding._motion import Motion
 from entroscale.embedding._points import Points

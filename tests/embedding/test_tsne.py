@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import entroscale as es
-from entroscale import _progress
+from entroscale._core import progress
 from tests.embedding import oracle
 
 DIGITS, DIGIT = load_digits(return_X_y=True)
@@ -211,7 +211,7 @@ def test_a_given_start_is_used_and_left_alone(digits_map):
 
 
 def test_ctrl_c_stops_the_layout_and_keeps_the_last_fit():
-    class Interrupter(_progress.Reporter):
+    class Interrupter(progress.Reporter):
         def task(self, label, total):
             def interrupt(units):
                 raise KeyboardInterrupt
@@ -219,7 +219,7 @@ def test_ctrl_c_stops_the_layout_and_keeps_the_last_fit():
             return nullcontext(interrupt) if label == "Laying out" else super().task(label, total)
 
     model = es.TSNE(max_iter=5).fit(BLOBS)
-    with _progress.reporting_to(Interrupter()), pytest.raises(KeyboardInterrupt):
+    with progress.reporting_to(Interrupter()), pytest.raises(KeyboardInterrupt):
         model.fit(MANY)
     assert model.transform(BLOBS[:3]).shape == (3, 2)
 

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 
 import entroscale as es
-from entroscale.affinity._result import warn_of_missed_targets
+from entroscale.calibration._result import warn_of_missed_targets
 
 pytestmark = pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")
 N, TOPICS = 120, np.repeat([0, 1, 2], 40)

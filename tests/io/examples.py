@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import entroscale as es
-from entroscale.io._saved import FORMAT_VERSION
+from entroscale.io.saved._archive import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "saved"
 ROWS = np.random.default_rng(0).standard_t(3, (16, 2)) + 20 * (np.arange(16) % 2)[:, None]

@@ -5,8 +5,8 @@ import resource
 
 import pytest
 
+from entroscale._core.atomic import check_outputs
 from entroscale.io import replacing
-from entroscale.io._atomic import check_outputs
 from tests.io.users import (
     ACL,
     DEFAULT_ACL,

@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
+from entroscale._core.atomic import check_outputs
 from entroscale.io import replacing
-from entroscale.io._atomic import check_outputs
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from pyarrow import parquet
 from scipy import sparse
 
 from entroscale.io import Choices, read_table
-from entroscale.io._parquet import sample_parquet
+from entroscale.io.tables._parquet import sample_parquet
 
 VALUES = np.random.default_rng(0).normal(size=(12, 3)).round(6)
 NAMES = [f"cell {i}" for i in range(12)]

@@ -10,9 +10,9 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps
 from scipy.io import wavfile
 
-from entroscale.io._media import media_kind
-from entroscale.io._media_image import encode_image, read_image, read_pixel_rows
-from entroscale.io._media_sound import encode_sound, read_sound
+from entroscale.io.media._image import encode_image, read_image, read_pixel_rows
+from entroscale.io.media._media import media_kind
+from entroscale.io.media._sound import encode_sound, read_sound
 
 
 def noise(*shape, dtype=np.uint8):

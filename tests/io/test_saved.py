@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
 import entroscale as es
-from entroscale.io._saved import FORMAT_VERSION
+from entroscale.io.saved._archive import FORMAT_VERSION
 from tests.io.examples import EXAMPLES, FOLDER, NEW_ROWS, ROWS
 
 GRAPH = FOLDER / "version-1" / "EntropicAffinity.npz"

@@ -109,8 +109,8 @@ def test_gzip_and_standard_input(read, monkeypatch):
 
 @pytest.mark.parametrize("untidy", ["", "# the end\n,,\n", "# the, very, end\n"])
 def test_long_file_keeps_every_digit_and_row(read, monkeypatch, untidy):
-    monkeypatch.setattr("entroscale.io._records._CELLS_AT_ONCE", 20_000)
-    monkeypatch.setattr("entroscale.io._stacking._CELLS_AT_ONCE", 20_000)
+    monkeypatch.setattr("entroscale.io.tables.text._records._CELLS_AT_ONCE", 20_000)
+    monkeypatch.setattr("entroscale.io.tables._stacking._CELLS_AT_ONCE", 20_000)
     values = np.random.default_rng(1).normal(size=(25_000, 3))
     np.testing.assert_array_equal(read(text(values=values) + untidy).rows, values)
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from entroscale.io import Column, Table, write_rows
-from entroscale.io._graphs import write_matrix
+from entroscale.io.saved._graphs import write_matrix
 
 TEXTS = ["=1+1", "@SUM(A1)", "-2+3", "+x", "-1", 'a,"b"\nc', "<script>", "007", "北京", ""]
 
@@ -30,7 +30,7 @@ def test_parquet_keeps_text_as_it_is(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.parquet", "a.npy"])
 def test_every_row_and_digit_arrives_in_order(tmp_path, monkeypatch, name):
-    monkeypatch.setattr("entroscale.io._columnar._CELLS_AT_ONCE", 14)
+    monkeypatch.setattr("entroscale.io.tables._columnar._CELLS_AT_ONCE", 14)
     values, path = np.random.default_rng(0).normal(size=(500, 2)), tmp_path / name
     write_rows(path, Table(values), {"x": values[:, 0], "y": values[:, 1]})
     readers = {".npy": np.load, ".parquet": pd.read_parquet}
@@ -46,7 +46,7 @@ def test_result_never_replaces_a_column_of_the_input(tmp_path):
 
 
 def test_edges_cross_blocks_and_empty_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr("entroscale.io._columnar._CELLS_AT_ONCE", 14)
+    monkeypatch.setattr("entroscale.io.tables._columnar._CELLS_AT_ONCE", 14)
     matrix = sparse.random_array((60, 60), density=0.03, format="csr", rng=0)
     table = named_table([f"p{i}" for i in range(60)])
     write_matrix(tmp_path / "a.csv", matrix, table, table)

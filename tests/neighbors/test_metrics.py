@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import haversine_distances
 from threadpoolctl import threadpool_info
 
 import entroscale as es
-from entroscale._progress import Reporter, reporting_to
+from entroscale._core.progress import Reporter, reporting_to
 from tests.neighbors.oracle import assert_nearest, brute_force
 
 FAST_METRICS = ["euclidean", "cosine", "correlation"]

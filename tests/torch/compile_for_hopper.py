@@ -12,9 +12,9 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.runtime.jit import JITFunction, mangle_type
 
-from entroscale.torch._roots import solve_rows
-from entroscale.torch._scores import Points
-from entroscale.torch._triton._search import fused_round
+from entroscale.device._roots import solve_rows
+from entroscale.device._scores import Points
+from entroscale.device._triton._search import fused_round
 
 
 def compile_launch(kernel, *arguments, grid, warmup, **named):

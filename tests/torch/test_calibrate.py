@@ -67,7 +67,7 @@ def test_float32_is_rounded_after_solving(route):
 @tensor_routes
 def test_halleys_steps_converge_at_their_rate_in_every_block(route, monkeypatch):
     for name in "_CPU_BLOCK_BYTES", "_GPU_BLOCK_BYTES":
-        monkeypatch.setattr(f"entroscale.torch._tensors.{name}", 1 << 17)
+        monkeypatch.setattr(f"entroscale.device._tensors.{name}", 1 << 17)
     rows = es.nearest_neighbors(np.random.default_rng(0).normal(size=(600, 8)), 60).distances ** 2
     result = route.calibrate(rows, 20)
     assert_allclose(result.precision, es.calibrate(rows, 20).precision, rtol=1e-9)

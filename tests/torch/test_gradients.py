@@ -105,7 +105,7 @@ def test_gradients_follow_the_units(route, dtype, scale):
 def test_blocks_do_not_change_gradients(route, monkeypatch):
     whole = gradient(route, X)
     for name in "_CPU_BLOCK_BYTES", "_GPU_BLOCK_BYTES":
-        monkeypatch.setattr(f"entroscale.torch._tensors.{name}", 500)
+        monkeypatch.setattr(f"entroscale.device._tensors.{name}", 500)
     np.testing.assert_allclose(gradient(route, X), whole, atol=1e-12)
 
 

@@ -28,7 +28,7 @@ def thinned(route, X):
 @pytest.fixture
 def later_rounds(monkeypatch):
     """The number of queries and of rows in each round after the first."""
-    from entroscale.torch import _search
+    from entroscale.device import _search
 
     sizes, run = [], _search._round
 
@@ -115,7 +115,7 @@ def test_thousands_of_copies_cost_no_more_than_a_few(route, later_rounds):
 @plain_routes
 @pytest.mark.parametrize("form", ["SINGLE", "DOUBLE", "HALF"])
 def test_no_score_is_below_its_bound(route, form):
-    from entroscale.torch import _scores
+    from entroscale.device import _scores
 
     for name, X in HARD.items():
         X = X[::5]
@@ -144,7 +144,7 @@ def test_fast_float_modes_change_nothing(route, dtype):
 
 
 def test_the_factors_hold_no_digit_that_a_fast_mode_would_drop():
-    from entroscale.torch._scores import SINGLE, Points, Scorer
+    from entroscale.device._scores import SINGLE, Points, Scorer
 
     ids = torch.arange(1500)
     scorer = Scorer(Points.of(torch.tensor(blobs()), None), ids, 1504, SINGLE)
@@ -157,7 +157,7 @@ def test_no_tensor_grows_with_the_number_of_pairs(route, monkeypatch):
     from torch.utils._python_dispatch import TorchDispatchMode
 
     for name in "_CPU_BLOCK_BYTES", "_GPU_BLOCK_BYTES":
-        monkeypatch.setattr(f"entroscale.torch._tensors.{name}", 1 << 17)
+        monkeypatch.setattr(f"entroscale.device._tensors.{name}", 1 << 17)
     sizes = []
 
     class Watch(TorchDispatchMode):
@@ -193,7 +193,7 @@ def test_eight_threads_at_once(route):
 
 
 def test_cpu_tensors_go_to_numba_and_others_to_pytorch():
-    from entroscale.torch._tensors import choose_backend
+    from entroscale.device._tensors import choose_backend
 
     assert choose_backend("auto", torch.device("cpu")) == "numba"
     assert choose_backend("auto", torch.device("cuda")) == "torch"

@@ -28,7 +28,7 @@ def test_every_kernel_compiles_for_an_h100():
 
 @needs_triton
 def test_triton_refuses_cpu_tensors_outside_its_interpreter(monkeypatch):
-    monkeypatch.setattr("entroscale.torch._triton.INTERPRETED", False)
+    monkeypatch.setattr("entroscale.device._triton.INTERPRETED", False)
     with pytest.raises(ValueError, match="needs tensors on a GPU"):
         es.torch.entropic_affinity(torch.eye(4), backend="triton")
 

@@ -1,23 +1,19 @@
-"""The graph as a scikit-learn estimator, and what the estimators built on it share."""
+"""The graph as a scikit-learn estimator."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import fields
 from typing import Any, Self
 
-import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from entroscale._state import State
-from entroscale._typing import Floats, Sparse
-from entroscale._validation import check_shape
-from entroscale.affinity._graph import Graph, build_graph
-from entroscale.affinity._result import Calibration
-from entroscale.affinity._settings import Settings
+from entroscale._core.state import State
+from entroscale._core.typing import Floats, Sparse
+from entroscale.affinity._base import GraphEstimator
+from entroscale.affinity._graph import Graph
+from entroscale.calibration import Calibration
 from entroscale.neighbors import Neighbors
 
 
-class EntropicAffinity(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class EntropicAffinity(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):  # type: ignore[misc]
     """The neighbour graph in which every point has the same effective number of neighbours.
 
     Point i gives its neighbour j the probability Cᵢⱼ ∝ exp(−dᵢⱼ² / 2σᵢ²). Its bandwidth σᵢ is
@@ -43,8 +39,6 @@ class EntropicAffinity(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     Attributes:
         graph_: The fitted `Graph`, from which the other attributes are read.
     """
-
-    graph_: Graph
 
     def __init__(
         self,
@@ -73,8 +67,7 @@ class EntropicAffinity(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         Warns:
             PerplexityWarning: Once, if some rows have too many ties or too few neighbours.
         """
-        self.graph_ = fit_graph(self, X)
-        return self
+        return self._keep_graph(self._build_graph(X))
 
     def fit_transform(self, X: Any, y: Any = None) -> Sparse:
         """Build the graph, and give `conditional_`."""
@@ -86,9 +79,7 @@ class EntropicAffinity(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         `X` is as in `fit`; precomputed distances have a column for each fitted point. Where each
         fitted point has its own perplexity, a new one takes that of its nearest neighbour.
         """
-        graph = self._graph
-        check_features(self, X)
-        return graph.transform(X)
+        return self._graph_for(X).transform(X)
 
     def with_perplexity(
         self, perplexity: Any = None, *, perplexities: Sequence[float] | None = None
@@ -134,10 +125,7 @@ class EntropicAffinity(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
     @classmethod
     def from_graph(cls, graph: Graph) -> Self:
         """Give a fitted estimator around a `Graph`."""
-        estimator = cls(**vars(graph.settings))
-        estimator.graph_ = graph
-        adopt_features(estimator, graph)
-        return estimator
+        return cls._with_settings(graph.settings)._keep_graph(graph)
 
     def to_state(self) -> State:
         """Give what `save` writes."""
@@ -149,90 +137,10 @@ class EntropicAffinity(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEs
         return cls.from_graph(Graph.from_state(state))
 
     @property
-    def _graph(self) -> Graph:
-        check_is_fitted(self, "graph_")
-        return self.graph_
-
-    @property
     def _n_features_out(self) -> int:
         return self._graph.n_points
 
     def __sklearn_tags__(self) -> Any:
-        tags = graph_tags(super().__sklearn_tags__(), self.metric)
+        tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def settings_of(estimator: Any, **overrides: Any) -> Settings:
-    """Gather those of an estimator's parameters that are fields of `Settings`."""
-    names = (field.name for field in fields(Settings) if hasattr(estimator, field.name))
-    return Settings(**{name: getattr(estimator, name) for name in names} | overrides)
-
-
-def fit_graph(estimator: Any, X: Any, **overrides: Any) -> Graph:
-    """Give the graph that an estimator's `fit` works on, and record the features of its input.
-
-    Args:
-        estimator: Its parameters are read by `settings_of`. It gains `n_features_in_` and
-            `feature_names_in_` where the input has them.
-        X: Whatever `build_graph` takes, or a fitted graph. That keeps its neighbours and
-            metric, and its perplexity unless the estimator names another.
-        **overrides: Fields of `Settings` to use in place of the estimator's.
-    """
-    settings = settings_of(estimator, **overrides)
-    if isinstance(X, EntropicAffinity | Graph):
-        graph = _as_asked(X if isinstance(X, Graph) else X._graph, settings)
-    else:
-        graph = build_graph(X, settings, _feature_names(X))
-    adopt_features(estimator, graph)
-    return graph
-
-
-def adopt_features(estimator: Any, graph: Graph) -> None:
-    """Set an estimator's `n_features_in_` and `feature_names_in_` to those of a graph."""
-    for name in "n_features_in_", "feature_names_in_":
-        vars(estimator).pop(name, None)
-    if graph.n_features is not None:
-        estimator.n_features_in_ = graph.n_features
-    if graph.feature_names is not None:
-        estimator.feature_names_in_ = np.array(graph.feature_names, dtype=object)
-
-
-def check_features(estimator: Any, X: Any) -> None:
-    """Require that new rows have the columns that an estimator was fitted on."""
-    if not isinstance(X, Neighbors):
-        check_shape(X.shape if hasattr(X, "shape") else np.asarray(X).shape, "X")
-        validate_data(estimator, X, reset=False, skip_check_array=True)
-
-
-def graph_tags(tags: Any, metric: Any) -> Any:
-    """Mark in scikit-learn's tags the kinds of input that a graph takes."""
-    tags.input_tags.sparse = True
-    tags.input_tags.pairwise = tags.input_tags.positive_only = metric == "precomputed"
-    return tags
-
-
-def _feature_names(X: Any) -> list[str] | None:
-    """Read a data frame's column names by scikit-learn's rules."""
-    probe = BaseEstimator()
-    validate_data(probe, X, skip_check_array=True)
-    return list(map(str, probe.feature_names_in_)) if hasattr(probe, "feature_names_in_") else None
-
-
-def _as_asked(graph: Graph, settings: Settings) -> Graph:
-    """Recalibrate a fitted graph if need be, and refuse what would take another search."""
-    if settings.metric not in (Settings().metric, "precomputed", graph.settings.metric):
-        raise ValueError(
-            f"metric is {settings.metric!r}, but the fitted graph's is {graph.settings.metric!r}: "
-            "pass the rows, or leave metric out"
-        )
-    if settings.n_neighbors not in (None, "all", graph.n_neighbors):
-        raise ValueError(
-            f"n_neighbors is {settings.n_neighbors}, but the fitted graph has {graph.n_neighbors}: "
-            "pass the rows or its neighbors_, or leave n_neighbors out"
-        )
-    asked = settings.perplexities or settings.perplexity
-    own = graph.perplexity
-    if asked is None or (type(asked) is type(own) and np.array_equal(asked, own)):
-        return graph
-    return graph.with_perplexity(settings.perplexity, perplexities=settings.perplexities)

@@ -1,30 +1,34 @@
-"""A fitted graph, and how it is built. Nothing here needs scikit-learn."""
+"""A graph: each point's neighbours, and the kinds of weights that have been solved on them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import import_module
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
-from entroscale._memory import require_memory
-from entroscale._state import State
-from entroscale._typing import Array, Floats, Sparse
-from entroscale._validation import as_rows, as_sparse_rows, in_column_order, is_sparse
+from entroscale._core.state import State, stored_names
+from entroscale._core.typing import Array, Floats, Sparse
+from entroscale._core.validation import in_column_order
 from entroscale.affinity import _storage
-from entroscale.affinity._calibrate import solve_rows
-from entroscale.affinity._checks import as_targets
 from entroscale.affinity._matrices import conditional_matrix, symmetric_matrix
-from entroscale.affinity._result import (
+from entroscale.affinity._settings import Settings
+from entroscale.affinity._sources import Source, stored_source
+from entroscale.calibration import (
     Calibration,
     Status,
-    average,
+    Target,
+    as_perplexities,
     count_rows,
     warn_of_missed_targets,
 )
-from entroscale.affinity._settings import Settings
-from entroscale.neighbors import NeighborIndex, Neighbors
-from entroscale.neighbors._given import given_neighbors
+from entroscale.neighbors import NeighborIndex, Neighbors, given_neighbors
+
+W = TypeVar("W")
+
+
+def entropic(graph: "Graph") -> Calibration:
+    """The kind of weights ∝ exp(−β·d²), with each row's β chosen for its perplexity."""
+    return graph.settings.calibrate(graph.neighbors.distances, graph.target, graph.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,24 +40,34 @@ class Graph:
     Attributes:
         settings: What was asked for.
         neighbors: Each point's neighbours and their distances.
-        calibration: Its probabilities over them, with its precision and status.
-        index: The search over the rows; None if the neighbours or distances were given.
+        source: What it was built from.
+        dtype: The float type of its probabilities.
         feature_names: The names of the columns, if they had any.
     """
 
     settings: Settings
     neighbors: Neighbors
-    calibration: Calibration
-    index: NeighborIndex | None = None
+    source: Source
+    dtype: np.dtype[Any]
     feature_names: Sequence[str] | None = None
     # Not `cached_property`, whose one lock in Python 3.11 would make all graphs take turns.
-    _matrices: dict[str, Sparse] = field(default_factory=dict, init=False, repr=False)
+    _solved: dict[Callable[..., Any], Any] = field(default_factory=dict, repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        # Kernels trust these arrays, so an edit must fail.
-        for value in (*vars(self.neighbors).values(), *vars(self.calibration).values()):
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
+        for record in self.neighbors, *self._solved.values():
+            _protect(record)
+
+    def weights(self, kind: Callable[["Graph"], W]) -> W:
+        """Give a kind of weights, which is any function of a graph. It is solved on first use."""
+        if kind not in self._solved:
+            self._solved[kind] = _protect(kind(self))
+        return cast(W, self._solved[kind])
+
+    def solved(self, kind: Callable[["Graph"], Calibration]) -> Self:
+        """Solve a kind now if that is still to do, and warn of rows that miss their target."""
+        if kind not in self._solved:
+            warn_of_missed_targets(self.weights(kind).status, self.neighbors.distances)
+        return self
 
     @property
     def n_points(self) -> int:
@@ -66,21 +80,34 @@ class Graph:
         return int(self.neighbors.indices.shape[1])
 
     @property
+    def index(self) -> NeighborIndex | None:
+        """The search over the rows; None if the neighbours or distances were given."""
+        return self.source.index
+
+    @property
     def rows(self) -> Array | Sparse | None:
-        """The points; None if their neighbours or distances were given."""
+        """The points, as they were searched; None if their neighbours or distances were given."""
         return None if self.index is None else self.index.rows
 
     @property
     def n_features(self) -> int | None:
         """The number of columns that new rows must have; None if only `Neighbors` will do."""
-        if self.index is not None:
-            return int(self.index.rows.shape[1])
-        return self.n_points if self.settings.metric == "precomputed" else None
+        return self.source.n_features
+
+    @property
+    def target(self) -> Target:
+        """The perplexity, as a record."""
+        return self.settings.target(self.n_neighbors, self.n_points)
 
     @property
     def perplexity(self) -> float | Floats | list[float]:
         """The target: a number, an array with one for each point, or a list that is averaged."""
-        return self.settings.target(self.n_neighbors, self.n_points)
+        return cast(float | Floats | list[float], self.target.value)
+
+    @property
+    def calibration(self) -> Calibration:
+        """Each point's probabilities over its neighbours, with its precision and status."""
+        return self.weights(entropic)
 
     @property
     def bandwidth(self) -> Floats:
@@ -90,8 +117,7 @@ class Graph:
     @property
     def worst_error(self) -> float:
         """The largest relative error in the perplexity of a converged row."""
-        errors = np.abs(self.calibration.perplexity / self.perplexity - 1)
-        return float(errors.max(where=self.calibration.status == Status.CONVERGED, initial=0))
+        return self.target.worst_error(self.calibration)
 
     def count(self, status: Status) -> int:
         """Count the points that have `status`."""
@@ -99,22 +125,25 @@ class Graph:
 
     @property
     def conditional(self) -> Sparse:
-        """C, whose rows sum to 1, in CSR. It is made on first use."""
-        if "conditional" not in self._matrices:
-            self._matrices["conditional"] = self._matrix(self.neighbors, self.calibration)
-        return self._matrices["conditional"]
+        """C, whose rows sum to 1, in CSR. It is made on first use, and yours to change."""
+        return self.weights(Graph._new_conditional)
 
     @property
     def affinity(self) -> Sparse:
-        """(C + Cᵀ)/2, in CSR. It is made on first use, and is the caller's to change."""
-        if "affinity" not in self._matrices:
-            self._matrices["affinity"] = self.new_affinity()
-        return self._matrices["affinity"]
+        """(C + Cᵀ)/2, in CSR. It is made on first use, and yours to change."""
+        return self.weights(Graph.new_affinity)
 
     def new_affinity(self) -> Sparse:
         """Make `affinity` afresh. Kernels take this one, which no caller can have changed."""
         edges = self.neighbors.indices, self.calibration.probabilities
         return symmetric_matrix(*edges, self.settings.n_jobs)
+
+    def neighbors_of(self, X: Any) -> tuple[Neighbors, np.dtype[Any]]:
+        """Give new points' neighbours among the fitted ones, and the float type they came in."""
+        k, n_jobs = self.n_neighbors, self.settings.n_jobs
+        if isinstance(X, Neighbors):
+            return given_neighbors(X, k, n_points=self.n_points, n_jobs=n_jobs)
+        return self.source.neighbors_of(in_column_order(X, self.feature_names), k, n_jobs)
 
     def query(self, X: Any, perplexity: Any = None) -> tuple[Neighbors, Calibration]:
         """Find new points' neighbours among the fitted ones, and calibrate them.
@@ -125,25 +154,15 @@ class Graph:
             perplexity: A number, or one for each new point. By default it is the graph's; where
                 each fitted point has its own, a new one takes that of its nearest neighbour.
         """
-        k, settings = self.n_neighbors, self.settings
-        if isinstance(X, Neighbors) or settings.metric == "precomputed":
-            neighbors, dtype = given_neighbors(X, k, n_points=self.n_points, n_jobs=settings.n_jobs)
-        elif self.index is None:
-            raise ValueError(
-                "this graph holds no rows to search. If it was fitted on neighbours, pass the new "
-                "points' Neighbors among the fitted ones. If it was built under --normalize or "
-                "--pca, use `entroscale graph --onto`, which prepares new rows alike"
-            )
+        neighbors, dtype = self.neighbors_of(X)
+        if perplexity is None:
+            target = self.target.of_rows(neighbors.indices[:, 0])
         else:
-            X = in_column_order(X, self.feature_names)
-            rows = as_sparse_rows(X) if is_sparse(X) else as_rows(X)
-            neighbors, dtype = self.index.search(k, rows), rows.dtype
-        target = self.perplexity
-        if perplexity is not None:
-            target = as_targets(perplexity, len(neighbors.indices), k)
-        elif isinstance(target, np.ndarray):
-            target = target[neighbors.indices[:, 0]]
-        return neighbors, _calibrated(neighbors, target, dtype, settings)
+            target = Target(as_perplexities(perplexity))
+            target.check(len(neighbors.indices), self.n_neighbors)
+        calibration = self.settings.calibrate(neighbors.distances, target, dtype)
+        warn_of_missed_targets(calibration.status, neighbors.distances)
+        return neighbors, calibration
 
     def transform(self, X: Any, perplexity: Any = None) -> Sparse:
         """Give the probabilities of `query` in CSR, with a column for each fitted point."""
@@ -153,16 +172,20 @@ class Graph:
         self, perplexity: Any = None, *, perplexities: Sequence[float] | None = None
     ) -> Self:
         """Give a new graph on all the stored neighbours, with no search."""
-        settings = replace(
-            self.settings,
-            perplexity=perplexity,
-            perplexities=perplexities,
-            n_neighbors=self.n_neighbors,
-        )
-        target = settings.target(self.n_neighbors, self.n_points)
-        dtype = self.calibration.probabilities.dtype
-        calibration = _calibrated(self.neighbors, target, dtype, settings)
-        return replace(self, settings=settings, calibration=calibration)
+        target = Settings(perplexity=perplexity, perplexities=perplexities).named_target()
+        settings = self.settings.aiming_at(target, n_neighbors=self.n_neighbors)
+        return self.with_settings(settings).solved(entropic)
+
+    def with_settings(self, settings: Settings) -> Self:
+        """Give the graph on the nearest of the stored neighbours. It keeps weights that hold."""
+        k, neighbors = settings.plan(self.n_neighbors), self.neighbors
+        if k < self.n_neighbors:
+            indices, distances = neighbors.indices[:, :k].copy(), neighbors.distances[:, :k].copy()
+            neighbors = replace(neighbors, indices=indices, distances=distances)
+        has_same_target = settings.target(k, self.n_points).matches(self.target)
+        holds = has_same_target and (k, settings.solver) == (self.n_neighbors, self.settings.solver)
+        source, solved = self.source.with_threads(settings.n_jobs), self._solved if holds else {}
+        return replace(self, settings=settings, neighbors=neighbors, source=source, _solved=solved)
 
     def to_state(self) -> State:
         """Give the arrays and settings from which `from_state` rebuilds the graph."""
@@ -170,8 +193,8 @@ class Graph:
             "settings": self.settings.to_state(),
             "neighbors": _storage.neighbors_state(self.neighbors),
             "calibration": _storage.calibration_state(self.calibration),
-            "rows": _storage.rows_state(self.rows),
             "feature_names": None if self.feature_names is None else list(self.feature_names),
+            **self.source.to_state(),
         }
 
     @classmethod
@@ -180,102 +203,32 @@ class Graph:
         settings = Settings.from_state(state.get("settings", {}))
         neighbors = _storage.stored_neighbors(state)
         n_points, k = neighbors.indices.shape
-        settings.target(k, n_points)
-        calibration = _storage.stored_calibration(state, neighbors, settings.perplexities)
-        rows = _storage.stored_rows(state, n_points)
-        index = None if rows is None else _new_index(rows, settings, copy=False)
-        graph = cls(settings, neighbors, calibration, index)
-        return replace(graph, feature_names=_storage.stored_names(state, graph.n_features))
+        calibration = _storage.stored_calibration(state, neighbors, settings.target(k, n_points))
+        source, dtype = stored_source(state, n_points, settings), calibration.probabilities.dtype
+        names = stored_names(state, source.n_features)
+        return cls(settings, neighbors, source, dtype, names, _solved={entropic: calibration})
 
-    def __getstate__(self) -> State:
-        # The matrices are quicker to make again than to copy.
-        return vars(self) | {"_matrices": {}}
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Other weights are quicker to make again than to copy.
+        solved = {kind: self._solved[kind] for kind in self._solved.keys() & {entropic}}
+        return _restored, (vars(self) | {"_solved": solved},)
 
-    def __setstate__(self, state: State) -> None:
-        vars(self).update(state)
-        self.__post_init__()
+    def _new_conditional(self) -> Sparse:
+        return self._matrix(self.neighbors, self.calibration)
 
     def _matrix(self, neighbors: Neighbors, calibration: Calibration) -> Sparse:
         weights = calibration.probabilities
         return conditional_matrix(neighbors.indices, weights, self.n_points, self.settings.n_jobs)
 
 
-def build_graph(
-    X: Any, settings: Settings | None = None, feature_names: Sequence[str] | None = None
-) -> Graph:
-    """Find each point's neighbours, and its probabilities over them at the chosen perplexity.
-
-    This is `EntropicAffinity.fit` without scikit-learn, which is slow to import.
-
-    Args:
-        X: Dense or sparse rows, a `Neighbors`, or distances if the metric is "precomputed".
-        settings: The parameters; by default those of `EntropicAffinity`.
-        feature_names: The names of the columns, to keep with the graph.
-    """
-    settings = settings or Settings()
-    index = None
-    if isinstance(X, Neighbors) or settings.metric == "precomputed":
-        neighbors, dtype = given_neighbors(X, settings.wanted_neighbors, n_jobs=settings.n_jobs)
-        n_points, n_available = neighbors.indices.shape
-        settings = settings.for_rows_of(np.count_nonzero(neighbors.indices >= 0, axis=1))
-        target = _planned_target(settings, n_points, n_available, dtype)
-    else:
-        index = _new_index(X, settings, copy=True)
-        n_points, dtype = index.rows.shape[0], index.rows.dtype
-        if n_points < 2:
-            raise ValueError("X has 1 sample, but a graph needs at least 2 rows")
-        target = _planned_target(settings, n_points, n_points - 1, dtype)
-        neighbors = index.search(settings.plan(n_points - 1))
-    calibration = _calibrated(neighbors, target, dtype, settings)
-    return Graph(settings, neighbors, calibration, index, feature_names)
+def _restored(fields: State) -> Graph:
+    return Graph(**fields)
 
 
-def _planned_target(
-    settings: Settings, n_points: int, n_available: int, dtype: np.dtype[Any]
-) -> float | Floats | list[float]:
-    """Give the perplexity, and refuse before any long work what cannot be done or cannot fit."""
-    k = settings.plan(n_available)
-    target = settings.target(k, n_points)
-    # An edge has an index, a distance and a probability, and two entries in the symmetric matrix.
-    require_memory(
-        n_points * k * (22 + 3 * dtype.itemsize),
-        f"a graph of {n_points:,} points with {k:,} neighbours each",
-        "lower the perplexity or n_neighbors, or take fewer rows",
-    )
-    return target
-
-
-def _new_index(X: Any, settings: Settings, copy: bool) -> NeighborIndex:
-    if backend := _device_backend(settings):
-        index: NeighborIndex = backend.neighbor_index(X, settings)
-        return index
-    return NeighborIndex(
-        X,
-        metric=settings.metric,
-        method=settings.search,
-        n_jobs=settings.n_jobs,
-        random_state=settings.random_state,
-        copy=copy,
-    )
-
-
-def _device_backend(settings: Settings) -> Any:
-    """Give the module that searches and calibrates on the device; None for the CPU."""
-    return None if str(settings.device) == "cpu" else import_module("entroscale.torch._backend")
-
-
-def _calibrated(
-    neighbors: Neighbors, target: float | Floats | list[float], dtype: Any, settings: Settings
-) -> Calibration:
-    distances, backend = neighbors.distances, _device_backend(settings)
-
-    def solve(perplexity: float | Floats) -> Calibration:
-        targets = np.full(len(distances), perplexity)
-        if backend:
-            solved: Calibration = backend.solve_distances(distances, targets, dtype, settings)
-            return solved
-        return solve_rows(distances, targets, squared=False, dtype=dtype, n_jobs=settings.n_jobs)
-
-    calibration = average(map(solve, target)) if isinstance(target, list) else solve(target)
-    warn_of_missed_targets(calibration.status, distances)
-    return calibration
+def _protect(record: W) -> W:
+    """Make the arrays that kernels trust read-only."""
+    if isinstance(record, Neighbors | Calibration):
+        for value in vars(record).values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+    return record

@@ -10,11 +10,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from entroscale import _progress
-from entroscale._arrays import read_only
-from entroscale._compile import strict_kernel
-from entroscale._threads import Workers
-from entroscale._typing import Array, Sparse
+from entroscale._core import progress
+from entroscale._core.arrays import read_only
+from entroscale._core.compile import strict_kernel
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Sparse
 
 _BLOCK_ENTRIES = 1 << 16
 _MOST_HANDS = 256
@@ -69,7 +69,7 @@ def symmetric_matrix(indices: Array, weights: Array, n_jobs: int | None = -1) ->
         size = _average(leaving, arrivals.of(rows), (lengths[rows], columns[at:], values[at:]))
         return slice(at, at + size)
 
-    with Workers(n_jobs) as workers, _progress.task("Symmetrizing", n_rows) as advance:
+    with Workers(n_jobs) as workers, progress.task("Symmetrizing", n_rows) as advance:
         arrivals = _Arrivals(indices, weights, workers)
         wave = arrivals.bucket * _BUCKETS_PER_THREAD * workers.n_threads
         for first in range(0, n_rows, wave):

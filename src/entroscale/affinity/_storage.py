@@ -1,16 +1,14 @@
 """The parts of a saved graph. Their names are a file format, and nothing read is trusted."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from entroscale._state import State, stored_array
-from entroscale._state import stored_names as stored_names
-from entroscale._typing import Array, Sparse
-from entroscale._validation import as_count, as_floats, check_sparse, is_sparse
-from entroscale.affinity._result import Calibration, Status
+from entroscale._core.state import State, stored_array
+from entroscale._core.typing import Array, Sparse
+from entroscale._core.validation import as_count, as_floats, check_sparse, is_sparse
+from entroscale.calibration import Calibration, Status, Target
 from entroscale.neighbors import Neighbors
 
 _ROW_FIELDS = {
@@ -59,16 +57,14 @@ def calibration_state(calibration: Calibration) -> State:
     return {name: getattr(calibration, name) for name in ("probabilities", *_ROW_FIELDS)}
 
 
-def stored_calibration(
-    state: State, neighbors: Neighbors, perplexities: Sequence[float] | None
-) -> Calibration:
+def stored_calibration(state: State, neighbors: Neighbors, target: Target) -> Calibration:
     part, shape = _part(state, "calibration"), neighbors.indices.shape
     stored = stored_array(part, "probabilities", "f", shape, (0, 1))
     probabilities, is_padding = as_floats(stored, "probabilities"), neighbors.indices < 0
     errors = abs(probabilities.sum(axis=1) - ~is_padding[:, 0])
     if errors.max() > 1e-3 or probabilities[is_padding].any():
         raise ValueError("its probabilities do not sum to 1 over each row's neighbours")
-    row_shape = shape[:1] if perplexities is None else (shape[0], len(perplexities))
+    row_shape = (shape[0], len(target.perplexities)) if target.is_averaged else shape[:1]
     arrays = {
         name: stored_array(part, name, kind, row_shape, _NOT_NEGATIVE)
         for name, kind in _ROW_FIELDS.items()
@@ -78,9 +74,7 @@ def stored_calibration(
     return Calibration(probabilities, **arrays)
 
 
-def rows_state(rows: Array | Sparse | None) -> State | None:
-    if rows is None:
-        return None
+def rows_state(rows: Array | Sparse) -> State:
     if not is_sparse(rows):
         return {"dense": rows}
     matrix: Sparse = rows

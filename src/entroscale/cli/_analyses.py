@@ -13,7 +13,7 @@ from entroscale.cli._scales import Scales
 from entroscale.cli._terminal import Summary
 
 if TYPE_CHECKING:
-    from entroscale._typing import Array
+    from entroscale._core.typing import Array
 
 _Output = Annotated[
     Path,
@@ -43,8 +43,7 @@ def embed(
     """Make a t-SNE map, on which each row lies near its neighbours."""
     from entroscale.embedding import Options
     from entroscale.embedding import embed as lay_out
-    from entroscale.io import check_row_format, write_rows
-    from entroscale.io._write import check_result
+    from entroscale.io import check_result, check_row_format, write_rows
 
     check_row_format(output)
     layout = Options(
@@ -56,10 +55,10 @@ def embed(
     if size := job.planned_size():
         layout.check_size(*size)
     graph = job.graph()
-    embedding, divergence = lay_out(graph, layout, options.seed, options.jobs, job.points)
+    embedding, divergence = lay_out(graph, layout, options.seed, options.jobs)
     check_result(divergence, "kl_divergence")
     coordinates = {f"tsne_{number}": axis for number, axis in enumerate(embedding.T, 1)}
-    write_rows(output, job.original, coordinates, key="tsne")
+    write_rows(output, job.table, coordinates, key="tsne")
     pictures.draw(job, graph, source.path.name, embedding=embedding)
     return job.describe(graph) | {"kl_divergence": divergence}
 
@@ -84,23 +83,22 @@ def cluster(
     """Split the rows into clusters, or an image into segments, by spectral clustering."""
     import numpy as np
 
-    from entroscale.inference._clusters import spectral_clusters
-    from entroscale.inference._defaults import CLUSTERING
+    from entroscale.inference import CLUSTERING, spectral_clusters
     from entroscale.io import check_row_format, write_rows, write_segments
 
     is_picture = output.suffix.lower() == ".png"
     if not is_picture:
         check_row_format(output)
     job = options.job(source)
-    shape = job.original.image_shape
+    shape = job.table.image_shape
     if is_picture and shape is None:
         raise ValueError("-o can be a .png only for an image: for a picture of rows, use --plot")
-    graph = job.graph_for(CLUSTERING)
-    labels = spectral_clusters(graph, clusters, options.seed, options.jobs, job.points)
+    graph = job.graph(CLUSTERING)
+    labels = spectral_clusters(graph, clusters, options.seed, options.jobs)
     if is_picture:
         write_segments(output, labels.reshape(shape))
     else:
-        write_rows(output, job.original, {"cluster": labels})
+        write_rows(output, job.table, {"cluster": labels})
     pictures.draw(job, graph, source.path.name, ("cluster", labels))
     sizes = np.bincount(labels)
     return job.describe(graph) | {"clusters": len(sizes), "cluster_sizes": sizes}
@@ -126,23 +124,22 @@ def spread(
     """Give every row a label, from the few that the --label column has."""
     import numpy as np
 
-    from entroscale.inference._defaults import SPREADING
-    from entroscale.inference._diffusion import ALPHA, spread_labels
+    from entroscale.inference import ALPHA, SPREADING, spread_labels
     from entroscale.io import check_row_format, write_rows
 
     check_row_format(output)
     job = options.job(source)
-    if job.original.label is None:
+    if job.table.label is None:
         raise ValueError("spread needs --label: the column with the labels that are known")
-    classes, codes = _known_labels(job.original.label.values, unlabelled)
-    graph = job.graph_for(SPREADING)
+    classes, codes = _known_labels(job.table.label.values, unlabelled)
+    graph = job.graph(SPREADING)
     alpha = ALPHA if alpha is None else alpha
-    shares, _ = spread_labels(graph, codes, alpha, n_jobs=options.jobs, source=job.points)
+    shares, _ = spread_labels(graph, codes, alpha, n_jobs=options.jobs)
     predicted, confidence = classes[shares.argmax(axis=1)], shares.max(axis=1)
     if n_unreached := np.count_nonzero(confidence == 0):
         predicted = np.where(confidence == 0, "", predicted.astype(str))
         warnings.warn(f"{n_unreached:,} rows have no path to a label, and get none", stacklevel=1)
-    write_rows(output, job.original, {"predicted": predicted, "confidence": confidence})
+    write_rows(output, job.table, {"predicted": predicted, "confidence": confidence})
     pictures.draw(job, graph, source.path.name, ("predicted", predicted))
     return job.describe(graph) | {"classes": classes, "labelled_rows": (codes >= 0).sum()}
 
@@ -158,28 +155,28 @@ def outliers(
     ] = None,
 ) -> Summary:
     """Give each row's probability of being an outlier, by stochastic outlier selection."""
-    from entroscale.inference import _binding
-    from entroscale.inference._defaults import OUTLIERS
+    from entroscale import inference
+    from entroscale.inference import OUTLIERS
     from entroscale.io import check_row_format, write_rows
 
     check_row_format(output)
-    share = _binding.as_contamination(
-        _binding.CONTAMINATION if contamination is None else contamination
+    share = inference.as_contamination(
+        inference.CONTAMINATION if contamination is None else contamination
     )
     job = options.job(source)
-    graph = job.graph_for(OUTLIERS)
-    probability, _ = _binding.outlier_probabilities(graph, options.jobs, job.points)
-    is_outlier = probability > _binding.outlier_threshold(probability, share)
-    write_rows(output, job.original, {"outlier_probability": probability, "outlier": is_outlier})
+    graph = job.graph(OUTLIERS)
+    probability, _ = inference.outlier_probabilities(graph, options.jobs)
+    is_outlier = probability > inference.outlier_threshold(probability, share)
+    write_rows(output, job.table, {"outlier_probability": probability, "outlier": is_outlier})
     pictures.draw(job, graph, source.path.name, ("outlier probability", probability))
-    return job.describe(graph) | {"outliers": is_outlier.sum()}
+    return job.describe(graph, OUTLIERS) | {"outliers": is_outlier.sum()}
 
 
 def _known_labels(labels: "Array", unlabelled: str | None) -> tuple["Array", "Array"]:
     """Give the classes, and each row's position among them, or −1."""
-    from entroscale.inference._labels import encode_labels
+    from entroscale.inference import encode_labels
 
-    classes, codes = encode_labels(labels, unlabelled, option="--unlabelled")
+    classes, codes = encode_labels(labels, unlabelled)
     if not len(classes):
         raise ValueError("the --label column has no labels to spread")
     if (codes >= 0).all():

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from entroscale import __version__
+from entroscale._core.version import __version__
 from entroscale.cli._analyses import cluster, embed, outliers, spread
 from entroscale.cli._frame import OWN_PROCESS, as_command
 from entroscale.cli._graph import graph

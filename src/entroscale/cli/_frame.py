@@ -18,8 +18,8 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from entroscale import _progress
-from entroscale._threads import thread_count
+from entroscale._core import progress
+from entroscale._core.threads import thread_count
 from entroscale.cli._supervision import supervise
 from entroscale.cli._terminal import Summary, Terminal
 
@@ -47,11 +47,11 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
         paths = {name: value for name, value in values.items() if isinstance(value, Path)}
         outputs = [path for name, path in paths.items() if name in output_names]
         terminal = Terminal(quiet)
-        with _errors_shown(terminal), _progress.reporting_to(terminal):
+        with _errors_shown(terminal), progress.reporting_to(terminal):
             if context.obj is OWN_PROCESS:
                 supervise(outputs, terminal)
                 _limit_libraries(values["jobs"])
-            from entroscale.io._atomic import STANDARD_STREAM, check_outputs
+            from entroscale._core.atomic import STANDARD_STREAM, check_outputs
 
             check_outputs(outputs, [paths[name] for name in paths.keys() - output_names])
             summary = _call(function, values)

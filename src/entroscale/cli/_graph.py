@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from entroscale import _progress
+from entroscale._core import progress
 from entroscale.cli._neighborhood import Neighborhood, graph_option
 from entroscale.cli._options import Source, describe, output_option
 from entroscale.cli._pictures import Pictures
@@ -15,6 +15,7 @@ from entroscale.cli._terminal import Summary
 
 if TYPE_CHECKING:
     from entroscale.affinity import Graph
+    from entroscale.io import Table
 
 _Output = Annotated[
     Path,
@@ -53,8 +54,7 @@ def graph(
     ] = None,
 ) -> Summary:
     """Build the graph in which every point has the same effective number of neighbours."""
-    from entroscale.io import _graphs
-    from entroscale.io._write import output_format
+    from entroscale.io import GRAPH_SUFFIXES, MATRIX_SUFFIXES, output_format, write_graph
 
     if onto or scheduler:
         extras = vars(scales) | vars(pictures) | {"solver": solver}
@@ -66,16 +66,16 @@ def graph(
     if scheduler:
         return _on_cluster(source, output, options, scheduler)
     if onto:
-        output_format(output, _graphs.MATRIX_SUFFIXES)
+        output_format(output, MATRIX_SUFFIXES)
         return _link(source, output, options, onto)
-    if output_format(output, _graphs.GRAPH_SUFFIXES) == ".h5ad" and conditional:
+    if output_format(output, GRAPH_SUFFIXES) == ".h5ad" and conditional:
         raise ValueError("--conditional does not apply to .h5ad, which takes scanpy's weights")
     job = scales.job(source, options)
-    built = job.graph()
-    if solver:
-        built = _solved_by(solver, built)
+    if job.table.graph is not None:
+        job = job.asking(n_neighbors=job.table.graph.n_neighbors)
+    built = (job.asking(solver=solver) if solver else job).graph()
     n_components = _count_components(built)
-    _graphs.write_graph(output, built, job.table, conditional)
+    write_graph(output, built, job.table, conditional)
     pictures.draw(job, built, source.path.name)
     return job.describe(built) | {
         "evaluations_per_row": built.calibration.n_evaluations.mean() if solver else None,
@@ -87,27 +87,14 @@ def _count_components(graph: "Graph") -> int:
     from scipy.sparse.csgraph import connected_components
 
     # The matrix is symmetric, so its strong components serve, and need no transpose.
-    with _progress.task("Counting components"):
+    with progress.task("Counting components"):
         return int(connected_components(graph.affinity, connection="strong", return_labels=False))
 
 
-def _solved_by(solver: str, graph: "Graph") -> "Graph":
-    from entroscale.affinity import calibrate
-
-    if isinstance(graph.perplexity, list):
-        raise ValueError("--solver takes one perplexity, not --perplexities")
-    squares, dtype = graph.neighbors.distances**2, graph.calibration.probabilities.dtype
-    solved = calibrate(squares, graph.perplexity, solver=solver, n_jobs=graph.settings.n_jobs)
-    solved = replace(solved, probabilities=solved.probabilities.astype(dtype, copy=False))
-    return replace(graph, calibration=solved)
-
-
 def _link(source: Source, output: Path, options: Neighborhood, onto: Path) -> Summary:
-    from entroscale.affinity import Status, conditional_matrix
-    from entroscale.affinity._result import count_rows
-    from entroscale.cli._preparation import matching_rows
-    from entroscale.io import read_table
-    from entroscale.io._graphs import write_matrix
+    from entroscale.affinity import conditional_matrix
+    from entroscale.calibration import Status, count_rows
+    from entroscale.io import read_table, write_matrix
 
     fitted, new = read_table(onto), source.read()
     if fitted.graph is None or new.graph is not None:
@@ -116,10 +103,10 @@ def _link(source: Source, output: Path, options: Neighborhood, onto: Path) -> Su
     points: Any
     if fitted.graph.rows is not None and new.neighbors is None:
         options.refuse("rows", "squared")
-        points = matching_rows(new, fitted)
+        points = _in_fitted_order(new, fitted.columns)
     else:
         points = options.distances(new, fitted)
-    neighbors, calibration = job.points.query(points, options.perplexity)
+    neighbors, calibration = job.asking(perplexity=None).graph().query(points, options.perplexity)
     weights = calibration.probabilities
     matrix = conditional_matrix(neighbors.indices, weights, fitted.graph.n_points, options.jobs)
     write_matrix(output, matrix, new, fitted)
@@ -131,12 +118,21 @@ def _link(source: Source, output: Path, options: Neighborhood, onto: Path) -> Su
     }
 
 
+def _in_fitted_order(new: "Table", wanted: list[str] | None) -> Any:
+    if wanted is None or new.columns is None or new.columns == wanted:
+        return new.rows
+    positions = {name: position for position, name in enumerate(new.columns)}
+    if missing := [name for name in wanted if name not in positions]:
+        raise ValueError(f"the new rows have no column {missing[0]!r}, which the graph used")
+    if unknown := positions.keys() - set(wanted):
+        raise ValueError(f"the graph did not use the column {min(unknown)!r}: --drop it")
+    return new.rows[:, [positions[name] for name in wanted]]
+
+
 def _on_cluster(source: Source, output: Path, options: Neighborhood, scheduler: str) -> Summary:
     from entroscale.affinity import Settings
     from entroscale.distributed import parquet_graph, parquet_schema
-    from entroscale.io._parquet import sample_parquet
-    from entroscale.io._read import naming_errors
-    from entroscale.io._selection import ROW_NAMES
+    from entroscale.io import ROW_NAMES, naming_errors, sample_parquet
 
     options.refuse("--scheduler", "squared", "normalize", "pca", "device")
     if options.search == "approximate":

@@ -10,8 +10,7 @@ from entroscale.cli._options import Jobs, Seed, Source, describe
 from entroscale.cli._terminal import Summary
 
 if TYPE_CHECKING:
-    from entroscale.affinity import Graph
-    from entroscale.inference._defaults import GraphDefaults
+    from entroscale.affinity import Graph, GraphDefaults
     from entroscale.io import Table
 
 _FEWEST_DOUBTED = 5
@@ -27,13 +26,11 @@ class Job:
     """An input, made ready.
 
     Attributes:
-        original: The table as it was read, whose names and labels the output carries.
-        table: That table after `--normalize` and `--pca`.
-        points: Rows, distances, neighbours or a saved graph.
+        table: The table as it was read, whose names and labels the output carries.
+        points: Rows, prepared rows, distances, neighbours or a saved graph.
         parameters: The fields of `Settings`.
     """
 
-    original: "Table"
     table: "Table"
     points: Any
     parameters: dict[str, Any]
@@ -51,42 +48,30 @@ class Job:
         n_points = self.table.rows.shape[0]
         return n_points, Settings(**self.parameters).plan(n_points - 1)
 
-    def graph(self) -> "Graph":
-        """Build the graph, or calibrate the saved one again if a perplexity was asked for."""
-        from entroscale.affinity import Graph, Settings, build_graph
+    def graph(self, defaults: "GraphDefaults | None" = None) -> "Graph":
+        """Give the graph that a method with these defaults works on."""
+        from entroscale.affinity import USUAL, Settings, build_graph
 
         settings = Settings(**self.parameters)
-        if not isinstance(self.points, Graph):
-            names = None if settings.metric == "precomputed" else self.table.columns
-            return build_graph(self.points, settings, names)
-        if settings.perplexity is None and settings.perplexities is None:
-            return self.points
-        return self.points.with_perplexity(settings.perplexity, perplexities=settings.perplexities)
+        names = None if settings.metric == "precomputed" else self.table.columns
+        return build_graph(self.points, settings, names, defaults=defaults or USUAL)
 
-    def graph_for(self, defaults: "GraphDefaults") -> "Graph":
-        """Give the graph that a method works best on, where the options leave that open."""
-        from entroscale.affinity import Graph, Settings, build_graph
-
-        settings = Settings(**self.parameters)
-        if isinstance(self.points, Graph):
-            return defaults.reuse(self.points, settings)
-        return build_graph(*defaults.fill(self.points, settings))
-
-    def describe(self, graph: "Graph") -> Summary:
+    def describe(self, graph: "Graph", defaults: "GraphDefaults | None" = None) -> Summary:
         """Say what was read, and how well the graph met its target."""
-        from entroscale.affinity import Status
+        from entroscale.affinity import entropic
+        from entroscale.calibration import Status, count_rows
 
-        target: Any = graph.perplexity
-        if not isinstance(target, float | list):
-            target = f"{target.min():g} to {target.max():g}"
-        return describe(self.original) | {
+        target, values = graph.target, graph.target.perplexities
+        calibration = graph.weights((defaults and defaults.kind) or entropic)
+        shown = f"{values.min():g} to {values.max():g}" if target.is_per_row else target.value
+        return describe(self.table) | {
             "neighbors": graph.n_neighbors,
             "search": graph.neighbors.method or "given",
             "recall": graph.neighbors.recall,
-            "perplexity": target,
-            "worst_perplexity_error": graph.worst_error,
-            "tied_rows": graph.count(Status.TIED),
-            "rows_short_of_neighbors": graph.count(Status.FEW_NEIGHBORS),
+            "perplexity": shown,
+            "worst_perplexity_error": target.worst_error(calibration),
+            "tied_rows": count_rows(calibration.status, Status.TIED),
+            "rows_short_of_neighbors": count_rows(calibration.status, Status.FEW_NEIGHBORS),
         }
 
 
@@ -154,24 +139,24 @@ class Neighborhood:
 
     def job_of(self, table: "Table") -> Job:
         """Prepare a table."""
-        from entroscale.cli._preparation import prepared
+        from entroscale.preparation import prepare
 
         parameters = self.parameters()
         if table.graph is not None:
             settled = "neighbors", "metric", "squared", "search", "normalize", "pca", "device"
             self.refuse("a saved graph", *settled)
-            settings = replace(table.graph.settings, n_jobs=self.jobs)
-            if table.graph.index is not None:
-                table.graph.index.n_jobs = self.jobs
-            parameters["metric"] = settings.metric
-            return Job(table, table, replace(table.graph, settings=settings), parameters)
+            return Job(table, table.graph, parameters)
         if table.neighbors is not None or self.metric == "precomputed":
             self.refuse("distances", "search", "normalize", "pca")
-            return Job(table, table, self.distances(table, table), parameters)
+            return Job(table, self.distances(table, table), parameters)
         self.refuse("rows, without --metric precomputed", "squared")
         _point_out_distances(table.rows)
-        ready = prepared(table, self.normalize, self.pca, self.seed)
-        return Job(table, ready, ready.rows, parameters)
+        if not self.normalize and self.pca is None:
+            return Job(table, table.rows, parameters)
+        steps: dict[str, Any] = {"normalize": self.normalize, "n_components": self.pca}
+        return Job(
+            table, prepare(table.rows, table.columns, random_state=self.seed, **steps), parameters
+        )
 
     def distances(self, table: "Table", points: "Table") -> Any:
         """Give the neighbours among `points`, or the distances to them, that a table holds."""
@@ -211,7 +196,7 @@ def _root(squares: Any) -> Any:
     """A negative number stays as it is, for the library to refuse or to take as padding."""
     import numpy as np
 
-    from entroscale._validation import is_sparse
+    from entroscale._core.validation import is_sparse
 
     roots = squares.astype(np.result_type(squares.dtype, np.float32))
     values = roots.data if is_sparse(roots) else roots

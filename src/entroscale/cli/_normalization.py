@@ -11,9 +11,8 @@ from entroscale.cli._options import Jobs, OptionalOutput, Output, Source, descri
 from entroscale.cli._terminal import Summary
 
 if TYPE_CHECKING:
-    from entroscale._typing import Array
-    from entroscale.io import Table
-    from entroscale.io._coded import Transformer
+    from entroscale._core.typing import Array
+    from entroscale.io import Table, Transformer
     from entroscale.radial import MultivariateT
 
 _Block = Annotated[
@@ -38,8 +37,7 @@ class _Settings:
     whiten: Annotated[bool, typer.Option(help="Centre and whiten by the fitted shape.")] = True
 
     def transformer(self, jobs: int) -> "Transformer":
-        from entroscale.radial._divisive import Divisive
-        from entroscale.radial._gaussianization import Gaussianization
+        from entroscale.radial import Divisive, Gaussianization
 
         if self.method == "rg":
             if self.alpha != "optimal":
@@ -88,9 +86,13 @@ def normalize(
 ) -> Summary:
     """Divide each row or block by its own scale. An .npz output can be undone by itself."""
     from entroscale.cli import _normalization_inputs as inputs
-    from entroscale.io import Table, check_row_format
-    from entroscale.io._coded import write_coded_media, write_coded_table
-    from entroscale.io._media import media_kind
+    from entroscale.io import (
+        Table,
+        check_row_format,
+        media_kind,
+        write_coded_media,
+        write_coded_table,
+    )
 
     _require_npz(save_model, "a model")
     if media_kind(source.path):
@@ -126,9 +128,7 @@ def denormalize(
 ) -> Summary:
     """Give back the table, the image or the sound that was normalized."""
     from entroscale.cli._normalization_inputs import read_model, read_normalized
-    from entroscale.io import Table
-    from entroscale.io._coded import is_coded, read_coded
-    from entroscale.io._media import media_kind, write_media
+    from entroscale.io import Table, is_coded, media_kind, read_coded, write_media
 
     if is_coded(source.path):
         if source.drop:
@@ -165,9 +165,9 @@ def dependence(
     """Measure the dependence, in nats, that whitening, DN and radial Gaussianization remove."""
     import numpy as np
 
+    from entroscale._core.atomic import replacing
     from entroscale.cli._normalization_inputs import read_input, read_model, rows_to_fit
-    from entroscale.io import Column, Table, check_row_format, replacing, write_rows
-    from entroscale.io._write import check_result
+    from entroscale.io import Column, Table, check_result, check_row_format, write_rows
     from entroscale.radial import compare_transforms, multi_information
 
     is_json = output is not None and output.suffix.lower() == ".json"
@@ -220,9 +220,7 @@ def _save_model(transformer: "Transformer", path: Path) -> None:
 
 def _write_table(path: Path, table: "Table", rows: "Array", key: str) -> None:
     """Write rows in place of a table's features. Its other columns stay where they were."""
-    from entroscale.io import check_row_format, write_rows
-    from entroscale.io._selection import unused_name
-    from entroscale.io._write import TABLE_SUFFIXES
+    from entroscale.io import TABLE_SUFFIXES, check_row_format, unused_name, write_rows
 
     names = table.columns or [f"x{j + 1}" for j in range(rows.shape[1])]
     columns = list(zip(names, rows.T, strict=True))

@@ -8,19 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from entroscale._memory import require_memory
-from entroscale._typing import Array, Sparse
-from entroscale._validation import is_sparse
+from entroscale._core.memory import require_memory
+from entroscale._core.typing import Array, Sparse
+from entroscale._core.validation import is_sparse
 from entroscale.cli._options import Source, describe
 from entroscale.cli._terminal import Summary
-from entroscale.io import Table, read_state, read_table, restoring
-from entroscale.io._coded import CODED_KIND, Transformer, stored_transformer
-from entroscale.io._media import Media, media_kind, read_media
-from entroscale.io._selection import numbered
-from entroscale.radial import MultivariateT
-from entroscale.radial._divisive import Divisive
-from entroscale.radial._gaussianization import Gaussianization
-from entroscale.radial._ties import dither, quantization_steps, spread_sample
+from entroscale.io import (
+    CODED_KIND,
+    Media,
+    Table,
+    Transformer,
+    media_kind,
+    numbered,
+    read_media,
+    read_state,
+    read_table,
+    restoring,
+    stored_transformer,
+)
+from entroscale.radial import (
+    Divisive,
+    Gaussianization,
+    MultivariateT,
+    dither,
+    quantization_steps,
+    spread_sample,
+)
 from entroscale.signals import Blocks, image_blocks, sound_blocks
 
 _MOST_BLOCKS_FITTED = 1 << 17

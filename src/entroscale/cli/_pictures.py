@@ -5,12 +5,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from entroscale import _progress
+from entroscale._core import progress
 from entroscale.cli._neighborhood import Job
 from entroscale.cli._options import output_option
 
 if TYPE_CHECKING:
-    from entroscale._typing import Array
+    from entroscale._core.typing import Array
     from entroscale.affinity import Graph
 
 
@@ -51,7 +51,7 @@ class Pictures:
             return
         from entroscale import plot
 
-        table = job.original
+        table = job.table
         given = [result, table.label and (table.label.name, table.label.values)]
         shown = [each for each in given if each]
         bandwidth = graph.bandwidth.reshape(graph.n_points, -1).mean(axis=1)
@@ -59,7 +59,7 @@ class Pictures:
         image_shape = table.image_shape if embedding is None else None
         if embedding is None and (self.report or image_shape is None):
             embedding = _map_of(job, graph)
-        with _progress.task("Drawing"):
+        with progress.task("Drawing"):
             if self.plot and image_shape and _is_numbers(colors):
                 plot.draw_pixel_values(colors.reshape(image_shape), self.plot, legend=name)
             elif self.plot and image_shape:
@@ -86,7 +86,7 @@ def _is_numbers(values: "Array") -> bool:
 
 
 def _lightness(job: Job) -> "Array | None":
-    table = job.original
+    table = job.table
     if table.image_shape is None or table.columns is None or "L" not in table.columns:
         return None
     return table.rows[:, table.columns.index("L")].reshape(table.image_shape)
@@ -99,4 +99,4 @@ def _map_of(job: Job, graph: "Graph") -> "Array":
     if graph.n_neighbors < min(_USUAL_NEIGHBORS, graph.n_points - 1):
         graph = job.asking(perplexity=None, perplexities=None, n_neighbors=None).graph()
     seed, n_jobs = job.parameters["random_state"], job.parameters["n_jobs"]
-    return embed(graph, Options(), seed, n_jobs, job.points)[0]
+    return embed(graph, Options(), seed, n_jobs)[0]

@@ -35,8 +35,7 @@ class Scales:
 
 
 def _job_per_row(source: Source, options: Neighborhood, name: str) -> Job:
-    from entroscale.io._matrices import column_of
-    from entroscale.io._selection import find_column, numbered
+    from entroscale.io import column_of, find_column, numbered
 
     if source.columns:
         source = replace(source, columns=[*source.columns, name])

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from entroscale._drafts import remove_drafts
+from entroscale._core.drafts import remove_drafts
 from entroscale.cli._terminal import Terminal
 
 _SECONDS_TO_UNWIND = 1.0

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from entroscale._progress import Advance, Reporter
+from entroscale._core.progress import Advance, Reporter
 
 Summary: TypeAlias = dict[str, Any]
 """Snake-case names mapped to numbers, text, and lists or dictionaries of those."""

@@ -1,6 +1,6 @@
 """The exact graph of rows that are spread over a Dask cluster."""
 
-from entroscale._extras import needs_extra
+from entroscale._core.extras import needs_extra
 
 with needs_extra("distributed"):
     from entroscale.distributed._affinity import entropic_affinity

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 import dask.array as da
 import numpy as np
 
-from entroscale._threads import Workers
-from entroscale._typing import Array, Floats
-from entroscale._validation import as_floats, check_choice, check_finite, check_shape
-from entroscale.affinity import Settings, Status
-from entroscale.affinity._calibrate import solve_rows
-from entroscale.affinity._result import average, warn_of_counts
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array
+from entroscale._core.validation import as_floats, check_choice, check_finite, check_shape
+from entroscale.affinity import Settings
+from entroscale.calibration import Status, Target, warn_of_counts
 from entroscale.distributed import _search
 from entroscale.distributed._cluster import release_freed_memory
 from entroscale.distributed._groups import Group, deal_rows
@@ -21,7 +20,7 @@ from entroscale.distributed._layout import find_layout, take_sample
 from entroscale.distributed._result import DistributedGraph
 from entroscale.distributed._sizes import WAVE, block_starts
 from entroscale.distributed._tasks import Key, Seat, Tasks, block_keys, fetch, find_seats
-from entroscale.neighbors._angular import ANGULAR_METRICS, check_directions, from_chords, unit_rows
+from entroscale.neighbors import ANGULAR_METRICS, check_directions, from_chords, unit_rows
 
 Span: TypeAlias = tuple[int, int]
 """A block's first row, and the first row of the next."""
@@ -88,14 +87,14 @@ def build(x: da.Array, settings: Settings, n_groups: int | None = None) -> Built
     del x  # So that the workers can drop each block once it is dealt out.
     solved = []
     for at, parts in enumerate(_add_search(tasks, groups, spans, k)):
-        own = target[slice(*spans[at])] if isinstance(target, np.ndarray) else target
+        own = target.of_rows(slice(*spans[at]))
         step = partial(_calibrated, span=spans[at], target=own, metric=metric, dtype=dtype)
         if len(spans) > len(seats):
             step = partial(_after_release, step)
         solved.append(tasks.add("calibrate", (at,), step, parts))
 
     wide = sizes, (k,)
-    narrow = (sizes, (len(target),)) if isinstance(target, list) else (sizes,)
+    narrow = (sizes, target.perplexities.shape) if target.is_averaged else (sizes,)
     outputs = {
         "indices": (wide, np.int32),
         "distances": (wide, np.float64),
@@ -219,19 +218,16 @@ def _calibrated(
     parts: Sequence[_search.Found],
     *,
     span: Span,
-    target: float | Floats | list[float],
+    target: Target,
     metric: str,
     dtype: Any,
 ) -> dict[str, Array]:
     indices, distances = _search.gather(parts, *span)
     if metric in ANGULAR_METRICS:
         from_chords(distances)
-    scales = (
-        solve_rows(distances, np.full(len(distances), each), squared=False, dtype=dtype, n_jobs=1)
-        for each in (target if isinstance(target, list) else [target])
-    )
-    calibration = average(scales) if isinstance(target, list) else next(scales)
-    errors = np.abs(calibration.perplexity / target - 1)[calibration.status == Status.CONVERGED]
+    calibration = Settings(n_jobs=1).calibrate(distances, target, dtype)
     is_tied = (calibration.status == Status.TIED).reshape(len(indices), -1).any(axis=1)
-    tallies = np.array([[is_tied.sum(), (distances[is_tied, 0] == 0).sum(), errors.max(initial=0)]])
+    tallies = np.array(
+        [[is_tied.sum(), (distances[is_tied, 0] == 0).sum(), target.worst_error(calibration)]]
+    )
     return {"indices": indices, "distances": distances, "tallies": tallies, **vars(calibration)}

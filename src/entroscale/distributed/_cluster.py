@@ -14,8 +14,8 @@ from typing import Any
 import dask
 from distributed import Client, KilledWorker, LocalCluster
 
-from entroscale import _progress
-from entroscale._threads import thread_count
+from entroscale._core import progress
+from entroscale._core.threads import thread_count
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_TO_STOP = 0.3
@@ -87,7 +87,7 @@ async def _stop_workers(cluster: LocalCluster) -> None:
 def connected(scheduler: str, n_jobs: int | None) -> Iterator[Client]:
     """Give a client of the scheduler at an address, or of `n_jobs` new workers for "local"."""
     with ExitStack() as stack:
-        with _progress.task("Reaching the cluster"):
+        with progress.task("Reaching the cluster"):
             where: Any = scheduler
             if scheduler == "local":
                 where = stack.enter_context(_own_cluster(thread_count(n_jobs)))

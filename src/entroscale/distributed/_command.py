@@ -10,8 +10,8 @@ import dask.array as da
 import numpy as np
 import pyarrow as pa
 
-from entroscale._typing import Array
-from entroscale._validation import check_choice
+from entroscale._core.typing import Array
+from entroscale._core.validation import check_choice
 from entroscale.affinity import Settings
 from entroscale.distributed._affinity import METRICS, Built, build, plan_blocks
 from entroscale.distributed._cluster import connected
@@ -19,8 +19,7 @@ from entroscale.distributed._edges import write_edges
 from entroscale.distributed._folder import POINTS, check_replaceable, replacing_folder, write_part
 from entroscale.distributed._source import Source
 from entroscale.distributed._tasks import Tasks, block_keys, find_seats
-from entroscale.io._arrow import from_numpy
-from entroscale.io._selection import unused_name
+from entroscale.io import from_numpy, unused_name
 
 
 def parquet_graph(
@@ -60,7 +59,7 @@ def parquet_graph(
         "rows": n_rows,
         "columns": first_row.shape[1],
         "neighbors": k,
-        "perplexity": settings.target(k, n_rows),
+        "perplexity": settings.target(k, n_rows).value,
         "search": "exact",
         "recall": 1.0,
         "edges": n_edges,

@@ -9,13 +9,12 @@ import dask.array as da
 import numpy as np
 from scipy.sparse import csr_array
 
-from entroscale._typing import Array
+from entroscale._core.typing import Array
 from entroscale.affinity import conditional_matrix
 from entroscale.distributed._folder import write_part
 from entroscale.distributed._groups import split_by
 from entroscale.distributed._tasks import Tasks, block_keys, find_seats
-from entroscale.io._arrow import from_numpy
-from entroscale.io._write import check_result
+from entroscale.io import check_result, from_numpy
 
 
 class _Edges(NamedTuple):

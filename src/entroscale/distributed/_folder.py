@@ -10,12 +10,11 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import parquet
 
-from entroscale._drafts import draft_prefix
+from entroscale._core.access import Access
+from entroscale._core.atomic import STANDARD_STREAM, PathLike, replacing
+from entroscale._core.drafts import draft_prefix
 from entroscale.distributed._tasks import current_client
-from entroscale.io._access import Access
-from entroscale.io._arrow import Cells
-from entroscale.io._atomic import STANDARD_STREAM, PathLike, replacing
-from entroscale.io._graphs import GRAPH_SUFFIXES
+from entroscale.io import GRAPH_SUFFIXES, Cells
 
 POINTS = "_points"
 """The subfolder with a row for each point. Readers of the edges skip a name that starts with _."""

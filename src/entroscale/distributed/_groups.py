@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entroscale._arrays import read_only
-from entroscale._compile import as_intp, strict_kernel
-from entroscale._threads import serial_blas
-from entroscale._typing import Array, Floats
+from entroscale._core.arrays import padded_zeros, read_only
+from entroscale._core.blas import serial_blas
+from entroscale._core.compile import as_intp, strict_kernel
+from entroscale._core.typing import Array, Floats
 from entroscale.distributed._layout import Layout
-from entroscale.neighbors import NeighborIndex, _kmeans
-from entroscale.neighbors._rows import centre_row, padded_zeros
+from entroscale.neighbors import NeighborIndex, _kmeans, centre_row
 
 _ENTRIES_AT_ONCE = 1 << 15
 # More than float32 can lose to underflow in one projection.

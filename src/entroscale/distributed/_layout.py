@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entroscale._arrays import read_only
-from entroscale._threads import Workers, serial_blas
-from entroscale._typing import Array, Floats
-from entroscale.neighbors import _kmeans
-from entroscale.neighbors._scale import power_of_two_scale
+from entroscale._core.arrays import read_only
+from entroscale._core.blas import serial_blas
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Floats
+from entroscale.neighbors import _kmeans, power_of_two_scale
 
 _CELLS_PER_GROUP = 16
 _SAMPLE_PER_GROUP = 1024

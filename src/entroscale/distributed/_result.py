@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import dask.array as da
 
+from entroscale._core.atomic import PathLike
 from entroscale.distributed._edges import write_edges
 from entroscale.distributed._folder import replacing_folder
-from entroscale.io._atomic import PathLike
 
 
 class DistributedGraph(NamedTuple):

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entroscale._arrays import read_only
-from entroscale._compile import strict_kernel
-from entroscale._typing import Array, Floats
+from entroscale._core.arrays import read_only
+from entroscale._core.compile import strict_kernel
+from entroscale._core.typing import Array, Floats
 from entroscale.distributed._groups import Group, Walls
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from entroscale._typing import Array
-from entroscale._validation import as_count
+from entroscale._core.typing import Array
+from entroscale._core.validation import as_count
 from entroscale.distributed._tasks import Seat
 
 MAX_ROWS = 2**31 - 1

@@ -10,9 +10,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from entroscale._typing import Array
-from entroscale.io._parquet import parquet_files
-from entroscale.io._stacking import decoded, kind_of, matrix_of
+from entroscale._core.typing import Array
+from entroscale.io import decoded, kind_of, matrix_of, parquet_files
 
 # A row group can be as large as the file, so it is read a little at a time.
 _BATCH_ROWS = 8192

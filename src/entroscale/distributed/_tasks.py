@@ -12,10 +12,10 @@ from dask.base import get_scheduler, persist
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from distributed import Client, Future, Scheduler, as_completed, futures_of
 
-from entroscale import _progress
-from entroscale._memory import memory_limit
-from entroscale._threads import thread_count
-from entroscale._typing import Array
+from entroscale._core import progress
+from entroscale._core.memory import memory_limit
+from entroscale._core.threads import thread_count
+from entroscale._core.typing import Array
 
 Key: TypeAlias = tuple[Any, ...]
 
@@ -98,7 +98,7 @@ class Tasks:
             self.hurry(name)
             for home, part in enumerate(parts):
                 self.add(name, (home, *[0] * (len(chunks) - 1)), itemgetter(name), part)
-        with _progress.task(label):
+        with progress.task(label):
             arrays = self._start(outputs)
             if client := current_client():
                 _wait(client, futures_of(arrays))

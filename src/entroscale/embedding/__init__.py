@@ -1,17 +1,5 @@
 """t-SNE maps."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+import lazy_loader
 
-from entroscale.embedding._embed import Options, embed
-
-__all__ = ["TSNE", "Options", "embed"]
-
-if TYPE_CHECKING:
-    from entroscale.embedding._tsne import TSNE
-else:
-    # Importing scikit-learn takes longer than making a small map, so it waits until needed.
-    def __getattr__(name: str) -> object:
-        if name == "TSNE":
-            return import_module(f"{__name__}._tsne").TSNE
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from entroscale import _simd as simd
-from entroscale._arrays import round_up
-from entroscale._compile import inlined, kernel
-from entroscale._simd import LANES, Lanes, entry, load, multiply_add
-from entroscale._threads import Workers
-from entroscale._typing import Array, Sparse
+from entroscale._core import simd
+from entroscale._core.arrays import padded_zeros, round_up
+from entroscale._core.compile import inlined, kernel
+from entroscale._core.simd import LANES, Lanes, entry, load, multiply_add
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Sparse
 from entroscale.embedding._points import Points
-from entroscale.neighbors._rows import padded_zeros
 
 _ROWS_AT_ONCE = 4096
 _AHEAD = 2048  # Edges. They stream from memory at every step.

@@ -6,12 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from entroscale._memory import require_memory
-from entroscale._simd import LANES
-from entroscale._typing import Array, Floats, Sparse
-from entroscale._validation import as_count, as_generator, as_rows, check_choice
-from entroscale.affinity import Graph
-from entroscale.affinity._groups import copy_groups, first_points, graph_of_groups
+from entroscale._core.memory import require_memory
+from entroscale._core.simd import LANES
+from entroscale._core.typing import Array, Floats, Sparse
+from entroscale._core.validation import as_count, as_generator, as_rows, check_choice
+from entroscale.affinity import Graph, copy_groups, first_points, graph_of_groups
 from entroscale.embedding._layout import Schedule, lay_out
 from entroscale.embedding._start import principal_components, shrunk, spectral_layout
 
@@ -85,12 +84,10 @@ def embed(
     options: Options,
     random_state: Any = 0,
     n_jobs: int | None = -1,
-    source: Any = None,
 ) -> tuple[Floats, float]:
     """Give the map of a graph, and its KL divergence.
 
-    This is `TSNE.fit` on a `Graph`, without scikit-learn, which is slow to import. `source` is
-    what the graph was fitted on, if that is at hand.
+    This is `TSNE.fit` on a `Graph`, without scikit-learn, which is slow to import.
     """
     options.check_size(graph.n_points, graph.n_neighbors)
     if graph.rows is None and isinstance(options.init, str) and options.init == "pca":
@@ -98,7 +95,7 @@ def embed(
     groups, n_dims = copy_groups(graph.neighbors), options.n_components
     distinct, rng = first_points(groups), as_generator(random_state)
     n = len(distinct)
-    affinity, rows = _distinct_affinity(graph, groups, distinct, source)
+    affinity, rows = _distinct_affinity(graph, groups, distinct)
     if n <= n_dims + 1 and _is_uniform(affinity[rows][:, rows]):
         return _simplex(n, n_dims)[groups], 0.0
     if not isinstance(options.init, str):
@@ -125,24 +122,24 @@ def as_positions(values: Any, name: str) -> Floats:
     return positions
 
 
-def _distinct_affinity(
-    graph: Graph, groups: Array, distinct: Array, source: Any
-) -> tuple[Sparse, Array]:
+def _distinct_affinity(graph: Graph, groups: Array, distinct: Array) -> tuple[Sparse, Array]:
     """Give a symmetric matrix, and those of its rows that stand for the distinct points.
 
     Copies would push one another apart, and their nearness would swamp t-SNE's normalization.
     A few are just left out, which spares a large map the memory of a second graph.
     """
     are_few = len(distinct) >= (1 - _FEW_COPIES) * len(groups)
-    if are_few and np.bincount(groups).max() <= np.min(graph.perplexity):
+    if are_few and np.bincount(groups).max() <= graph.target.perplexities.min():
         rows, mapped = distinct, graph
     else:
-        rows, mapped = np.arange(len(distinct)), graph_of_groups(graph, groups, source)
+        rows, mapped = np.arange(len(distinct)), graph_of_groups(graph, groups)
     # At perplexity 1 each pair of mutual neighbours lands on one spot, so a handful of rows get
     # more than their usual third of the neighbours.
     least = min(2.0, (mapped.n_neighbors + 1) / 2)
-    asked = graph.settings.perplexities or graph.settings.perplexity
-    if np.max(mapped.perplexity) < least and (asked is None or np.max(asked) >= least):
+    named = graph.settings.named_target()
+    if mapped.target.perplexities.max() < least and (
+        not named or named.perplexities.max() >= least
+    ):
         mapped = mapped.with_perplexity(least)
     return mapped.new_affinity(), rows
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from entroscale import _progress
-from entroscale._simd import LANES
-from entroscale._threads import Workers
-from entroscale._typing import Array, Floats, Sparse
+from entroscale._core import progress
+from entroscale._core.simd import LANES
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Floats, Sparse
 from entroscale.embedding._attraction import Edges
 from entroscale.embedding._motion import Motion, Step
 from entroscale.embedding._points import Points
@@ -48,7 +48,7 @@ def lay_out(
 ) -> tuple[Floats, float]:
     """Give the map of some `rows` of a symmetric CSR `affinity`, and its KL divergence."""
     n_early = min(_EARLY_STEPS, schedule.max_iter // 3)
-    with Workers(n_jobs) as workers, _progress.task("Laying out", schedule.max_iter) as advance:
+    with Workers(n_jobs) as workers, progress.task("Laying out", schedule.max_iter) as advance:
         layout, limit = Layout(affinity, rows, start, workers), np.inf
         for step in range(schedule.max_iter):
             if step in _SORT_AT and uses_mesh(layout.motion.points):

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entroscale import _simd as simd
-from entroscale._compile import kernel
-from entroscale._simd import LANES, load, multiply_add, store
-from entroscale._typing import Array
+from entroscale._core import simd
+from entroscale._core.arrays import padded_zeros
+from entroscale._core.compile import kernel
+from entroscale._core.simd import LANES, load, multiply_add, store
+from entroscale._core.typing import Array
 from entroscale.embedding._points import Points
-from entroscale.neighbors._rows import padded_zeros
 
 _MOMENTUM = 0.8
 _LONGEST_STEP = 5.0

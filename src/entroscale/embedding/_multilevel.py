@@ -9,10 +9,10 @@ from functools import cache
 
 import numpy as np
 
-from entroscale._compile import kernel
-from entroscale._simd import LANES, entry, load, multiply_add, splat, store
-from entroscale._typing import Array
-from entroscale.neighbors._rows import padded_zeros
+from entroscale._core.arrays import padded_zeros
+from entroscale._core.compile import kernel
+from entroscale._core.simd import LANES, entry, load, multiply_add, splat, store
+from entroscale._core.typing import Array
 
 BORDER = LANES
 """Zeros around each mesh, so that no stencil tests for an edge and each row starts a vector."""

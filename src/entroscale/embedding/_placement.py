@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from entroscale._simd import LANES
-from entroscale._threads import Workers
-from entroscale._typing import Array, Floats, Sparse
-from entroscale.affinity import Graph, conditional_matrix
-from entroscale.affinity._groups import copy_groups, first_points
+from entroscale._core.simd import LANES
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Floats, Sparse
+from entroscale.affinity import Graph, conditional_matrix, copy_groups, first_points
 from entroscale.embedding._attraction import Edges
 from entroscale.embedding._layout import uses_mesh
 from entroscale.embedding._motion import Motion, Step
@@ -29,7 +28,9 @@ def place(
     graph: Graph, embedding: Floats, X: Any, exaggeration: float, n_jobs: int | None
 ) -> Floats:
     """Give the places of new rows on the map of `graph`. A copy of a fitted row takes its spot."""
-    neighbors, calibration = graph.query(X, min(_PERPLEXITY, float(np.min(graph.perplexity))))
+    neighbors, calibration = graph.query(
+        X, min(_PERPLEXITY, float(graph.target.perplexities.min()))
+    )
     if (lonely := np.flatnonzero(neighbors.indices[:, 0] < 0)).size:
         raise ValueError(f"row {lonely[0]} of X has no neighbour among the fitted rows")
     nearest, weights = neighbors.indices[:, :LANES], calibration.probabilities[:, :LANES]

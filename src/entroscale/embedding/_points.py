@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from entroscale._typing import Array, Floats
-from entroscale.neighbors._rows import padded_zeros
+from entroscale._core.arrays import padded_zeros
+from entroscale._core.typing import Array, Floats
 
 
 class Points:

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from entroscale import _simd as simd
-from entroscale._compile import inlined, kernel
-from entroscale._simd import LANES, Lanes, entry, load, multiply_add, store
-from entroscale._typing import Array
+from entroscale._core import simd
+from entroscale._core.compile import inlined, kernel
+from entroscale._core.simd import LANES, Lanes, entry, load, multiply_add, store
+from entroscale._core.typing import Array
 from entroscale.embedding._multilevel import BORDER, Pyramid
 from entroscale.embedding._points import Points
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from entroscale._threads import map_blocks, serial_blas
-from entroscale._typing import Array, Floats, Sparse
+from entroscale._core.blas import serial_blas
+from entroscale._core.threads import map_blocks
+from entroscale._core.typing import Array, Floats, Sparse
 
 _SPREAD = 1e-4
 _JITTER = 0.01  # Of the spread. It parts rows that the start puts on one spot.
@@ -68,7 +69,7 @@ def spectral_layout(
     Those of the whole graph would only tell the components apart. No edge says where a component
     belongs, so their centres are random.
     """
-    from entroscale.affinity._spectrum import components_by_size, leading_spectra
+    from entroscale.spectral import components_by_size, leading_spectra
 
     n, components = affinity.shape[0], components_by_size(affinity)
     sizes = np.bincount(components)

@@ -4,28 +4,19 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from entroscale import _progress
-from entroscale._state import State, stored_array
-from entroscale._typing import Floats
-from entroscale._validation import as_count, check_shape
-from entroscale.affinity import (
-    Graph,
-    Settings,
-    adopt_features,
-    check_features,
-    fit_graph,
-    graph_tags,
-    settings_of,
-)
+from entroscale._core import progress
+from entroscale._core.state import State, stored_array
+from entroscale._core.typing import Floats
+from entroscale._core.validation import as_count, check_shape
+from entroscale.affinity import GraphEstimator
 from entroscale.embedding._embed import Options, as_positions, embed
 from entroscale.embedding._placement import place
 from entroscale.embedding._verbose import Lines
 
 
-class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):  # type: ignore[misc]
     """A map on which each row lies near its neighbours.
 
     It minimises KL(P‖Q), where P is the entropic-affinity graph over the number of rows and
@@ -62,7 +53,6 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
     embedding_: Floats
     kl_divergence_: float
     n_iter_: int
-    graph_: Graph
 
     def __init__(
         self,
@@ -103,12 +93,12 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         options = Options.of(self)
         if hasattr(X, "shape"):
             check_shape(X.shape, "X", min_rows=2)
-            options.check_size(X.shape[0], settings_of(self).plan(X.shape[0] - 1))
+            options.check_size(X.shape[0], self._settings().plan(X.shape[0] - 1))
         with self._reporting():
-            # Fitting the graph records the input's features, so it gets a stand-in.
-            graph = fit_graph(type(self)(**self.get_params()), X)
-            embedding, divergence = embed(graph, options, self.random_state, self.n_jobs, X)
-        return self._adopt(graph, embedding, divergence, options.max_iter)
+            graph = self._build_graph(X)
+            embedding, divergence = embed(graph, options, self.random_state, self.n_jobs)
+        self.embedding_, self.kl_divergence_, self.n_iter_ = embedding, divergence, options.max_iter
+        return self._keep_graph(graph)
 
     def fit_transform(self, X: Any, y: Any = None) -> Floats:
         """Make the map, and give a copy of `embedding_`."""
@@ -120,48 +110,36 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  #
         Each row settles by itself, and a copy of a fitted row lands on it. Precomputed distances
         have a column for each fitted row.
         """
-        check_is_fitted(self, "embedding_")
-        check_features(self, X)
+        graph = self._graph_for(X)
         embedding = as_positions(self.embedding_, "embedding_")
-        if len(embedding) != self.graph_.n_points or embedding.shape[1] > 3:
+        if len(embedding) != graph.n_points or embedding.shape[1] > 3:
             raise ValueError(f"embedding_ has the shape {embedding.shape}, which is not the map's")
         with self._reporting():
-            return place(self.graph_, embedding, X, Options.of(self).exaggeration, self.n_jobs)
+            return place(graph, embedding, X, Options.of(self).exaggeration, self.n_jobs)
 
     def to_state(self) -> State:
         """Give what `save` writes: the map, its parameters and its graph."""
-        check_is_fitted(self, "embedding_")
         return {
+            **self._graph_state(),
             "embedding": self.embedding_,
             "kl_divergence": self.kl_divergence_,
             "n_iter": self.n_iter_,
             "options": vars(Options.of(self)) | {"n_components": self._n_features_out},
-            "settings": settings_of(self).to_state(),
-            "graph": self.graph_.to_state(),
         }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         """Rebuild a fitted estimator from what `load` read."""
-        graph, options = Graph.from_state(state["graph"]), Options(**state["options"])
-        embedding = stored_array(state, "embedding", "f", (graph.n_points, options.n_components))
-        settings, names = vars(Settings.from_state(state["settings"])), cls().get_params()
-        estimator = cls(**vars(options), **{key: settings[key] for key in names if key in settings})
-        divergence, n_iter = float(state["kl_divergence"]), as_count(state["n_iter"], "n_iter")
-        return estimator._adopt(graph, as_positions(embedding, "embedding"), divergence, n_iter)
-
-    def _adopt(self, graph: Graph, embedding: Floats, divergence: float, n_iter: int) -> Self:
-        self.graph_, self.embedding_ = graph, embedding
-        self.kl_divergence_, self.n_iter_ = divergence, n_iter
-        adopt_features(self, graph)
-        return self
+        model = cls._from_graph_state(state, **vars(Options(**state["options"])))
+        shape = model.graph_.n_points, model.n_components
+        model.embedding_ = as_positions(stored_array(state, "embedding", "f", shape), "embedding")
+        model.kl_divergence_ = float(state["kl_divergence"])
+        model.n_iter_ = as_count(state["n_iter"], "n_iter")
+        return model
 
     def _reporting(self) -> AbstractContextManager[object]:
-        return _progress.reporting_to(Lines()) if self.verbose else nullcontext()
+        return progress.reporting_to(Lines()) if self.verbose else nullcontext()
 
     @property
     def _n_features_out(self) -> int:
         return int(self.embedding_.shape[1])
-
-    def __sklearn_tags__(self) -> Any:
-        return graph_tags(super().__sklearn_tags__(), self.metric)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from entroscale._progress import Advance, Reporter
+from entroscale._core.progress import Advance, Reporter
 
 
 class Lines(Reporter):

@@ -1,15 +1,13 @@
 """Outlier probabilities: the chance that no other point binds to a given one."""
 
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from entroscale._threads import map_blocks
-from entroscale._typing import Array, Floats
-from entroscale.affinity import Graph
-from entroscale.affinity._calibrate import solve_rows
-from entroscale.affinity._groups import copy_groups
+from entroscale._core.threads import map_blocks
+from entroscale._core.typing import Array, Floats
+from entroscale.affinity import Graph, copy_groups, exponential
 from entroscale.inference._plateaus import own_plateaus
 from entroscale.neighbors import Neighbors
 
@@ -25,29 +23,25 @@ class Kernels(NamedTuple):
     nearest: Floats
 
 
-def outlier_probabilities(
-    graph: Graph, n_jobs: int | None = -1, source: Any = None
-) -> tuple[Floats, Kernels]:
-    """Give each point's outlier probability and binding kernel. `graph` was fitted on `source`."""
+def outlier_probabilities(graph: Graph, n_jobs: int | None = -1) -> tuple[Floats, Kernels]:
+    """Give each point's outlier probability and binding kernel."""
     neighbors, n = graph.neighbors, graph.n_points
     indices, distances = neighbors.indices, neighbors.distances
-    # Passed as if they were squared, the distances enter the kernel as they are.
-    targets = np.full(n, graph.perplexity)
-    binding = solve_rows(distances, targets, squared=True, dtype=np.float64, n_jobs=n_jobs)
+    binding = graph.weights(exponential)
     nearest = np.where(indices[:, 0] < 0, 0, distances[:, 0])
     kernels = Kernels(binding.probabilities[:, 0].copy(), binding.precision, nearest)
 
     # A point that is in nobody's list would score exactly 1, like every other such point. The
     # tails of its own neighbours' kernels, which their lists cut off, tell those points apart.
-    probabilities = np.ones(n)
+    probabilities, weights = np.ones(n), binding.probabilities
     if graph.n_neighbors < n - 1:
         # A weight that is due to all the rows alike must not fall on the few that a list has.
-        is_arbitrary = own_plateaus(graph, source)
-        binding.probabilities[is_arbitrary] = 0
+        if (is_arbitrary := own_plateaus(graph)).any():
+            weights = np.where(is_arbitrary, 0, weights)
         probabilities = unchosen(neighbors, kernels, distances[:, -1].copy(), is_arbitrary, n_jobs)
 
     def bind(start: int, stop: int) -> None:
-        missed = 1 - binding.probabilities[start:stop].ravel()
+        missed = 1 - weights[start:stop].ravel()
         np.multiply.at(probabilities, indices[start:stop].ravel(), missed)
 
     map_blocks(bind, n, max(1, _BLOCK_ENTRIES // graph.n_neighbors), 1)

@@ -7,19 +7,13 @@ from scipy.cluster.vq import kmeans, vq
 from scipy.linalg import qr
 from scipy.sparse import diags
 
-from entroscale._threads import serial_blas
-from entroscale._typing import Array, Floats
-from entroscale._warnings import warn_caller
-from entroscale.affinity import Graph
-from entroscale.affinity._groups import (
-    copy_groups,
-    first_points,
-    graph_of_groups,
-    numbered_in_order,
-)
-from entroscale.affinity._spectrum import components_by_size, leading_spectra, numbered_by_size
+from entroscale._core.blas import serial_blas
+from entroscale._core.typing import Array, Floats
+from entroscale._core.warnings import warn_caller
+from entroscale.affinity import Graph, copy_groups, graph_of_groups, numbered_in_order
 from entroscale.inference._gaps import nearest_across_gaps
-from entroscale.inference._plateaus import own_plateaus, without_points
+from entroscale.inference._plateaus import own_plateaus
+from entroscale.spectral import components_by_size, leading_spectra, numbered_by_size
 
 _EIGENVECTOR_TOLERANCE = 1e-3
 
@@ -29,26 +23,28 @@ def spectral_clusters(
     n_clusters: int,
     random_state: Any = 0,
     n_jobs: int | None = -1,
-    source: Any = None,
 ) -> Array:
-    """Give each point's cluster, as `SpectralClustering` does. `graph` was fitted on `source`."""
+    """Give each point's cluster, as `SpectralClustering` does."""
     if n_clusters > graph.n_points:
         raise ValueError(f"n_clusters is {n_clusters}, but X has only {graph.n_points} rows")
     copies = copy_groups(graph.neighbors)
-    distinct = graph_of_groups(graph, copies, source)
+    distinct = graph_of_groups(graph, copies)
     masses = np.bincount(copies)
     # Such rows would tie the first rows together, or make a cluster of them.
-    is_aloof = own_plateaus(distinct, source, first_points(copies))[:, 0] & (masses == 1)
-    if is_aloof.any() and np.count_nonzero(~is_aloof) >= max(2, n_clusters):
+    is_equidistant = own_plateaus(distinct)[:, 0] & (masses == 1)
+    if is_equidistant.any() and np.count_nonzero(~is_equidistant) >= max(2, n_clusters):
         warn_caller(
-            f"{is_aloof.sum():,} of {graph.n_points:,} rows are equally far from all the others, "
-            "and are put in the largest cluster",
+            f"{is_equidistant.sum():,} of {graph.n_points:,} rows are equally far from all the "
+            "others, and are put in the largest cluster",
             UserWarning,
         )
-        rest, masses = without_points(distinct, is_aloof), masses[~is_aloof]
+        rest = graph_of_groups(
+            distinct, np.where(is_equidistant, -1, np.cumsum(~is_equidistant) - 1)
+        )
+        masses = masses[~is_equidistant]
         found = _cluster(rest, masses, n_clusters, random_state, n_jobs)
         labels = np.full(distinct.n_points, np.bincount(found, masses).argmax())
-        labels[~is_aloof] = found
+        labels[~is_equidistant] = found
     else:
         labels = _cluster(distinct, masses, n_clusters, random_state, n_jobs)
     labels = numbered_by_size(labels[copies])

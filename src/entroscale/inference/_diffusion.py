@@ -8,24 +8,22 @@ A round takes only the rows within its reach, or a long curve would cost the squ
 
 import math
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import csr_matrix
 from scipy.sparse.linalg import LinearOperator, cg
 
-from entroscale import _progress
-from entroscale._compile import strict_kernel
-from entroscale._memory import require_memory
-from entroscale._threads import Workers, serial_blas
-from entroscale._typing import Array, Floats, Sparse
-from entroscale.affinity import Graph
-from entroscale.affinity._groups import copy_groups, first_points, graph_of_groups
-from entroscale.affinity._matrices import symmetric_matrix
-from entroscale.affinity._products import multiply, normalized, with_values
+from entroscale._core import progress
+from entroscale._core.blas import serial_blas
+from entroscale._core.compile import strict_kernel
+from entroscale._core.memory import require_memory
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Floats, Sparse
+from entroscale.affinity import Graph, copy_groups, graph_of_groups, symmetric_matrix
 from entroscale.inference._gaps import nearest_across_gaps
 from entroscale.inference._plateaus import own_plateaus, without_edges
+from entroscale.spectral import multiply, normalized, with_values
 
 ALPHA = 0.95
 TOLERANCE = 1e-3
@@ -51,9 +49,8 @@ def spread_labels(
     alpha: float = ALPHA,
     tol: float = TOLERANCE,
     n_jobs: int | None = -1,
-    source: Any = None,
 ) -> tuple[Floats, int]:
-    """Spread class numbers from 0 up to the points that have −1. `graph` was fitted on `source`.
+    """Spread class numbers from 0 up to the points that have −1.
 
     Returns:
         Each point's share of each class, all 0 where none reaches; and the iterations taken.
@@ -67,13 +64,13 @@ def spread_labels(
         "check that the labels are classes, and not names or measurements",
     )
     copies = copy_groups(graph.neighbors)
-    distinct = graph_of_groups(graph, copies, source)
+    distinct = graph_of_groups(graph, copies)
     given = np.zeros((distinct.n_points, n_classes))
     np.add.at(given, (copies[codes >= 0], codes[codes >= 0]), 1)
     labelled = np.unique(copies[codes >= 0])
     given[labelled] /= given[labelled].sum(axis=1, keepdims=True)
 
-    if (is_cut := own_plateaus(distinct, source, first_points(copies))).any():
+    if (is_cut := own_plateaus(distinct)).any():
         weights = without_edges(distinct.calibration.probabilities, is_cut)
         affinity = symmetric_matrix(distinct.neighbors.indices, weights, n_jobs)
     else:
@@ -110,7 +107,7 @@ def _diffuse(
     with (
         Workers(n_jobs) as workers,
         serial_blas(),
-        _progress.task("Spreading labels", n) as advance,
+        progress.task("Spreading labels", n) as advance,
     ):
         while len(front):
             seeds[front] /= seeds[front].max()

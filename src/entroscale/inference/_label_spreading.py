@@ -8,12 +8,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from entroscale._state import State, stored_array
-from entroscale._typing import Array, Floats
-from entroscale._validation import as_count
-from entroscale._warnings import warn_caller
-from entroscale.affinity._matrices import conditional_matrix
-from entroscale.inference._base import GraphEstimator, as_probabilities
+from entroscale._core.state import State, stored_array
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import as_count, as_probabilities
+from entroscale._core.warnings import warn_caller
+from entroscale.affinity import GraphEstimator, conditional_matrix
 from entroscale.inference._defaults import SPREADING
 from entroscale.inference._diffusion import ALPHA, TOLERANCE, as_fraction, spread_labels
 from entroscale.inference._labels import UNLABELLED, decode_labels, encode_labels
@@ -94,13 +93,13 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
         """
         alpha, tol = as_fraction(self.alpha, "alpha"), as_fraction(self.tol, "tol")
         classes, codes = _encode(y, self.unlabelled)
-        graph = self._fit_graph(X)
+        graph = self._build_graph(X)
         if len(codes) != graph.n_points:
             raise ValueError(
                 f"y has {len(codes)} labels, but X has {graph.n_points} rows: "
                 "give −1 for each unlabelled row"
             )
-        shares, self.n_iter_ = spread_labels(graph, codes, alpha, tol, self.n_jobs, X)
+        shares, self.n_iter_ = spread_labels(graph, codes, alpha, tol, self.n_jobs)
         is_unreached = shares.sum(axis=1) == 0
         if is_unreached.any():
             warn_caller(
@@ -108,9 +107,9 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
                 "stay at −1: label one in each part of the graph, or give more neighbours",
                 UserWarning,
             )
-        self.graph_, self.classes_ = graph, classes
+        self.classes_ = classes
         self._adopt(_uniform_where_empty(shares), is_unreached)
-        return self
+        return self._keep_graph(graph)
 
     def predict_proba(self, X: Any) -> Floats:
         """Give new rows' shares of each class: their neighbours', weighted by affinity."""

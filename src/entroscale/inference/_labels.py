@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from entroscale._typing import Array
+from entroscale._core.messages import Message, Parameter
+from entroscale._core.typing import Array
 
 UNLABELLED = -1
 # How NumPy and pandas write a gap or −1 when they turn an array into text.
@@ -14,7 +15,7 @@ _USUAL_MARKS = {"", "-1", "na", "n/a", "#n/a", "nan", "?"}
 
 
 def encode_labels(
-    labels: Array, unlabelled: Any = None, *, option: str = "unlabelled", reserved: Any = ""
+    labels: Array, unlabelled: Any = None, *, reserved: Any = ""
 ) -> tuple[Array, Array]:
     """Give the sorted classes, and each row's place among them or −1.
 
@@ -24,7 +25,6 @@ def encode_labels(
     Args:
         labels: One for each row, of any type.
         unlabelled: The mark for none, in place of the usual ones.
-        option: What the user calls `unlabelled`.
         reserved: A label that counts as a gap.
     """
     if labels.dtype.kind in "biuf":
@@ -38,9 +38,10 @@ def encode_labels(
     marks = _USUAL_MARKS.intersection(texts) if unlabelled is None else {"", _spelling(unlabelled)}
     if unlabelled is None and len(marks) > 1:
         found = [value for value, text in zip(values.tolist(), texts, strict=True) if text in marks]
+        both = " and ".join(sorted(repr(str(each)) for each in found))
+        advice = " which stands for no label, or give it '' if only empty cells do"
         raise ValueError(
-            f"the labels hold both {' and '.join(sorted(repr(str(each)) for each in found))}: say "
-            f"with {option} which stands for no label, or give it '' if only empty cells do"
+            Message(f"the labels hold both {both}: say with ", Parameter("unlabelled"), advice)
         )
     is_class = np.array([text not in marks for text in texts], bool)
     known = values[is_class]

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from entroscale._state import State, stored_array
-from entroscale._typing import Array, Floats
-from entroscale.inference._base import GraphEstimator, as_probabilities
+from entroscale._core.state import State, stored_array
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import as_probabilities
+from entroscale.affinity import GraphEstimator
 from entroscale.inference._binding import (
     CONTAMINATION,
     Kernels,
@@ -79,10 +80,10 @@ class StochasticOutlierSelection(OutlierMixin, GraphEstimator):  # type: ignore[
     def fit(self, X: Any, y: Any = None) -> Self:
         """Score the rows of a fitted `EntropicAffinity`, or of anything one can be fitted on."""
         share = as_contamination(self.contamination)
-        graph = self._fit_graph(X)
-        self.outlier_probability_, self._kernels = outlier_probabilities(graph, self.n_jobs, X)
-        self.graph_, self.offset_ = graph, -outlier_threshold(self.outlier_probability_, share)
-        return self
+        graph = self._build_graph(X)
+        self.outlier_probability_, self._kernels = outlier_probabilities(graph, self.n_jobs)
+        self.offset_ = -outlier_threshold(self.outlier_probability_, share)
+        return self._keep_graph(graph)
 
     def fit_predict(self, X: Any, y: Any = None) -> Array:
         """Fit, and give −1 for each outlier and 1 for each other row."""
@@ -91,7 +92,7 @@ class StochasticOutlierSelection(OutlierMixin, GraphEstimator):  # type: ignore[
     def score_samples(self, X: Any) -> Floats:
         """Give minus the outlier probability of new rows: as in scikit-learn, lower is stranger."""
         graph = self._graph_for(X)
-        neighbors, _ = graph.query(X)
+        neighbors, _ = graph.neighbors_of(X)
         is_cut = on_plateau(graph, neighbors, X) & (graph.n_neighbors < graph.n_points - 1)
         probabilities = unchosen(neighbors, self._kernels, None, is_cut, self.n_jobs)
         is_copy = neighbors.distances[:, 0] == 0

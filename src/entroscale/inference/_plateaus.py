@@ -4,15 +4,14 @@ Under Jaccard's or the cosine distance, a row is equally far from all those with
 feature. A search fills its list with the first of them, which says nothing about the row.
 """
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from entroscale._typing import Array, Floats
-from entroscale._validation import as_floats, is_sparse
-from entroscale.affinity import Graph
-from entroscale.affinity._groups import copy_groups, first_points, index_of
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import as_floats, in_column_order, is_sparse
+from entroscale.affinity import Graph, RowSource, copy_groups, first_points
 from entroscale.neighbors import Neighbors
 
 # A distance that none of this many rows exceeds is the distance to nearly all of them. Two rule
@@ -21,45 +20,51 @@ _FEW_PROBES, _PROBES = 2, 128
 _ROUNDING_STEPS = 8
 
 
-def on_plateau(graph: Graph, neighbors: Neighbors, asked: Any) -> Array:
-    """Mark the entries of `neighbors` that are tied with one another and with the farthest row.
+def on_plateau(graph: Graph, neighbors: Neighbors, X: Any) -> Array:
+    """Mark the `neighbors` of new points `X` that are tied with the farthest fitted point."""
 
-    Args:
-        graph: The graph among whose points the neighbours are.
-        neighbors: The lists of its own points, or of new ones.
-        asked: The rows that the lists belong to, or their distances to the graph's points. With
-            anything else, the lists alone must tell.
-    """
+    def is_last_farthest(tied: Array, last: Floats) -> Array | None:
+        if isinstance(X, Neighbors):
+            return None
+        if isinstance(graph.source, RowSource):
+            rows = graph.source.prepared(in_column_order(X, graph.feature_names))
+            return is_farthest(graph, rows[tied], last)
+        return None if is_sparse(X) else _are_tied(graph, as_floats(X, "X")[tied].max(axis=1), last)
+
+    return _marks(graph, neighbors, is_last_farthest)
+
+
+def own_plateaus(graph: Graph) -> Array:
+    """Mark the graph's own neighbours that are tied with the farthest point."""
+
+    def is_last_farthest(tied: Array, last: Floats) -> Array | None:
+        source = graph.source
+        if isinstance(source, RowSource):
+            return is_farthest(graph, source.index.rows[tied], last)
+        return None if source.farthest is None else _are_tied(graph, source.farthest[tied], last)
+
+    return _marks(graph, graph.neighbors, is_last_farthest)
+
+
+def _marks(
+    graph: Graph, neighbors: Neighbors, is_last_farthest: Callable[[Array, Floats], Array | None]
+) -> Array:
+    """Mark the final ties of the lists that end at the farthest point, or that seem to."""
     distances = neighbors.distances
-    marks = np.zeros(distances.shape, bool)
+    marks, last = np.zeros(distances.shape, bool), distances[:, -1]
     if distances.shape[1] < 2:
         return marks
-    last = distances[:, -1]
     tied = np.flatnonzero((last > 0) & _are_tied(graph, distances[:, -2], last))
     if not len(tied):
         return marks
-    if graph.rows is not None and not isinstance(asked, Neighbors):
-        rows = asked.tocsr() if is_sparse(asked) else as_floats(asked, "X")
-        tied = tied[is_farthest(graph, rows[tied], last[tied])]
-    elif not is_sparse(asked) and np.ndim(asked) == 2 and graph.settings.metric == "precomputed":
-        tied = tied[_are_tied(graph, as_floats(asked, "X").max(axis=1)[tied], last[tied])]
-    else:
+    if (is_flat := is_last_farthest(tied, last[tied])) is None:
         # Our searches break ties by the lower row, so a tie with all ends among the first rows.
         fitted = graph.neighbors.distances
         is_longest = last[tied] >= fitted.max(where=fitted < np.inf, initial=0)
-        tied = tied[is_longest & (neighbors.indices[tied, -1] <= distances.shape[1])]
+        is_flat = is_longest & (neighbors.indices[tied, -1] <= distances.shape[1])
+    tied = tied[is_flat]
     marks[tied] = _are_tied(graph, distances[tied], last[tied, None])
     return marks
-
-
-def own_plateaus(graph: Graph, source: Any = None, points: Array | None = None) -> Array:
-    """Mark as `on_plateau` does the lists of a graph, of these `points` of `source` or of all."""
-    if graph.rows is not None:
-        return on_plateau(graph, graph.neighbors, graph.rows)
-    is_matrix = not is_sparse(source) and np.ndim(source) == 2
-    if is_matrix and points is not None and len(points) < len(source):
-        source = as_floats(source, "X")[points]
-    return on_plateau(graph, graph.neighbors, source)
 
 
 def is_farthest(graph: Graph, rows: Any, distances: Floats) -> Array:
@@ -67,7 +72,8 @@ def is_farthest(graph: Graph, rows: Any, distances: Floats) -> Array:
     random, answers = np.random.default_rng(0), np.zeros(len(distances), bool)
 
     def farthest(points: Array, among: Any) -> Floats:
-        found: Floats = index_of(graph, np.sort(points)).search(len(points), among).distances
+        assert graph.index is not None
+        found: Floats = graph.index.among(np.sort(points)).search(len(points), among).distances
         return found[:, -1]
 
     reach = farthest(random.choice(graph.n_points, _FEW_PROBES, replace=False), rows)
@@ -86,24 +92,8 @@ def without_edges(weights: Array, is_cut: Array) -> Array:
     return kept
 
 
-def without_points(graph: Graph, is_dropped: Array) -> Graph:
-    """Give the graph of the other points, with their edges to one another."""
-    kept, settings = np.flatnonzero(~is_dropped), graph.settings
-    places = np.append(np.where(is_dropped, -1, np.cumsum(~is_dropped) - 1), -1)
-    indices = places[graph.neighbors.indices[kept]].astype(graph.neighbors.indices.dtype)
-    distances = np.where(indices < 0, np.inf, graph.neighbors.distances[kept])
-    parts = {name: array[kept] for name, array in vars(graph.calibration).items()}
-    parts["probabilities"] = without_edges(parts["probabilities"], indices < 0)
-    if np.ndim(settings.perplexity):
-        settings = replace(settings, perplexity=settings.perplexity[kept])
-    index = None if graph.rows is None else index_of(graph, kept)
-    return Graph(
-        settings, Neighbors(indices, distances), replace(graph.calibration, **parts), index
-    )
-
-
 def _are_tied(graph: Graph, first: Floats, second: Floats) -> Array:
     """Compare finite distances up to the rounding of the graph's rows."""
-    slack = 1 - _ROUNDING_STEPS * float(np.finfo(graph.calibration.probabilities.dtype).eps)
+    slack = 1 - _ROUNDING_STEPS * float(np.finfo(graph.dtype).eps)
     are_tied: Array = (first >= slack * second) & (second >= slack * first) & (second < np.inf)
     return are_tied

@@ -5,10 +5,10 @@ from typing import Any, Self
 
 from sklearn.base import ClusterMixin
 
-from entroscale._state import State, stored_array
-from entroscale._typing import Array
-from entroscale._validation import as_count
-from entroscale.inference._base import GraphEstimator
+from entroscale._core.state import State, stored_array
+from entroscale._core.typing import Array
+from entroscale._core.validation import as_count
+from entroscale.affinity import GraphEstimator
 from entroscale.inference._clusters import spectral_clusters
 from entroscale.inference._defaults import CLUSTERING
 
@@ -67,10 +67,9 @@ class SpectralClustering(ClusterMixin, GraphEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster a fitted `EntropicAffinity`, or anything that one can be fitted on."""
         n_clusters = as_count(self.n_clusters, "n_clusters")
-        graph = self._fit_graph(X)
-        self.labels_ = spectral_clusters(graph, n_clusters, self.random_state, self.n_jobs, X)
-        self.graph_ = graph
-        return self
+        graph = self._build_graph(X)
+        self.labels_ = spectral_clusters(graph, n_clusters, self.random_state, self.n_jobs)
+        return self._keep_graph(graph)
 
     def to_state(self) -> State:
         """Give what `save` writes."""

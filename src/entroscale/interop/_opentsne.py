@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from entroscale._extras import needs_extra
-from entroscale._typing import Array, Floats, Sparse
-from entroscale.affinity import conditional_matrix
-from entroscale.interop._fitted import as_graph
+from entroscale._core.extras import needs_extra
+from entroscale._core.typing import Array, Floats, Sparse
+from entroscale.affinity import as_graph, conditional_matrix
 
 with needs_extra("interop"):
     from openTSNE.affinity import Affinities
@@ -54,3 +53,15 @@ class GraphAffinities(Affinities):  # type: ignore[misc]
         self.graph = as_graph(graph)
         self.P = self.graph.new_affinity().astype(np.float64, copy=False)
         self.P.data /= self.graph.n_points
+
+
+def to_opentsne(graph: object) -> Any:
+    """Give a fitted graph as the `affinities` of openTSNE.
+
+    The map that openTSNE makes from it can `transform` new rows, and be pickled. The graph is
+    not changed.
+
+    Returns:
+        An `openTSNE.affinity.Affinities`, with `P`, `to_new` and `set_perplexity`.
+    """
+    return GraphAffinities(graph)

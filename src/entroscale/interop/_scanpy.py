@@ -5,15 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from entroscale._typing import Sparse
-from entroscale._validation import as_count
-from entroscale.affinity import Graph, Settings, build_graph, symmetric_matrix
-from entroscale.interop._fitted import as_graph
+from entroscale._core.typing import Sparse
+from entroscale._core.validation import as_count
+from entroscale.affinity import Graph, Settings, as_graph, build_graph, entropic_union
 
 # scanpy's own rule: it turns to the principal components where there are more genes than this.
 _MOST_GENES = 50
-# 1 − exp(−40) rounds to 1.
-_CERTAIN = 40
 _USUAL_PERPLEXITY = 10
 # With few neighbours, the usual third would leave one or two that count, and shatter the clusters.
 _PERPLEXITY_PER_NEIGHBOR = 2 / 3
@@ -121,7 +118,7 @@ def add_to_anndata(
     if use_rep is not None:
         params["use_rep"] = use_rep
 
-    connectivities, distances = _fuzzy_union(graph), _distance_matrix(graph)
+    connectivities, distances = entropic_union(graph), _distance_matrix(graph)
     adata.obsp[keys["connectivities_key"]] = connectivities
     adata.obsp[keys["distances_key"]] = distances
     adata.uns[key_added or "neighbors"] = {**keys, "params": params}
@@ -142,18 +139,6 @@ def _representation(adata: Any, use_rep: str, n_pcs: int | None) -> Any:
     if as_count(n_pcs, "n_pcs") > rows.shape[1]:
         raise ValueError(f"n_pcs is {n_pcs}, but {use_rep!r} has only {rows.shape[1]} columns")
     return getattr(rows, "iloc", rows)[:, :n_pcs]
-
-
-def _fuzzy_union(graph: Graph) -> Sparse:
-    """Give 1 − (1 − R)∘(1 − Rᵀ). In logarithms it is the sum that `symmetric_matrix` makes."""
-    probabilities = graph.calibration.probabilities
-    largest = np.where(probabilities[:, :1] > 0, probabilities[:, :1], 1)
-    with np.errstate(divide="ignore"):
-        strengths = -np.log1p(probabilities / -largest, dtype=np.float32)
-    np.minimum(strengths, _CERTAIN, out=strengths)
-    union = symmetric_matrix(graph.neighbors.indices, strengths, graph.settings.n_jobs)
-    union.data = -np.expm1(-2 * union.data)
-    return union
 
 
 def _distance_matrix(graph: Graph) -> Sparse:

@@ -12,8 +12,8 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from entroscale._memory import require_memory
-from entroscale._typing import Array
+from entroscale._core.memory import require_memory
+from entroscale._core.typing import Array
 
 _DAMAGE = (
     EOFError,

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from entroscale import _progress
-from entroscale.io import _matrices
-from entroscale.io._atomic import STANDARD_STREAM, PathLike
-from entroscale.io._media import media_kind
-from entroscale.io._table import Choices, Column, Table
+from entroscale._core import progress
+from entroscale._core.atomic import STANDARD_STREAM, PathLike
+from entroscale.io.media._media import media_kind
+from entroscale.io.tables import _matrices
+from entroscale.io.tables._table import Choices, Column, Table
 
 _NOT_READ = (".xls", ".ods", ".zip", ".xz", ".bmp", ".gif", ".webp", ".flac", ".mp3", ".ogg")
 
@@ -32,7 +32,7 @@ def read_table(path: PathLike, choices: Choices | None = None) -> Table:
     name = "standard input" if path == STANDARD_STREAM else str(path)
     if path != STANDARD_STREAM:
         path.stat()  # A missing file gets the same error in every format.
-    with naming_errors(name), _progress.task(f"Reading {name}"):
+    with naming_errors(name), progress.task(f"Reading {name}"):
         if choices.part and path.suffix.lower() not in (".xlsx", ".xlsm", ".h5ad", ".npz"):
             raise ValueError("it holds one table, so --sheet and --use-rep do not apply")
         table = _reader_for(path)(path, choices)
@@ -67,15 +67,15 @@ def _transposed(table: Table) -> Table:
 def _reader_for(path: Path) -> Callable[[Path, Choices], Table]:
     suffix = path.suffix.lower()
     if suffix in (".parquet", ".pq") or (path != STANDARD_STREAM and path.is_dir()):
-        from entroscale.io._parquet import read_parquet
+        from entroscale.io.tables._parquet import read_parquet
 
         return read_parquet
     if suffix in (".xlsx", ".xlsm"):
-        from entroscale.io._excel import read_excel
+        from entroscale.io.tables._excel import read_excel
 
         return read_excel
     if suffix == ".h5ad":
-        from entroscale.io._anndata import read_anndata
+        from entroscale.io.tables._anndata import read_anndata
 
         return read_anndata
     if suffix in (".npy", ".npz"):
@@ -88,13 +88,13 @@ def _reader_for(path: Path) -> Callable[[Path, Choices], Table]:
         )
     if media_kind(path) == "image":
         return _read_image
-    from entroscale.io._text import read_text
+    from entroscale.io.tables.text._text import read_text
 
     return read_text
 
 
 def _read_image(path: Path, choices: Choices) -> Table:
-    from entroscale.io._media_image import read_pixel_rows
+    from entroscale.io.media._image import read_pixel_rows
 
     pixels, shape = read_pixel_rows(path)
     header = ["row", "column", "L", "u", "v"][: pixels.shape[1]]

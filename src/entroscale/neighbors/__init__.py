@@ -1,6 +1,5 @@
 """Nearest-neighbour search."""
 
-from entroscale.neighbors._index import NeighborIndex, nearest_neighbors
-from entroscale.neighbors._result import Neighbors
+import lazy_loader
 
-__all__ = ["NeighborIndex", "Neighbors", "nearest_neighbors"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from entroscale._threads import Workers
-from entroscale._typing import Array, Floats, Sparse
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Floats, Sparse
 
 ANGULAR_METRICS = ("cosine", "correlation")
 

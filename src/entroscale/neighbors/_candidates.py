@@ -5,10 +5,10 @@ A threshold and a buffer that is thinned now and then cost far less than a heap.
 
 import numpy as np
 
-from entroscale import _simd as simd
-from entroscale._compile import as_intp, inlined, subroutine
-from entroscale._simd import LANES
-from entroscale._typing import Array, Floats
+from entroscale._core import simd
+from entroscale._core.compile import as_intp, inlined, subroutine
+from entroscale._core.simd import LANES
+from entroscale._core.typing import Array, Floats
 from entroscale.neighbors._rows import scaled_lanes
 
 # Wider rows are ranked in strips, for a whole block at once, so that a strip stays in cache.

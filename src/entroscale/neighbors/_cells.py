@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entroscale import _simd as simd
-from entroscale._arrays import round_up
-from entroscale._compile import as_intp, strict_kernel, subroutine
-from entroscale._simd import LANES
-from entroscale._threads import Workers
-from entroscale._typing import Array, Floats
+from entroscale._core import simd
+from entroscale._core.arrays import padded_zeros, round_up
+from entroscale._core.compile import as_intp, strict_kernel, subroutine
+from entroscale._core.simd import LANES
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Floats
 from entroscale.neighbors import _kmeans
-from entroscale.neighbors._rows import centre_row, padded_zeros
+from entroscale.neighbors._rows import centre_row
 from entroscale.neighbors._tiles import (
     PANEL,
     TILE_ROWS,

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from entroscale import _progress
-from entroscale._arrays import read_only
-from entroscale._threads import Workers
-from entroscale._typing import Array, Floats
+from entroscale._core import progress
+from entroscale._core.arrays import read_only
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Floats
 from entroscale.neighbors import _direct, _recall
 from entroscale.neighbors._cells import Cells, build_cells
 from entroscale.neighbors._copies import find_copies, restore_copies
@@ -82,7 +82,7 @@ class DenseSearch:
         grouped = self._own_queries() if queries is None else self._group(queries, workers)
         plan = _recall.EXACT
         if random is not None and len(grouped.ids) >= _recall.MIN_QUERIES:
-            with _progress.task("Measuring recall"):
+            with progress.task("Measuring recall"):
                 plan = self._plan(grouped, k, workers, random)
         rows, label = self._rows, "Searching neighbours"
         scan(rows, self._cells, grouped, out, workers, plan.stretch, within=within, label=label)

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
 
-from entroscale._typing import Array
+from entroscale._core.typing import Array
 
 # Float32 rounds π upwards.
 _HALF_TURN = np.pi * (1 + 1e-6)

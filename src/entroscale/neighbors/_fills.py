@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entroscale._typing import Array, Floats
+from entroscale._core.typing import Array, Floats
 
 _SAMPLE_ROWS = 64
 _MOST_LEVELS = 256

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from entroscale._memory import require_memory
-from entroscale._threads import map_blocks
-from entroscale._typing import Array, Sparse
-from entroscale._validation import as_floats, as_rows, check_shape, check_sparse, is_sparse
+from entroscale._core.memory import require_memory
+from entroscale._core.threads import map_blocks
+from entroscale._core.typing import Array, Sparse
+from entroscale._core.validation import as_floats, as_rows, check_shape, check_sparse, is_sparse
 from entroscale.neighbors import _plausible
 from entroscale.neighbors._result import Neighbors
 

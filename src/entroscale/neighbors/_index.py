@@ -5,11 +5,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from entroscale._arrays import read_only
-from entroscale._memory import require_memory
-from entroscale._threads import Workers, thread_count
-from entroscale._typing import Array, Floats, Sparse
-from entroscale._validation import (
+from entroscale._core.arrays import read_only
+from entroscale._core.memory import require_memory
+from entroscale._core.threads import Workers, thread_count
+from entroscale._core.typing import Array, Floats, Sparse
+from entroscale._core.validation import (
     as_count,
     as_generator,
     as_rows,
@@ -124,6 +124,12 @@ class NeighborIndex:
         options = {"method": self.method, "n_jobs": self.n_jobs, "random_state": self.random_state}
         index = NeighborIndex(self._rows[points], metric=self.metric, copy=False, **options)
         index._columns, index._whitening = self._columns, self._fitted_whitening()
+        return index
+
+    def with_threads(self, n_jobs: int | None) -> "NeighborIndex":
+        """Give the same search, with what it has built, on another number of threads."""
+        index = object.__new__(type(self))
+        vars(index).update(vars(self), n_jobs=n_jobs)
         return index
 
     def __getstate__(self) -> dict[str, Any]:

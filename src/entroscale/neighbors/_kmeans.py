@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from entroscale import _simd as simd
-from entroscale._compile import as_intp, strict_kernel
-from entroscale._simd import LANES
-from entroscale._threads import Workers
-from entroscale._typing import Array, Floats
-from entroscale.neighbors._rows import centre_row, padded_zeros, scaled_lanes
+from entroscale._core import simd
+from entroscale._core.arrays import padded_zeros
+from entroscale._core.compile import as_intp, strict_kernel
+from entroscale._core.simd import LANES
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Floats
+from entroscale.neighbors._rows import centre_row, scaled_lanes
 from entroscale.neighbors._tiles import PANEL, TILE_ROWS, empty_panels, multiply
 
 _SAMPLE_PER_CENTRE = 32

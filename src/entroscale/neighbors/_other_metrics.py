@@ -10,10 +10,11 @@ from sklearn.metrics.pairwise import PAIRWISE_BOOLEAN_FUNCTIONS
 from sklearn.neighbors import VALID_METRICS, BallTree, KDTree
 from threadpoolctl import ThreadpoolController
 
-from entroscale._arrays import read_only
-from entroscale._threads import Workers, serial_blas
-from entroscale._typing import Array, Floats, Sparse
-from entroscale._validation import check_choice, is_sparse
+from entroscale._core.arrays import read_only
+from entroscale._core.blas import serial_blas
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Floats, Sparse
+from entroscale._core.validation import check_choice, is_sparse
 from entroscale.neighbors._copies import find_copies, restore_copies
 from entroscale.neighbors._domains import check_categories, check_domain
 from entroscale.neighbors._given import least_in_rows

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from entroscale._typing import Array
+from entroscale._core.typing import Array
 
 # Gives the other points that a row lists, or −1, and its values for them.
 Row = Callable[[int], tuple[Array, Array]]

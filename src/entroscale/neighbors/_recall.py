@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entroscale._typing import Array, Floats
+from entroscale._core.typing import Array, Floats
 
 TARGET_RECALL = 0.99
 # Queries are sampled in runs of one cell, which a tile answers for the price of one query.

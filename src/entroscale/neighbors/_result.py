@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from entroscale._typing import Array, Floats
+from entroscale._core.typing import Array, Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,16 +2,10 @@
 
 import numpy as np
 
-from entroscale import _simd as simd
-from entroscale._arrays import aligned_zeros, round_up
-from entroscale._compile import inlined
-from entroscale._simd import LANES
-from entroscale._typing import Array
-
-
-def padded_zeros(n_rows: int, n_columns: int, dtype: type = np.float32) -> Array:
-    """Give a table whose rows are whole vectors long."""
-    return aligned_zeros((n_rows, round_up(n_columns, LANES)), dtype)
+from entroscale._core import simd
+from entroscale._core.compile import inlined
+from entroscale._core.simd import LANES
+from entroscale._core.typing import Array
 
 
 @inlined

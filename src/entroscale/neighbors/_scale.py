@@ -2,7 +2,7 @@
 
 import math
 
-from entroscale._typing import Array
+from entroscale._core.typing import Array
 
 _LARGEST_VALUE = 1e300
 # Beside a value past the first, the squares of those smaller by the second would underflow.

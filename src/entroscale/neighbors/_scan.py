@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entroscale import _simd as simd
-from entroscale._arrays import round_up
-from entroscale._compile import as_intp, strict_kernel, subroutine
-from entroscale._simd import LANES
-from entroscale._threads import Workers
-from entroscale._typing import Array, Floats
+from entroscale._core import simd
+from entroscale._core.arrays import padded_zeros, round_up
+from entroscale._core.compile import as_intp, strict_kernel, subroutine
+from entroscale._core.simd import LANES
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Floats
 from entroscale.neighbors._candidates import STRIP, WIDEST_WHOLE_ROW, add_squares, append_hits, thin
 from entroscale.neighbors._cells import LARGEST_CELL, Cells, point_towards
-from entroscale.neighbors._rows import centre_row, padded_zeros, scaled_lanes
+from entroscale.neighbors._rows import centre_row, scaled_lanes
 from entroscale.neighbors._sort import sort_pairs
 from entroscale.neighbors._tiles import (
     PANEL,

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from entroscale import _simd as simd
-from entroscale._compile import inlined, subroutine
-from entroscale._simd import LANES, Lanes
-from entroscale._typing import Array
+from entroscale._core import simd
+from entroscale._core.compile import inlined, subroutine
+from entroscale._core.simd import LANES, Lanes
+from entroscale._core.typing import Array
 
 _LAST_ID = np.iinfo(np.int32).max
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entroscale import _simd as simd
-from entroscale._compile import as_intp, strict_kernel, subroutine
-from entroscale._simd import LANES
-from entroscale._threads import Workers
-from entroscale._typing import Array, Floats, Sparse
+from entroscale._core import simd
+from entroscale._core.arrays import padded_zeros
+from entroscale._core.compile import as_intp, strict_kernel, subroutine
+from entroscale._core.simd import LANES
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Floats, Sparse
 from entroscale.neighbors._angular import ANGULAR_METRICS
-from entroscale.neighbors._rows import padded_zeros
 from entroscale.neighbors._scale import power_of_two_scale, wider_scale
 from entroscale.neighbors._sort import sort_pairs
 

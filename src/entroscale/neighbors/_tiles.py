@@ -15,11 +15,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from entroscale import _simd as simd
-from entroscale._arrays import aligned_zeros, round_up
-from entroscale._compile import inlined, subroutine
-from entroscale._simd import LANES
-from entroscale._typing import Array
+from entroscale._core import simd
+from entroscale._core.arrays import aligned_zeros, round_up
+from entroscale._core.compile import inlined, subroutine
+from entroscale._core.simd import LANES
+from entroscale._core.typing import Array
 
 PANEL = 2 * LANES
 # A tile fills most of the vector registers, of which AVX-512 has four times AVX2's bytes.

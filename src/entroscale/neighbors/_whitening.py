@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from entroscale._threads import Workers, serial_blas
-from entroscale._typing import Array, Floats
-from entroscale._validation import check_finite
+from entroscale._core.blas import serial_blas
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import check_finite
 
 WHITENED_METRICS = ("mahalanobis", "seuclidean")
 

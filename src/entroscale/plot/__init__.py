@@ -1,6 +1,6 @@
 """Pictures of maps and images, and the interactive report. They need the `plot` extra."""
 
-from entroscale._extras import needs_extra
+from entroscale._core.extras import needs_extra
 
 with needs_extra("plot"):
     from entroscale.plot._figures import draw_map, draw_pixel_values, draw_segmentation

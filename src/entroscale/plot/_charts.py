@@ -16,7 +16,7 @@ from bokeh.plotting import figure
 from bokeh.resources import Resources
 from bokeh.transform import transform
 
-from entroscale._typing import Array
+from entroscale._core.typing import Array
 
 _MAP_PIXELS = 680
 _INK = "#1f5fa8"

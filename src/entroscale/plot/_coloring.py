@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import LogNorm, Normalize, to_hex
 
-from entroscale._typing import Array, Floats
-from entroscale._validation import as_floats, as_rows
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import as_floats, as_rows
 
 MISSING = "#c4c4c4"
 COLORMAP = "viridis"

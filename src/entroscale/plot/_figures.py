@@ -9,8 +9,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from entroscale._typing import Array, Floats
-from entroscale.io._atomic import PathLike, replacing
+from entroscale._core.atomic import PathLike, replacing
+from entroscale._core.typing import Array, Floats
 from entroscale.plot._coloring import (
     COLORMAP,
     MISSING,

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from entroscale._typing import Array, Floats
-from entroscale.affinity import Graph, Status
+from entroscale._core.typing import Array, Floats
+from entroscale.affinity import Graph
+from entroscale.calibration import Status
 from entroscale.plot._coloring import MISSING, Categories, Scale
 
 _ROWS_LISTED = 10

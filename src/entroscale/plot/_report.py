@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from entroscale._extras import needs_extra
-from entroscale._typing import Array, Floats
+from entroscale._core.atomic import PathLike, replacing
+from entroscale._core.extras import needs_extra
+from entroscale._core.typing import Array, Floats
 from entroscale.affinity import Graph
-from entroscale.io._atomic import PathLike, replacing
 from entroscale.plot._coloring import (
     Categories,
     Scale,

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from entroscale._typing import Array, Floats
-from entroscale._validation import as_count, as_floats, as_generator, check_finite
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import as_count, as_floats, as_generator, check_finite
 from entroscale.radial._products import over_blocks
 
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy import interpolate, optimize, special
 
-from entroscale._threads import map_blocks
-from entroscale._typing import Array, Floats
+from entroscale._core.threads import map_blocks
+from entroscale._core.typing import Array, Floats
 from entroscale.radial._products import Projection, all_lengths, over_blocks, weighted_moments
 from entroscale.radial._shape import independent_columns, inverse_factor
 from entroscale.radial._special import t_log_falloff, t_log_peak

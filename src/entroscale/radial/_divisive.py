@@ -6,9 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from entroscale._state import State
-from entroscale._typing import Array, Floats
-from entroscale._validation import as_floats, check_choice
+from entroscale._core.state import State
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import as_floats, check_choice
 from entroscale.radial._checks import LARGEST, as_positive, check_lengths
 from entroscale.radial._optimal import optimal_ratio
 from entroscale.radial._products import divide_rows

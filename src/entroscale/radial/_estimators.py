@@ -6,9 +6,9 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from entroscale._state import State
-from entroscale._typing import Array, Floats
-from entroscale._validation import as_rows
+from entroscale._core.state import State
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import as_rows
 from entroscale.radial._divisive import Divisive
 from entroscale.radial._gaussianization import Gaussianization
 from entroscale.radial._transformer import RadialTransformer

@@ -14,12 +14,12 @@ from typing import TypeVar
 import numpy as np
 from scipy.linalg import blas
 
-from entroscale import _progress
-from entroscale._memory import require_memory
-from entroscale._state import State, stored_array
-from entroscale._threads import serial_blas
-from entroscale._typing import Array, Floats
-from entroscale._warnings import warn_caller
+from entroscale._core import progress
+from entroscale._core.blas import serial_blas
+from entroscale._core.memory import require_memory
+from entroscale._core.state import State, stored_array
+from entroscale._core.typing import Array, Floats
+from entroscale._core.warnings import warn_caller
 from entroscale.radial._checks import check_lengths
 from entroscale.radial._products import Lengths, Projection, all_lengths, weighted_moments
 from entroscale.radial._shape import (
@@ -244,7 +244,7 @@ def _maximize(
     _, whitener, own_variances = _factored(shape)
     floor = 1e-12 * own_variances
     df = math.nan
-    with _progress.task("Fitting the t model" if rows.size > 1 << 20 else None) as advance:
+    with progress.task("Fitting the t model" if rows.size > 1 << 20 else None) as advance:
         for iteration in range(1, _MOST_ITERATIONS + 1):
             lengths = all_lengths(Projection(loc, whitener), rows, n_jobs)
             check_lengths(lengths, rows)

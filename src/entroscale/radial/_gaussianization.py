@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from entroscale._state import State
-from entroscale._typing import Floats
+from entroscale._core.state import State
+from entroscale._core.typing import Floats
 from entroscale.radial._checks import LARGEST
 from entroscale.radial._radius_map import MOST_LOG, log_gains
 from entroscale.radial._special import t_log_falloff, t_log_peak

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from entroscale._threads import map_blocks, serial_blas
-from entroscale._typing import Array, Floats
-from entroscale._validation import as_rows, check_shape
+from entroscale._core.blas import serial_blas
+from entroscale._core.threads import map_blocks
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import as_rows, check_shape
 from entroscale.radial._copula import copula_information
 from entroscale.radial._divisive import Divisive
 from entroscale.radial._fit import Span, require_more_rows_than_columns

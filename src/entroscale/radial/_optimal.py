@@ -11,8 +11,8 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from entroscale._typing import Floats
-from entroscale._validation import as_count
+from entroscale._core.typing import Floats
+from entroscale._core.validation import as_count
 from entroscale.radial._checks import as_positive
 from entroscale.radial._special import digamma_gap, log_gamma_ratio, t_entropy
 

@@ -10,12 +10,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from entroscale import _simd as simd
-from entroscale._arrays import read_only, round_up
-from entroscale._compile import inlined, kernel, subroutine
-from entroscale._simd import LANES, Lanes
-from entroscale._threads import map_blocks, thread_count
-from entroscale._typing import Array, Floats
+from entroscale._core import simd
+from entroscale._core.arrays import read_only, round_up
+from entroscale._core.compile import inlined, kernel, subroutine
+from entroscale._core.simd import LANES, Lanes
+from entroscale._core.threads import map_blocks, thread_count
+from entroscale._core.typing import Array, Floats
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from entroscale._compile import kernel
-from entroscale._typing import Floats
+from entroscale._core.compile import kernel
+from entroscale._core.typing import Floats
 from entroscale.radial._special import t_log_peak
 
 _NODES = (1 - np.cos(np.linspace(0, np.pi, 12))) / 2

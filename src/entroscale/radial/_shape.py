@@ -12,9 +12,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.linalg import lapack, norm, qr
 
-from entroscale._arrays import read_only
-from entroscale._threads import serial_blas
-from entroscale._typing import Array, Floats
+from entroscale._core.arrays import read_only
+from entroscale._core.blas import serial_blas
+from entroscale._core.typing import Array, Floats
 from entroscale.radial._products import Lengths, Projection, over_blocks
 
 Measure: TypeAlias = Callable[[Array], Floats]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from entroscale._typing import Floats
+from entroscale._core.typing import Floats
 
 _SERIES_FROM = 20.0
 # Pairs of 2k and the Bernoulli number B₂ₖ.

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from entroscale._arrays import read_only
-from entroscale._state import State, stored_array, stored_names
-from entroscale._typing import Array, Floats
-from entroscale._validation import (
+from entroscale._core.arrays import read_only
+from entroscale._core.state import State, stored_array, stored_names
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import (
     as_count,
     as_floats,
     as_rows,

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from entroscale._compile import kernel
-from entroscale._typing import Array, Floats
+from entroscale._core.compile import kernel
+from entroscale._core.typing import Array, Floats
 from entroscale.radial._special import digamma_gap, trigamma_gap
 
 # Beyond these, the likelihood is collapsing, or no sample could tell the fit from a Gaussian.

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from entroscale._state import State
-from entroscale._typing import Floats
-from entroscale._validation import as_count, check_finite
+from entroscale._core.state import State
+from entroscale._core.typing import Floats
+from entroscale._core.validation import as_count, check_finite
 from entroscale.radial._checks import Seed, are_finite, as_dims, as_points, as_tail_weight, sample
 from entroscale.radial._products import Lengths, all_lengths
 from entroscale.radial._special import digamma_gap, log_gamma_ratio, tau_multi_information

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from entroscale._arrays import read_only
-from entroscale._compile import strict_kernel
-from entroscale._threads import map_blocks
-from entroscale._typing import Array, Floats
-from entroscale._validation import check_finite
+from entroscale._core.arrays import read_only
+from entroscale._core.compile import strict_kernel
+from entroscale._core.threads import map_blocks
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import check_finite
 from entroscale.radial._products import Lengths, all_lengths, over_blocks
 
 _LEAST_COPIES = 10

@@ -6,12 +6,12 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from entroscale._arrays import read_only
-from entroscale._memory import require_memory
-from entroscale._state import State, stored_array
-from entroscale._threads import thread_count
-from entroscale._typing import Array, Floats
-from entroscale._validation import as_count, as_rows, check_finite, column_names
+from entroscale._core.arrays import read_only
+from entroscale._core.memory import require_memory
+from entroscale._core.state import State, stored_array
+from entroscale._core.threads import thread_count
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import as_count, as_rows, check_finite, column_names
 from entroscale.radial._checks import are_finite, check_lengths
 from entroscale.radial._products import Lengths, Projection, all_lengths, over_blocks
 from entroscale.radial._student import MultivariateT

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from entroscale._memory import require_memory
-from entroscale._typing import Array, Floats
-from entroscale._validation import as_count
+from entroscale._core.memory import require_memory
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import as_count
 
 
 @dataclass(frozen=True)

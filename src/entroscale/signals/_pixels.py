@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from entroscale._typing import Array, Floats
-from entroscale._validation import as_count
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import as_count
 
 # sRGB's primaries and the D65 white, in CIE XYZ.
 _XYZ_FROM_RGB = np.array(

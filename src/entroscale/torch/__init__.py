@@ -1,6 +1,6 @@
 """Entropic affinities and divisive normalization on PyTorch tensors, with gradients."""
 
-from entroscale._extras import needs_extra
+from entroscale._core.extras import needs_extra
 
 with needs_extra("torch"):
     from entroscale.torch._affinity import Affinity, entropic_affinity

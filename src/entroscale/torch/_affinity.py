@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from entroscale.affinity import Settings
-from entroscale.affinity._calibrate import TOLERANCE
+from entroscale.calibration import TOLERANCE
+from entroscale.device import as_points, choose_backend, not_traced
 from entroscale.torch._calibrate import plain_perplexity, solve
 from entroscale.torch._neighbors import find_neighbors
-from entroscale.torch._tensors import as_points, choose_backend, not_traced
 
 
 class Affinity(NamedTuple):
@@ -56,7 +56,7 @@ def entropic_affinity(
     backend = choose_backend(backend, rows.device)
     settings = Settings(perplexity=plain_perplexity(perplexity), n_neighbors=n_neighbors)
     k = settings.plan(len(rows) - 1)
-    target = settings.target(k, len(rows))
+    target = settings.target(k, len(rows)).value
     indices, distances = find_neighbors(rows, None, k, backend)
     perplexity = perplexity if isinstance(perplexity, Tensor) else target
     solved: Any = solve(distances, perplexity, False, rows.dtype, TOLERANCE, backend)

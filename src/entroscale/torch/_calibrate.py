@@ -6,19 +6,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from entroscale.affinity import _calibrate as on_arrays
-from entroscale.affinity._checks import as_targets, check_tolerance
-from entroscale.affinity._result import Calibration, warn_of_missed_targets
-from entroscale.neighbors._given import check_distances
-from entroscale.torch._roots import solve_rows
-from entroscale.torch._tensors import (
+from entroscale import calibration as on_arrays
+from entroscale.calibration import Calibration, as_targets, check_tolerance, warn_of_missed_targets
+from entroscale.device import (
     as_floats,
     as_table,
     blocks,
     choose_backend,
     not_traced,
+    solve_rows,
     to_numpy,
 )
+from entroscale.neighbors import check_distances
 
 _FIELDS = [field.name for field in fields(Calibration)]
 

@@ -6,9 +6,9 @@ Autograd's own would keep every difference, which is k times the size of the dat
 import torch
 from torch import Tensor
 
-from entroscale._compile import strict_kernel
-from entroscale._typing import Array, Floats
-from entroscale.torch._tensors import blocks, not_traced, to_numpy
+from entroscale._core.compile import strict_kernel
+from entroscale._core.typing import Array, Floats
+from entroscale.device import blocks, not_traced, to_numpy
 
 
 @not_traced

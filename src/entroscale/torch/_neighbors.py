@@ -6,17 +6,16 @@ import torch
 from torch import Tensor
 
 from entroscale import neighbors
-from entroscale.neighbors import Neighbors
-from entroscale.neighbors._index import as_neighbor_count, check_query_columns
-from entroscale.torch._distance_gradients import distance_gradients
-from entroscale.torch._search import search
-from entroscale.torch._tensors import (
+from entroscale.device import (
     as_points,
     choose_backend,
     not_traced,
     require_device_memory,
+    search,
     to_numpy,
 )
+from entroscale.neighbors import Neighbors, as_neighbor_count, check_query_columns
+from entroscale.torch._distance_gradients import distance_gradients
 
 
 @not_traced

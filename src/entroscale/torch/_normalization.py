@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.forward_ad import unpack_dual
 
-from entroscale.radial._checks import as_positive
-from entroscale.torch._tensors import as_floats
+from entroscale.device import as_floats
+from entroscale.radial import as_positive
 
 if TYPE_CHECKING:
     from entroscale import radial

@@ -1,0 +1,62 @@
+"""The one way that kernels are compiled and cached."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+
+from entroscale._core import progress
+from entroscale._core.kernel_cache import enable_cache
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Full fastmath would let the compiler drop the checks for inf and NaN, and estimate reciprocals
+# and roots with instructions that take a denormal number for 0.
+_FASTMATH = {"reassoc", "contract", "nsz"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+as_intp = cast(Callable[[Any], int], np.intp)
+"""Widen an index in a kernel, or its callee is compiled again for int32 or for a constant."""
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls. It releases the GIL, and its sums may be reordered."""
+    return _cached(function, fastmath=_FASTMATH)
+
+
+def strict_kernel(function: F) -> F:
+    """Compile like `kernel`, but keep floating-point operations exactly as written."""
+    return _cached(function, fastmath=False)
+
+
+def subroutine(function: F) -> F:
+    """Compile a function that only kernels call, under its caller's floating-point rules.
+
+    It cannot allocate arrays, which spares it their reference counting.
+    """
+    return cast(F, numba.njit(function, no_cpython_wrapper=True, _nrt=False, **_OPTIONS))
+
+
+def inlined(function: F) -> F:
+    """Compile like `subroutine`, and always inline: for small steps of an inner loop."""
+    options = {"no_cpython_wrapper": True, "_nrt": False, "forceinline": True, **_OPTIONS}
+    return cast(F, numba.njit(function, **options))
+
+
+def _cached(function: F, fastmath: set[str] | bool) -> F:
+    dispatcher = numba.njit(function, fastmath=fastmath, **_OPTIONS)
+    enable_cache(dispatcher)
+    return cast(F, dispatcher)
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def on_start(self, _: object) -> None:
+        progress.compiling()
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

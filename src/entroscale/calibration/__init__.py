@@ -1,0 +1,5 @@
+"""Each row's precision at a chosen perplexity, from its distances."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,237 @@
+"""The kernel that takes a block of rows from distances to probabilities, `LANES` rows at a time."""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+
+from entroscale._core import simd
+from entroscale._core.arrays import aligned_zeros, round_up
+from entroscale._core.compile import inlined, strict_kernel, subroutine
+from entroscale._core.simd import LANES
+from entroscale._core.typing import Array, Floats
+from entroscale.calibration._bounds import tight_constants
+from entroscale.calibration._entropy import exp, log
+from entroscale.calibration._result import Status
+from entroscale.calibration._solvers import find_roots
+
+Results: TypeAlias = tuple[Array, Floats, Floats, Array, Array, Floats]
+"""The fields of a `Calibration`, in order."""
+
+_CONVERGED, _TIED, _FEW_NEIGHBORS = map(int, Status)
+
+# A row is solved in units of its ⌈K⌉-th gap, where its root lies between about 1e-9 and 100.
+# A gap of `FAR` then has a weight of exactly 0, and stands for any larger one and for padding.
+FAR = 1e100
+_RESCALING = 2.0**600
+# On images, pixels and noise of any dimension, the precision times the mean gap of the nearest
+# 3K neighbours is within about a tenth of this.
+_TYPICAL_ROOT = 3.8
+_LONG_ROW_GAIN = 0.13
+
+# What is noted of each row of a batch. The first five slots are `evaluate`'s sums.
+_N_SLOTS = 12
+_TOTAL = 0
+_LOWER, _UPPER, _START, _TARGET, _LENGTH, _PRECISION, _COUNT = range(5, _N_SLOTS)
+
+
+def new_work_space(n_rows: int, n_neighbors: int) -> tuple[Floats, Floats, Floats]:
+    """Give room for the gaps, the weights and the notes of one batch, aligned to cache lines."""
+    shape = (min(n_rows, LANES), round_up(n_neighbors, LANES))
+    size = shape[0] * shape[1]
+    space = aligned_zeros((2 * size + _N_SLOTS * LANES,), np.float64)
+    space += 1  # Idle lanes are computed too, and must hold numbers that have logarithms.
+    gaps, weights = space[: 2 * size].reshape(2, *shape)
+    return gaps, weights, space[2 * size :].reshape(_N_SLOTS, LANES)
+
+
+@strict_kernel
+def solve_block(
+    values: Array,
+    ranked: Array,
+    squared: bool,
+    rows: Array,
+    parents: Array,
+    targets: Floats,
+    starts: Floats,
+    guesses: bool,
+    solver: int,
+    tol: float,
+    history: Floats | None,
+    work_space: tuple[Floats, Floats, Floats],
+    results: Results,
+) -> bool:
+    """Calibrate the distances in `values`, which `ranked` holds sorted along each row.
+
+    `rows` says where each stands in `targets`, `starts` and `results`. A row starts from the
+    precision of the earlier one that `parents` names; at −1, from its own start; and if that is 0
+    or infinite, from a guess or from the middle of its bounds.
+
+    Returns:
+        False, with the work unfinished, if `ranked` is unsorted or holds what is no distance.
+    """
+    gaps, weights, notes = work_space
+    probabilities, precision, perplexity, n_evaluations, status, bandwidth = results
+    n_rows, width = values.shape
+    known_size, known_target, constants = 0, 0.0, (0.0, 0.0, 0.0)
+    stop = 0
+    while stop < n_rows:
+        first = stop
+        simd.store(notes, _TARGET * LANES, simd.splat(1.0))
+        while stop < n_rows and stop < first + LANES and parents[stop] < first:
+            at, lane, row = stop, stop - first, rows[stop]
+            stop += 1
+            if not _ascends(ranked, at):
+                return False
+            target, size = targets[row], width
+            while size and ranked[at, size - 1] == np.inf:
+                size -= 1
+            if target >= size or ranked[at, math.ceil(target) - 1] == ranked[at, 0]:
+                _spread_evenly(values, ranked, at, size, target, results, row)
+                continue
+            if size != known_size or target != known_target:
+                known_size, known_target = size, target
+                low, high = tight_constants(size, target)
+                constants = low, high, _typical_root(size, target)
+            start = starts[row] if parents[at] < 0 else precision[rows[parents[at]]]
+            _load(values, ranked, at, size, target, squared, gaps, notes, lane, constants)
+            if 0 < start < np.inf:
+                notes[_START, lane] = start * notes[_LENGTH, lane] * notes[_LENGTH, lane]
+            elif not guesses:
+                notes[_START, lane] = math.sqrt(notes[_LOWER, lane] * notes[_UPPER, lane])
+
+        _solve_batch(gaps, weights, notes, history, solver, tol)
+        for lane in range(stop - first):
+            if notes[_COUNT, lane]:
+                row = rows[first + lane]
+                _write_normalized(weights, lane, 1 / notes[_TOTAL, lane], probabilities, row)
+                precision[row], bandwidth[row] = notes[_PRECISION, lane], notes[_LENGTH, lane]
+                perplexity[row], n_evaluations[row] = notes[_TARGET, lane], notes[_COUNT, lane]
+                status[row] = _CONVERGED
+    return True
+
+
+@inlined
+def _ascends(ranked: Array, at: int) -> bool:
+    """Tell whether a row rises from a number of at least 0, and so holds no NaN."""
+    width, n_rises = ranked.shape[1], 0
+    for column in range(0, width - 1, LANES):
+        offset, inside = at * width + column, simd.lane_numbers() < width - 1 - column
+        here = simd.load_where(ranked, offset, inside)
+        n_rises += simd.count(inside & (here <= simd.load_where(ranked, offset + 1, inside)))
+    return bool(n_rises == width - 1 and ranked[at, 0] >= 0)
+
+
+@inlined
+def _span(size: int, target: float) -> float:
+    return 3 * target if 3 * target < size else float(size)
+
+
+@inlined
+def _typical_root(size: int, target: float) -> float:
+    """Adapt `_TYPICAL_ROOT` to a row's size. At K the root is 0; past 3K it grows a little."""
+    span = _span(size, target)
+    shortness = math.sqrt(math.log(span / target) / math.log(3.0))
+    return _TYPICAL_ROOT * shortness * (1 + _LONG_ROW_GAIN * (1 - span / size))
+
+
+@inlined
+def _load(
+    values: Array,
+    ranked: Array,
+    at: int,
+    size: int,
+    target: float,
+    squared: bool,
+    gaps: Floats,
+    notes: Floats,
+    lane: int,
+    constants: tuple[float, float, float],
+) -> None:
+    """Put a row's gaps in its lane, and note its bounds, a guess at its root and its unit."""
+    pivot = np.float64(ranked[at, math.ceil(target) - 1])
+    # An exact change of units, lest a square overflow or underflow.
+    unit = 1 / _RESCALING if pivot > FAR else _RESCALING if pivot < 1 / FAR else 1.0
+    pivot, nearest = pivot * unit, ranked[at, 0] * unit
+    # d² − d₁² is taken as (d − d₁)(d + d₁), which keeps the digits of a far row's gaps.
+    pivot_gap = (pivot - nearest) * (1.0 if squared else pivot + nearest)
+    inverse = 1 / pivot_gap
+    form = (unit, nearest, 0.0, inverse) if squared else (unit, nearest, inverse, nearest * inverse)
+
+    width = values.shape[1]
+    for column in range(0, width, LANES):
+        inside = simd.lane_numbers() < width - column
+        loaded = simd.load_where(values, at * width + column, inside)
+        simd.prefetch(values, (at + LANES) * width + column)
+        simd.prefetch(values, (at + LANES) * width + column + LANES // 2)
+        scaled = simd.convert(loaded, np.float64) * unit
+        gap = simd.minimum((scaled - nearest) * simd.multiply_add(scaled, form[2], form[3]), FAR)
+        simd.store(gaps, lane * gaps.shape[1] + column, simd.where(inside, gap, FAR))
+
+    sixth = _span(size, target) / 6
+    mean_gap = (
+        _gap(ranked[at, int(sixth)], form)
+        + _gap(ranked[at, int(3 * sixth)], form)
+        + _gap(ranked[at, int(5 * sixth)], form)
+    ) * (1 / 3)
+    notes[_LOWER, lane] = constants[0] / _gap(ranked[at, size - 1], form)
+    notes[_UPPER, lane] = constants[1]
+    notes[_START, lane] = constants[2] / mean_gap
+    notes[_TARGET, lane] = target
+    notes[_LENGTH, lane] = math.sqrt(pivot_gap) / (math.sqrt(unit) if squared else unit)
+
+
+@inlined
+def _gap(value: float, form: tuple[float, float, float, float]) -> float:
+    unit, nearest, slope, offset = form
+    gap = (value * unit - nearest) * (value * unit * slope + offset)
+    return gap if gap < FAR else FAR
+
+
+@inlined
+def _solve_batch(
+    gaps: Floats, weights: Floats, notes: Floats, history: Floats | None, solver: int, tol: float
+) -> None:
+    """Solve the lanes whose target is above 1, and note their results in the data's units."""
+    lower, upper = simd.load(notes, _LOWER * LANES), simd.load(notes, _UPPER * LANES)
+    start = simd.minimum(simd.maximum(simd.load(notes, _START * LANES), lower), upper)
+    target, length = simd.load(notes, _TARGET * LANES), simd.load(notes, _LENGTH * LANES)
+    bounds = log(lower), log(upper)
+    root, error, n_evaluations = find_roots(
+        gaps, weights, notes, history, solver, tol, log(target), bounds, log(start), target > 1.0
+    )
+    precision = exp(root)
+    simd.store(notes, _PRECISION * LANES, precision / length / length)
+    simd.store(notes, _LENGTH * LANES, length / simd.sqrt(2.0 * precision))
+    simd.store(notes, _TARGET * LANES, target * exp(error))
+    simd.store(notes, _COUNT * LANES, n_evaluations)
+
+
+@inlined
+def _write_normalized(
+    weights: Floats, lane: int, share: float, probabilities: Array, row: int
+) -> None:
+    width = probabilities.shape[1]
+    for column in range(0, width, LANES):
+        shares = simd.load(weights, lane * weights.shape[1] + column) * share
+        rounded = simd.convert(shares, probabilities.dtype.type)
+        inside = simd.lane_numbers() < width - column
+        simd.store_where(probabilities, row * width + column, rounded, inside)
+
+
+@subroutine
+def _spread_evenly(
+    values: Array, ranked: Array, at: int, size: int, target: float, results: Results, row: int
+) -> None:
+    """Settle a row with no root to seek: over all its neighbours, or over the tied nearest."""
+    probabilities, precision, perplexity, n_evaluations, status, bandwidth = results
+    over_all = target >= size
+    reach = -1.0 if size == 0 else ranked[at, size - 1 if over_all else 0]
+    count = 0
+    for column in range(values.shape[1]):
+        count += values[at, column] <= reach
+    for column in range(values.shape[1]):
+        probabilities[row, column] = 1 / count if values[at, column] <= reach else 0.0
+    precision[row], bandwidth[row] = (0.0, np.inf) if over_all else (np.inf, 0.0)
+    perplexity[row], n_evaluations[row] = count, 0
+    status[row] = _CONVERGED if count == target else _FEW_NEIGHBORS if over_all else _TIED

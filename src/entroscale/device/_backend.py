@@ -1,0 +1,91 @@
+"""What `device=` means to the estimators: arrays go to the device, and results come back."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import torch
+
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import is_sparse
+from entroscale.calibration import TOLERANCE, Calibration
+from entroscale.device._roots import solve_rows
+from entroscale.device._search import search
+from entroscale.device._tensors import from_numpy, to_numpy
+from entroscale.neighbors import ANGULAR_METRICS, NeighborIndex, unit_rows
+
+
+def as_device(name: Any) -> torch.device:
+    """Give the device that `name` means, if this machine has it."""
+    try:
+        device = torch.device(name)
+    except (RuntimeError, TypeError):
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise ValueError(f"device must be 'cpu', 'cuda' or one such as 'cuda:1'; got {name!r}")
+    if device.type == "cpu":
+        return device
+    # The count alone includes GPUs whose driver is too old to use.
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if (device.index or 0) >= count:
+        found = f"finds {count} GPU(s)" if torch.backends.cuda.is_built() else "has no CUDA support"  # type: ignore[no-untyped-call]
+        raise ValueError(
+            f"device is {str(device)!r}, but there is no such GPU: PyTorch {torch.__version__} "
+            f"{found}. Use the device 'cpu'"
+        )
+    return device
+
+
+@contextmanager
+def _as_memory_error() -> Iterator[None]:
+    """Callers that hold arrays, such as the command line, know nothing of PyTorch's errors."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise MemoryError(
+            f"The job does not fit on the GPU: use the device 'cpu'. {error}"
+        ) from None
+
+
+class DeviceIndex(NeighborIndex):
+    """An index whose searches are exact and run on a device. Between them it holds none of it."""
+
+    def __init__(self, X: Any, device: Any, *, metric: Any, n_jobs: int | None) -> None:
+        self.device = as_device(device)
+        super().__init__(X, metric=metric, method="exact", n_jobs=n_jobs)
+        if is_sparse(self.rows) or self.metric not in ("euclidean", *ANGULAR_METRICS):
+            raise ValueError(
+                f"a search on {self.device} needs dense rows, and the Euclidean, cosine or "
+                "correlation metric: use the device 'cpu'"
+            )
+
+    @_as_memory_error()
+    def _fill(
+        self, out: tuple[Array, Floats], queries: Any, within: Floats | None, workers: Workers
+    ) -> None:
+        def upload(points: Array) -> torch.Tensor:
+            if self.metric in ANGULAR_METRICS:
+                points = unit_rows(points, str(self.metric), workers)
+            return from_numpy(points, self.device)
+
+        asked = None if queries is None else upload(queries)
+        found = search(upload(self.rows), asked, out[0].shape[1], fused=False)
+        for array, tensor in zip(out, found, strict=True):
+            torch.from_numpy(array).copy_(tensor)
+
+
+@_as_memory_error()
+def solve_distances(distances: Floats, targets: Floats, dtype: Any, device: Any) -> Calibration:
+    """Calibrate sorted, unsquared distances on a device."""
+    solved = solve_rows(
+        from_numpy(distances, as_device(device)),
+        targets,
+        squared=False,
+        dtype=torch.float32 if dtype == np.float32 else torch.float64,
+        tol=TOLERANCE,
+        fused=False,
+    )
+    return Calibration(**{f.name: to_numpy(getattr(solved, f.name)) for f in fields(solved)})

@@ -1,0 +1,14 @@
+from ._binding import CONTAMINATION as CONTAMINATION
+from ._binding import as_contamination as as_contamination
+from ._binding import outlier_probabilities as outlier_probabilities
+from ._binding import outlier_threshold as outlier_threshold
+from ._clusters import spectral_clusters as spectral_clusters
+from ._defaults import CLUSTERING as CLUSTERING
+from ._defaults import OUTLIERS as OUTLIERS
+from ._defaults import SPREADING as SPREADING
+from ._diffusion import ALPHA as ALPHA
+from ._diffusion import spread_labels as spread_labels
+from ._label_spreading import LabelSpreading as LabelSpreading
+from ._labels import encode_labels as encode_labels
+from ._outlier_selection import StochasticOutlierSelection as StochasticOutlierSelection
+from ._spectral_clustering import SpectralClustering as SpectralClustering

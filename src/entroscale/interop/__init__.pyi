@@ -1,0 +1,4 @@
+from ._opentsne import to_opentsne as to_opentsne
+from ._scanpy import add_to_anndata as add_to_anndata
+from ._scanpy import recorded_representation as recorded_representation
+from ._scanpy import scanpy_neighbors as scanpy_neighbors

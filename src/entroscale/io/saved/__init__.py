@@ -1,0 +1,1 @@
+"""Fitted objects, graphs and coded signals as `.npz` files."""

@@ -1,0 +1,69 @@
+"""Tables from Excel workbooks, whose sheets have the titles and gaps that text files have."""
+
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError
+
+from entroscale._core.extras import needs_extra
+from entroscale.io.tables._features import table_of
+from entroscale.io.tables._selection import find_column
+from entroscale.io.tables._table import Choices, Table
+from entroscale.io.tables.text._bytes import check_unpacked_size
+from entroscale.io.tables.text._layout import Record, find_layout, head_of, usual_width
+from entroscale.io.tables.text._records import grid_of
+
+with needs_extra("interop"):
+    import openpyxl
+
+_LAST_ROW = 1 << 20
+
+
+def read_excel(path: Path, choices: Choices) -> Table:
+    """Read the values of one sheet. Rows are called lines, as they are for text."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            unpacked = sum(member.file_size for member in archive.infolist())
+        check_unpacked_size(unpacked, path.stat().st_size)
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
+            records = _sheet_records(workbook, choices.part)
+    except (IndexError, KeyError, ParseError, TypeError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"it is damaged, or is not an Excel workbook: {error}") from error
+    # A sheet has no row lengths of its own, and its table may start in any column.
+    start = min((next(i for i, cell in enumerate(row) if cell) for _, row in records), default=0)
+    stop = max((len(row) for _, row in records), default=0)
+    check_unpacked_size(8 * len(records) * stop, path.stat().st_size)
+    records = [Record(line, row[start:] + [""] * (stop - len(row))) for line, row in records]
+    return table_of(grid_of(records, find_layout(head_of(records), choices.header)), choices)
+
+
+def _sheet_records(workbook: Any, name: str | None) -> list[Record]:
+    """Read the named sheet, or else the first that holds numbers."""
+    sheets = {sheet.title: sheet for sheet in workbook.worksheets}
+    titles = list(sheets)
+    if name is not None:
+        chosen = titles[find_column(titles, name, "--sheet", "sheet")]
+    elif len(titles) == 1:
+        chosen = titles[0]
+    else:
+        with_numbers = (title for title in titles if usual_width(head_of(_records(sheets[title]))))
+        chosen = next(with_numbers, titles[0])
+        others = ", ".join(title for title in titles if title != chosen)
+        warnings.warn(f"read the sheet {chosen!r}. --sheet picks another: {others}", stacklevel=1)
+    return list(_records(sheets[chosen]))
+
+
+def _records(sheet: Any) -> Iterator[Record]:
+    sheet.reset_dimensions()  # What a sheet says of its own size is often wrong.
+    for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        if line > _LAST_ROW:
+            raise ValueError(f"it claims more than the {_LAST_ROW:,} rows that a sheet can have")
+        fields = ["" if value is None else str(value).strip() for value in values]
+        while fields and not fields[-1]:
+            fields.pop()
+        if fields:
+            yield Record(line, fields)

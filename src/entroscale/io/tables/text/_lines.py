@@ -1,0 +1,67 @@
+"""Text as lines and as records, decoded and split by Python's own library."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from entroscale.io.tables.text._bytes import Opener
+from entroscale.io.tables.text._cells import is_number
+from entroscale.io.tables.text._layout import Record
+
+LONGEST_LINE = 1 << 25
+
+
+@dataclass(frozen=True)
+class Text:
+    """Text that can be read more than once."""
+
+    open: Opener
+    encoding: str
+
+    def stream(self) -> io.TextIOWrapper:
+        """Open the text, with its line ends as they are."""
+        return io.TextIOWrapper(self.open(), self.encoding, newline="")
+
+    def lines(self) -> Iterator[str]:
+        """Give each line, with its end."""
+        with self.stream() as stream:
+            for line in iter(partial(stream.readline, LONGEST_LINE), ""):
+                if len(line) == LONGEST_LINE:
+                    raise ValueError(f"it has a line of over {LONGEST_LINE:,} characters")
+                yield line
+
+    def records(self, delimiter: str, strict: bool = True) -> Iterator[Record]:
+        """Give each row's fields. A space as the delimiter stands for any run of white space."""
+        lines = self.lines()
+        if delimiter == " ":
+            lines = (line.strip().replace("\t", " ") for line in lines)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+        line = 1
+        try:
+            for fields in reader:
+                if strict and reader.line_num > line and _swallowed_rows(fields, delimiter):
+                    raise ValueError(
+                        f"line {line} has a stray quote, which makes one cell of the rows down to "
+                        f"line {reader.line_num}: delete the quote, or double it within quotes"
+                    )
+                yield Record(line, fields)
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise ValueError(
+                f"line {line} has a quote that is not closed, or is not text: {error}"
+            ) from error
+
+
+def _swallowed_rows(fields: list[str], delimiter: str) -> bool:
+    """Tell whether a cell of several lines holds the fields of whole rows, mostly numbers."""
+    for cell in fields:
+        if n_ends := len(f"{cell}.".splitlines()) - 1:
+            parts = [part for line in cell.splitlines() for part in line.split(delimiter)]
+            n_numbers = sum(1 for part in parts if is_number(part.strip()))
+            n_usual = sum(1 for field in fields if is_number(field))
+            is_whole = cell.count(delimiter) >= n_ends * (len(fields) - 1)
+            if is_whole and n_numbers >= n_ends * max(n_usual, 1):
+                return True
+    return False

@@ -1,0 +1,5 @@
+"""From a table's columns to rows whose distances mean something."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,3 @@
+from ._steps import Prepared as Prepared
+from ._steps import Steps as Steps
+from ._steps import prepare as prepare

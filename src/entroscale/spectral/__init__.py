@@ -1,0 +1,5 @@
+"""Eigenvectors of a graph, and the sparse products and multigrid that find them."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
