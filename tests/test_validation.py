@@ -122,3 +122,8 @@ def test_repeated_names_must_come_in_the_fitted_order():
 def test_a_missing_extra_gives_its_install_command():
     with pytest.raises(ModuleNotFoundError, match=r'pip install ".\[plot\]"'), needs_extra("plot"):
         __import__("a_library_that_is_not_there")
+
+
+def test_numbered_columns_out_of_order_are_refused():
+    with pytest.raises(ValueError, match="numbered out of order"):
+        in_column_order(pd.DataFrame(TABLE)[[1, 0]], None)

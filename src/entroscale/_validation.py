@@ -85,6 +85,12 @@ def in_column_order(X: Any, names: Sequence[str] | None, name: str = "X") -> Any
     Where either side has no names, columns go by position and `X` comes back as it is.
     """
     given = column_names(X)
+    numbers = list(map(str, range(len(given or ()))))
+    if names is None and given and given != numbers and set(given) == set(numbers):
+        raise ValueError(
+            f"the columns of {name} are numbered out of order, and the fitted ones have no "
+            "names: sort them, or pass an array to go by position"
+        )
     if names is None or given is None or given == list(names):
         return X
     labels = dict(zip(given, _column_labels(X), strict=True))

@@ -41,10 +41,11 @@ def test_awkward_rows_get_a_sound_map(name, n_components):
     assert np.median(np.linalg.norm(places - points[:40], axis=1)) < 0.25 * np.ptp(points)
 
 
-def test_rows_all_equally_far_apart_get_a_finite_map():
-    model = es.TSNE().fit(AWKWARD["identity"]()[0])
-    assert np.isfinite(model.embedding_).all()
-    assert len(np.unique(model.embedding_, axis=0)) == 60
+@pytest.mark.parametrize("n_levels", [4, 8, 60, 150])
+def test_the_levels_of_one_category_are_spread_out(n_levels):
+    points = es.TSNE().fit_transform(np.eye(n_levels).repeat(3, axis=0))[::3]
+    assert np.ptp(points) > 1
+    assert pdist(points).min() > 0
 
 
 def test_the_corners_of_a_box_are_four_spots():

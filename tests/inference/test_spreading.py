@@ -232,3 +232,8 @@ def test_gaps_among_numbers_are_unlabelled(labels):
 def test_refuses_bad_input(parameters, labels, message):
     with pytest.raises(ValueError, match=message):
         LabelSpreading(**parameters).fit([[0], [1], [3]], labels)
+
+
+def test_sodium_is_a_class():
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    assert list(es.LabelSpreading().fit(X, ["Na", "K", "NA", "K"] * 10).classes_) == ["K", "Na"]

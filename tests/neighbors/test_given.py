@@ -91,7 +91,9 @@ def test_faiss_with_short_rows():
 
 
 def test_short_rows_are_reported():
-    matrix = sparse.csr_array(np.triu(cdist(X[:10], X[:10])))
+    lengths = np.arange(9, -1, -1)[:, None]
+    distances = cdist(X[:10], X[:10])
+    matrix = sparse.csr_array(distances * (distances.argsort().argsort() <= lengths))
     with pytest.warns(es.PerplexityWarning, match=r"3 of 10 rows \(FEW_NEIGHBORS\)"):
         graph = es.EntropicAffinity(3, metric="precomputed").fit(matrix)
     assert_allclose(graph.conditional_.toarray().sum(axis=1), [1] * 9 + [0])
@@ -130,3 +132,10 @@ def spoiled(value):
 def test_bad_input_is_named(source, message):
     with pytest.raises(ValueError, match=message):
         given_neighbors(source, 5)
+
+
+@pytest.mark.parametrize("half", [np.triu, np.tril])
+def test_a_sparse_triangle_is_refused(half):
+    X = np.random.default_rng(0).normal(size=(30, 2))
+    with pytest.raises(ValueError, match="one triangle"):
+        es.EntropicAffinity(metric="precomputed").fit(sparse.csr_array(half(cdist(X, X))))

@@ -265,3 +265,11 @@ def test_a_search_among_some_rows_keeps_the_scales_of_all():
     found = es.NeighborIndex(X, metric="mahalanobis").among(np.arange(9)).search(9, X[9:])
     expected = cdist(X[9:], X[:9], "mahalanobis", VI=np.linalg.inv(np.cov(X.T)))
     np.testing.assert_allclose(found.distances, np.sort(expected))
+
+
+def test_a_saved_graph_still_answers_where_a_new_fit_is_refused():
+    X = np.random.default_rng(0).normal(3, 1, size=(40, 3))
+    state = es.EntropicAffinity(metric="braycurtis").fit(X.clip(0)).to_state()
+    state["rows"]["dense"] = X = X - 2
+    found, _ = es.EntropicAffinity.from_state(state).graph_.query(X[:5] + 0.1)
+    np.testing.assert_allclose(found.distances[:, 0], cdist(X[:5] + 0.1, X, "braycurtis").min(1))

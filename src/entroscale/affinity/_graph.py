@@ -184,6 +184,8 @@ class Graph:
         calibration = _storage.stored_calibration(state, neighbors, settings.perplexities)
         rows = _storage.stored_rows(state, n_points)
         index = None if rows is None else _new_index(rows, settings, copy=False)
+        if index is not None:
+            index.is_accepted = True
         graph = cls(settings, neighbors, calibration, index)
         return replace(graph, feature_names=_storage.stored_names(state, graph.n_features))
 

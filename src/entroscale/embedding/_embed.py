@@ -1,6 +1,6 @@
 """From a graph to its map. Nothing here needs scikit-learn."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -99,7 +99,8 @@ def embed(
     distinct, rng = first_points(groups), as_generator(random_state)
     n = len(distinct)
     affinity, rows = _distinct_affinity(graph, groups, distinct, source)
-    if n <= n_dims + 1 and _is_uniform(affinity[rows][:, rows]):
+    is_uniform = graph.n_neighbors >= n - 1 and _is_uniform(affinity[rows][:, rows])
+    if is_uniform and n <= n_dims + 1:
         return _simplex(n, n_dims)[groups], 0.0
     if not isinstance(options.init, str):
         start = options.init[distinct]
@@ -113,6 +114,8 @@ def embed(
         start = shrunk(scores, rng)
     rate = None if isinstance(options.learning_rate, str) else options.learning_rate
     schedule = Schedule(options.max_iter, options.early_exaggeration, options.exaggeration, rate)
+    if is_uniform:  # The best map of equal weights is a point, so the pull is weakened.
+        schedule = replace(schedule, early_exaggeration=0.25, exaggeration=0.25)
     embedding, divergence = lay_out(affinity, rows, start, schedule, rng, n_jobs)
     return embedding[groups], divergence
 
@@ -148,8 +151,8 @@ def _distinct_affinity(
 
 
 def _is_uniform(affinity: Sparse) -> bool:
-    weights = affinity.toarray()[np.triu_indices(affinity.shape[0], 1)]
-    return bool(np.allclose(weights, weights[:1]))
+    n = affinity.shape[0]
+    return affinity.nnz == n * (n - 1) and bool(np.allclose(affinity.data, affinity.data[:1]))
 
 
 def _simplex(n: int, n_dims: int) -> Floats:

@@ -80,4 +80,4 @@ def _spelling(label: object) -> str:
     """Write a label so that all the forms of one mark are equal."""
     label = _plain(label)
     text = str(int(label) if isinstance(label, float) and label.is_integer() else label).strip()
-    return _SPELLINGS.get(text, text).casefold()
+    return text if text == "Na" else _SPELLINGS.get(text, text).casefold()  # Sodium is a class.

@@ -152,9 +152,10 @@ def _of_sparse(
     if (bad := np.flatnonzero(~(data >= 0))).size:
         row = int(np.searchsorted(matrix.indptr, bad[0], side="right")) - 1
         raise _not_a_distance("X", data[bad[0]], row, matrix.indices[bad[0]])
+    others, lengths = matrix.indices[: matrix.nnz], np.diff(matrix.indptr)
     if n_points is None:
         _plausible.check_not_connectivities(data)
-    others, lengths = matrix.indices[: matrix.nnz], np.diff(matrix.indptr)
+        _plausible.check_not_triangle(others, lengths)
     whole = _padded(others, data, lengths)
     if k:
         others, data, lengths = _trim_hubs(others, data, lengths, k)

@@ -45,6 +45,8 @@ class NeighborIndex:
 
     _columns: list[str] | None = None
     _whitening: Whitening | None = None
+    is_accepted = False
+    """Whether the rows were searched before, as saved ones were. Those are never refused."""
 
     def __init__(
         self,
@@ -124,6 +126,7 @@ class NeighborIndex:
         options = {"method": self.method, "n_jobs": self.n_jobs, "random_state": self.random_state}
         index = NeighborIndex(self._rows[points], metric=self.metric, copy=False, **options)
         index._columns, index._whitening = self._columns, self._fitted_whitening()
+        index.is_accepted = True
         return index
 
     def __getstate__(self) -> dict[str, Any]:
@@ -162,7 +165,7 @@ class NeighborIndex:
         if self.metric not in ("euclidean", "sqeuclidean", *ANGULAR_METRICS):
             from entroscale.neighbors._other_metrics import OtherSearch
 
-            return OtherSearch(self._rows, self.metric, workers)
+            return OtherSearch(self._rows, self.metric, workers, self.is_accepted)
         if is_sparse(self.rows):
             return SparseSearch(self._rows, str(self.metric))
         if self.metric in ANGULAR_METRICS:

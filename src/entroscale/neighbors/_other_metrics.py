@@ -36,16 +36,24 @@ _SAMPLE = 48
 class OtherSearch:
     """scikit-learn's distances and trees, with our rules for ties and for the point itself."""
 
-    def __init__(self, rows: Array | Sparse, metric: Metric, workers: Workers) -> None:
+    def __init__(
+        self, rows: Array | Sparse, metric: Metric, workers: Workers, is_accepted: bool
+    ) -> None:
+        """With `is_accepted`, rows outside the metric's domain are searched all the same."""
         if isinstance(metric, str):
             check_choice(metric, "metric", _NAMES)
             metric = _SYNONYMS.get(metric, metric)
         self._metric, self._tree = metric, None
-        self._rows = self._prepare(rows, "X")
+        self._checks_domain = True
+        try:
+            self._check_rows(rows)
+        except ValueError:
+            if not is_accepted:
+                raise
+            self._checks_domain = False
+        self._rows = self._prepare(rows)
         if callable(metric):
             self._check_function()
-        elif metric == "hamming":
-            check_categories(self._rows)
         elif metric in _TREES and not is_sparse(rows) and rows.shape[1] <= _WIDEST_IN_TREE:
             # Copies all tie, and a tree would list every one of them for each.
             self._copies = find_copies(read_only(self._rows), workers)
@@ -57,7 +65,9 @@ class OtherSearch:
     ) -> None:
         """Fill `out` with the neighbours of the queries, or of the rows themselves."""
         are_own = queries is None
-        asked = self._rows if are_own else self._prepare(queries, "queries")
+        if self._checks_domain and isinstance(queries, np.ndarray):
+            check_domain(queries, self._metric, "queries")
+        asked = self._rows if are_own else self._prepare(queries)
         ids = self._copies.firsts if are_own and self._tree else np.arange(asked.shape[0])
         fill = self._climb if self._tree else self._compare
 
@@ -78,10 +88,14 @@ class OtherSearch:
                 "that is not finite: drop the row, or use another metric"
             )
 
-    def _prepare(self, rows: Array | Sparse, name: str) -> Array | Sparse:
+    def _check_rows(self, rows: Array | Sparse) -> None:
         if not is_sparse(rows):
-            check_domain(rows, self._metric, name)
-        elif not callable(self._metric) and self._metric != "manhattan":
+            check_domain(rows, self._metric, "X")
+            if self._metric == "hamming":
+                check_categories(rows)
+
+    def _prepare(self, rows: Array | Sparse) -> Array | Sparse:
+        if is_sparse(rows) and not callable(self._metric) and self._metric != "manhattan":
             raise ValueError(f"the metric {self._metric!r} needs dense rows: pass X.toarray()")
         dtype = bool if self._metric in PAIRWISE_BOOLEAN_FUNCTIONS else np.float64
         return rows.astype(dtype, copy=is_sparse(rows))

@@ -34,8 +34,15 @@ def check_not_connectivities(values: Array) -> None:
     if values.size and values.max() == 1 and ((values == 1) | (values == 0.5)).all():
         raise ValueError(
             "X holds only ones, or ones and halves, so it is a matrix of connectivities and not "
-            "of distances: build it with mode='distance'"
+            "of distances: build it with mode='distance'. If the distances are all 1, double them"
         )
+
+
+def check_not_triangle(columns: Array, lengths: Array) -> None:
+    """Refuse the entries of a sparse matrix that all lie on one side of its diagonal."""
+    sides = columns - np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+    if np.count_nonzero(sides) >= _FEWEST_VOTERS and (sides.min() >= 0 or sides.max() <= 0):
+        raise ValueError("X is one triangle of a matrix of distances: pass X + X.T")
 
 
 def check_square(matrix: Array) -> None:
