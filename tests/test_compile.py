@@ -30,8 +30,9 @@ def package(tmp_path):
     """A copy of the package's helpers, with a kernel whose callee is in another file."""
     folder = tmp_path / "entroscale"
     folder.mkdir()
-    for source in Path(entroscale.__file__).parent.glob("*.py"):
-        shutil.copy(source, folder)
+    (folder / "__init__.py").touch()
+    core = Path(entroscale.__file__).parent / "_core"
+    shutil.copytree(core, folder / "_core", ignore=shutil.ignore_patterns("__pycache__"))
     (folder / "_caller.py").write_text(CALLER)
     (folder / "_callee.py").write_text(CALLEE.format(1))
     return folder

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import (
 )
 
 import entroscale as es
-from entroscale.affinity import fit_graph
+from entroscale.affinity import Settings
 
 X = np.random.default_rng(0).normal(size=(60, 3))
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
@@ -60,19 +60,29 @@ def test_an_unfitted_graph_says_so():
         es.EntropicAffinity().with_perplexity(3)
 
 
-class Consumer(BaseEstimator):
-    def __init__(self, perplexity=None):
-        self.perplexity = perplexity
+def test_a_fitted_graph_is_reused_with_no_search(monkeypatch):
+    fitted, narrower = es.EntropicAffinity(5).fit(FRAME), es.EntropicAffinity(3).fit(X)
+    monkeypatch.setattr(es.NeighborIndex, "search", None)
+    for same in es.EntropicAffinity().fit(fitted), es.TSNE(perplexity=5, max_iter=1).fit(fitted):
+        assert same.graph_.calibration is fitted.calibration_
+        assert list(same.feature_names_in_) == ["a", "b", "c"]
+    assert (es.EntropicAffinity(3).fit(fitted).affinity_ != narrower.affinity_).nnz == 0
+    with pytest.raises(ValueError, match="largest value allowed here is 15"):
+        es.EntropicAffinity(n_neighbors=20).fit(fitted)
 
 
-def test_other_estimators_reuse_a_fitted_graph():
-    fitted = es.EntropicAffinity(5).fit(FRAME)
-    consumer = Consumer()
-    assert fit_graph(consumer, fitted) is fit_graph(Consumer(5), fitted) is fitted.graph_
-    assert list(consumer.feature_names_in_) == ["a", "b", "c"]
-    other = fit_graph(Consumer(3), fitted)
-    assert (other.perplexity, other.neighbors) == (3, fitted.neighbors_)
-    assert fit_graph(Consumer(3), X, n_neighbors=20).neighbors.indices.shape == (60, 20)
+def test_each_kind_of_weights_is_solved_once_and_only_if_asked_for(monkeypatch):
+    solved, solve = [], Settings.calibrate
+
+    def counting(*arguments, squared=False):
+        solved.append(squared)
+        return solve(*arguments, squared=squared)
+
+    monkeypatch.setattr(Settings, "calibrate", counting)
+    graph = es.StochasticOutlierSelection().fit(X).graph_
+    assert solved == [True]
+    assert graph.calibration is graph.calibration
+    assert solved == [True, False]
 
 
 @pytest.mark.parametrize("name", FITS)

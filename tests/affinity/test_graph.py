@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import entroscale as es
+from entroscale._core import memory
 from tests.affinity import oracle
 
 RNG = np.random.default_rng(0)

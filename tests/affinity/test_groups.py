@@ -4,8 +4,7 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs
 
 import entroscale as es
-from entroscale.affinity import Settings, build_graph
-from entroscale.affinity._groups import copy_groups, graph_of_groups
+from entroscale.affinity import Settings, build_graph, copy_groups, graph_of_groups
 
 pytestmark = pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")
 
@@ -25,7 +24,7 @@ def test_the_graph_of_the_copies_is_that_of_the_distinct_rows(X, metric):
     graph = build_graph(X, Settings(perplexity=3, metric=metric))
     groups = copy_groups(graph.neighbors)
     np.testing.assert_array_equal(groups, PICKS)
-    found = graph_of_groups(graph, groups, X).affinity
+    found = graph_of_groups(graph, groups).affinity
     expected = es.EntropicAffinity(3).fit(ROWS).affinity_
     np.testing.assert_allclose(found.toarray(), expected.toarray(), atol=1e-9)
 

@@ -21,6 +21,8 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
+from entroscale._core import simd
+
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
 

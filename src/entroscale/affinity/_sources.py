@@ -147,7 +147,9 @@ def stored_source(state: State, n_points: int, settings: Settings) -> Source:
     """Rebuild the source of a saved graph."""
     if (rows := stored_rows(state, n_points)) is not None:
         steps = None if state.get("steps") is None else Steps.from_state(state["steps"])
-        return RowSource.of(rows, settings, steps, copy=False)
+        source = RowSource.of(rows, settings, steps, copy=False)
+        source.index.is_accepted = True
+        return source
     distinct = farthest = None
     if (part := state.get("distinct")) is not None:
         indices = stored_array(part, "indices", "i", (None, None))
