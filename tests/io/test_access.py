@@ -5,8 +5,7 @@ import resource
 
 import pytest
 
-from entroscale._core.atomic import check_outputs
-from entroscale.io import replacing
+from entroscale._core.atomic import check_outputs, replacing
 from tests.io.users import (
     ACL,
     DEFAULT_ACL,

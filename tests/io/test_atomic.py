@@ -6,8 +6,7 @@ import threading
 
 import pytest
 
-from entroscale._core.atomic import check_outputs
-from entroscale.io import replacing
+from entroscale._core.atomic import check_outputs, replacing
 
 
 @pytest.fixture
@@ -33,7 +32,7 @@ def test_failure_leaves_the_earlier_file_and_nothing_else(earlier, error):
 
 def test_sudden_death_leaves_the_earlier_file(earlier):
     script = (
-        "import os, sys; from entroscale.io import replacing\n"
+        "import os, sys; from entroscale._core.atomic import replacing\n"
         "with replacing(sys.argv[1]) as draft: draft.write_text('half'); os._exit(9)"
     )
     assert subprocess.run([sys.executable, "-c", script, earlier]).returncode == 9
