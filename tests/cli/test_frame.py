@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from entroscale.cli import _terminal
+from entroscale._core import progress
 
 
 def modules_loaded(*arguments):
@@ -90,16 +90,14 @@ def test_interruption_ends_without_a_traceback(blobs, number):
 
 def test_only_a_step_that_lasts_is_shown(monkeypatch):
     said, heard = [], threading.Event()
-    monkeypatch.setattr(_terminal, "_say", lambda line: (said.append(line), heard.set()))
-    terminal = _terminal.Terminal(quiet=False)
-    monkeypatch.setattr(_terminal, "_SECONDS_BEFORE_SHOWING", 60)
-    with terminal.task("Short", 1) as advance:
+    monkeypatch.setattr(progress, "say", lambda line: (said.append(line), heard.set()))
+    with progress.shown(True, delay=60), progress.task("Short", 1) as advance:
         advance(1)
-    monkeypatch.setattr(_terminal, "_SECONDS_BEFORE_SHOWING", 0)
-    with terminal.task("Long", None):
-        heard.wait()
-    terminal.compiling()
-    terminal.compiling()
+    with progress.shown(True, delay=0.001):
+        with progress.task("Long"):
+            heard.wait()
+        progress.compiling()
+        progress.compiling()
     assert said == ["Long...", "Compiling for this machine. Later runs skip this step."]
 
 

@@ -12,6 +12,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -19,13 +20,16 @@ from typing import Annotated, Any, get_args
 import typer
 
 from entroscale._core import progress
+from entroscale._core.messages import Message
 from entroscale._core.threads import thread_count
+from entroscale.cli._flags import with_flags
 from entroscale.cli._supervision import supervise
 from entroscale.cli._terminal import Summary, Terminal
 
 OWN_PROCESS = object()
 """Says that the process exists for this command alone, which may then fork and set limits."""
 
+_SECONDS_BEFORE_PROGRESS = 0.5
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 _Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
@@ -46,8 +50,8 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
         start = time.perf_counter()
         paths = {name: value for name, value in values.items() if isinstance(value, Path)}
         outputs = [path for name, path in paths.items() if name in output_names]
-        terminal = Terminal(quiet)
-        with _errors_shown(terminal), progress.reporting_to(terminal):
+        terminal = Terminal(quiet, partial(with_flags, context=context))
+        with _errors_shown(terminal), progress.shown(not quiet, _SECONDS_BEFORE_PROGRESS):
             if context.obj is OWN_PROCESS:
                 supervise(outputs, terminal)
                 _limit_libraries(values["jobs"])
@@ -107,7 +111,7 @@ def _errors_shown(terminal: Terminal) -> Iterator[None]:
     """Print warnings as they come, and end on an error with one line and no traceback."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
+            warnings.showwarning = lambda message, *_, **__: terminal.warn(message)
             yield
     except KeyboardInterrupt:
         terminal.fail("interrupted")
@@ -119,7 +123,7 @@ def _errors_shown(terminal: Terminal) -> Iterator[None]:
         raise typer.Exit(1) from None
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: Exception) -> object:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    return f"out of memory. {error}" if isinstance(error, MemoryError) else str(error)
+    return Message("out of memory. ", error) if isinstance(error, MemoryError) else error

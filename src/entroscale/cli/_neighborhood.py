@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from entroscale.cli._flags import meaning
 from entroscale.cli._options import Jobs, Seed, Source, describe
 from entroscale.cli._terminal import Summary
 
@@ -154,9 +155,9 @@ class Neighborhood:
         if not self.normalize and self.pca is None:
             return Job(table, table.rows, parameters)
         steps: dict[str, Any] = {"normalize": self.normalize, "n_components": self.pca}
-        return Job(
-            table, prepare(table.rows, table.columns, random_state=self.seed, **steps), parameters
-        )
+        with meaning(n_components="pca"):
+            prepared = prepare(table.rows, table.columns, random_state=self.seed, **steps)
+        return Job(table, prepared, parameters)
 
     def distances(self, table: "Table", points: "Table") -> Any:
         """Give the neighbours among `points`, or the distances to them, that a table holds."""

@@ -1,7 +1,7 @@
 """t-SNE as a scikit-learn estimator."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -13,7 +13,6 @@ from entroscale._core.validation import as_count, check_shape
 from entroscale.affinity import GraphEstimator
 from entroscale.embedding._embed import Options, as_positions, embed
 from entroscale.embedding._placement import place
-from entroscale.embedding._verbose import Lines
 
 
 class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):  # type: ignore[misc]
@@ -138,7 +137,7 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):  
         return model
 
     def _reporting(self) -> AbstractContextManager[object]:
-        return progress.reporting_to(Lines()) if self.verbose else nullcontext()
+        return progress.shown(self.verbose)
 
     @property
     def _n_features_out(self) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 
 from entroscale._core import progress
 from entroscale._core.atomic import STANDARD_STREAM, PathLike
+from entroscale._core.messages import Message, bad_parameter
 from entroscale.io.media._media import media_kind
 from entroscale.io.tables import _matrices
 from entroscale.io.tables._table import Choices, Column, Table
@@ -34,7 +35,7 @@ def read_table(path: PathLike, choices: Choices | None = None) -> Table:
         path.stat()  # A missing file gets the same error in every format.
     with naming_errors(name), progress.task(f"Reading {name}"):
         if choices.part and path.suffix.lower() not in (".xlsx", ".xlsm", ".h5ad", ".npz"):
-            raise ValueError("it holds one table, so --sheet and --use-rep do not apply")
+            raise bad_parameter("part", "does not apply, because it holds one table")
         table = _reader_for(path)(path, choices)
         if "pyarrow" in sys.modules:  # Arrow keeps what it has freed, where NumPy cannot use it.
             sys.modules["pyarrow"].default_memory_pool().release_unused()
@@ -49,12 +50,12 @@ def naming_errors(name: str) -> Iterator[None]:
     except (OSError, ValueError) as error:
         if getattr(error, "filename", None) or str(error).startswith(f"{name} "):
             raise
-        raise ValueError(f"{name}: {error}") from error
+        raise ValueError(Message(f"{name}: ", error)) from error
 
 
 def _transposed(table: Table) -> Table:
     if table.graph or table.neighbors or table.image_shape or table.anndata is not None:
-        raise ValueError("--transpose applies only to a table or a matrix")
+        raise bad_parameter("transpose", "applies only to a table or a matrix")
     return replace(
         table,
         rows=table.rows.T,
