@@ -5,17 +5,17 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
 
 from entroscale._core import progress
 from entroscale._core.kernel_cache import enable_cache
+from entroscale._core.numba_internals import KERNELS_ONLY, NO_C_WRAPPER, event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Full fastmath would let the compiler drop the checks for inf and NaN, and estimate reciprocals
 # and roots with instructions that take a denormal number for 0.
 _FASTMATH = {"reassoc", "contract", "nsz"}
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy", **NO_C_WRAPPER}
 
 as_intp = cast(Callable[[Any], int], np.intp)
 """Widen an index in a kernel, or its callee is compiled again for int32 or for a constant."""
@@ -36,13 +36,12 @@ def subroutine(function: F) -> F:
 
     It cannot allocate arrays, which spares it their reference counting.
     """
-    return cast(F, numba.njit(function, no_cpython_wrapper=True, _nrt=False, **_OPTIONS))
+    return cast(F, numba.njit(function, **KERNELS_ONLY, **_OPTIONS))
 
 
 def inlined(function: F) -> F:
     """Compile like `subroutine`, and always inline: for small steps of an inner loop."""
-    options = {"no_cpython_wrapper": True, "_nrt": False, "forceinline": True, **_OPTIONS}
-    return cast(F, numba.njit(function, **options))
+    return cast(F, numba.njit(function, forceinline=True, **KERNELS_ONLY, **_OPTIONS))
 
 
 def _cached(function: F, fastmath: set[str] | bool) -> F:

@@ -11,17 +11,16 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
 import llvmlite
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.serialize import dumps
 
 from entroscale._core import simd
+from entroscale._core.numba_internals import compile_options, dumps, use_store
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
 
@@ -31,8 +30,7 @@ def enable_cache(dispatcher: Any) -> None:
     # The files are read now, since an upgrade may replace them while this process runs.
     _source(dispatcher.py_func.__module__), _source(simd.__name__)
     with suppress(RuntimeError):
-        dispatcher._cache = FunctionCache(dispatcher.py_func)
-        dispatcher._cache._cache_file = _Entries(dispatcher, Path(dispatcher._cache.cache_path))
+        use_store(dispatcher, partial(_Entries, dispatcher))
 
 
 class _Entries:
@@ -77,7 +75,7 @@ def _ingredients(value: Any, seen: set[Callable[..., Any]]) -> Iterator[bytes]:
         if function not in seen:
             seen.add(function)
             options = {
-                k: sorted(v) if type(v) is set else v for k, v in value.targetoptions.items()
+                k: sorted(v) if type(v) is set else v for k, v in compile_options(value).items()
             }
             yield repr((options, function.__defaults__)).encode()
             yield from _code_ingredients(function.__code__, function.__globals__, seen)

@@ -12,12 +12,16 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
 from entroscale._core.arrays import LANES as LANES
+from entroscale._core.numba_internals import (
+    AbstractTemplate,
+    cpu_features,
+    get_or_insert_function,
+    infer_global,
+    voidptr_t,
+)
 
 Lanes: TypeAlias = Any
 """A vector, in a kernel's annotations."""
@@ -28,8 +32,7 @@ _INDICES = ir.VectorType(_INT32, LANES)
 
 def cpu_has(feature: str) -> bool:
     """Say whether kernels are compiled for a processor with an LLVM feature, such as "avx2"."""
-    *_, features = cpu_target.target_context.codegen().magic_tuple()
-    return f"+{feature}" in features.split(",")
+    return f"+{feature}" in cpu_features()
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -77,7 +80,7 @@ def _operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any
 
 def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     signature = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+    return builder.call(get_or_insert_function(builder.module, signature, name), values)
 
 
 def _suffix(vector: Any) -> str:
@@ -96,7 +99,7 @@ def emit_splat(builder: Any, scalar: Any) -> Any:
 
 def emit_prefetch(builder: Any, pointer: Any) -> None:
     """Generate the code of `prefetch`."""
-    address = builder.bitcast(pointer, cgutils.voidptr_t)
+    address = builder.bitcast(pointer, voidptr_t)
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
 
 
