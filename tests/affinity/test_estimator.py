@@ -67,8 +67,6 @@ def test_a_fitted_graph_is_reused_with_no_search(monkeypatch):
         assert same.graph_.calibration is fitted.calibration_
         assert list(same.feature_names_in_) == ["a", "b", "c"]
     assert (es.EntropicAffinity(3).fit(fitted).affinity_ != narrower.affinity_).nnz == 0
-    with pytest.raises(ValueError, match="largest value allowed here is 15"):
-        es.EntropicAffinity(n_neighbors=20).fit(fitted)
 
 
 def test_each_kind_of_weights_is_solved_once_and_only_if_asked_for(monkeypatch):

@@ -43,3 +43,9 @@ def test_a_matrix_of_repeated_rows_gives_the_right_clusters_labels_and_map():
 def test_lists_that_hold_only_copies_are_reported():
     with pytest.warns(UserWarning, match="40 of 40 distinct rows have only their own copies"):
         es.SpectralClustering(2).fit(es.nearest_neighbors(REPEATED, 10))
+
+
+def test_a_saved_graph_of_a_matrix_still_knows_its_distinct_rows(tmp_path):
+    es.save(es.EntropicAffinity(5, metric="precomputed").fit(DISTANCES), tmp_path / "graph.npz")
+    clusters = es.SpectralClustering(2).fit_predict(es.load(tmp_path / "graph.npz"))
+    assert len(set(zip(clusters, TRUTH[PICKS], strict=True))) == 2

@@ -64,7 +64,7 @@ def test_columns_past_32_bits():
 
 def test_more_edges_than_the_narrow_index_holds(monkeypatch):
     monkeypatch.setattr(_matrices, "_INT32_LIMIT", 1000)
-    monkeypatch.setattr(_matrices, "_MOST_HANDS", 2)
+    monkeypatch.setattr(_matrices, "_MOST_TASKS", 2)
     indices, weights = random_edges(900, 300, np.float64)
     expected = by_scipy(indices, weights)
     assert_same_arrays(symmetric_matrix(indices, weights), (expected + expected.T) * 0.5)

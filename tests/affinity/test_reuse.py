@@ -14,7 +14,7 @@ def test_a_fitted_graph_under_another_metric_is_refused(estimator):
 
 
 def test_a_fitted_graph_with_other_neighbours_is_refused():
-    with pytest.raises(ValueError, match="n_neighbors is 20, but the fitted graph has 15"):
+    with pytest.raises(ValueError, match=r"n_neighbors is 20, but the largest value .* is 15"):
         es.EntropicAffinity(n_neighbors=20).fit(es.EntropicAffinity(5).fit(ROWS))
 
 

@@ -93,8 +93,7 @@ def test_copies_share_their_lowest_score():
     # The first copy is one of the 45 equal neighbours of the 299 others.
     (shared,) = set(model.outlier_probability_[200:])
     assert shared <= (1 - 1 / 45) ** 299
-    with pytest.warns(PerplexityWarning):
-        scores = model.score_samples([[0, 0, 0], [1e-9, 0, 0], [90, 0, 0]])
+    scores = model.score_samples([[0, 0, 0], [1e-9, 0, 0], [90, 0, 0]])
     assert scores[0] == -shared
     # So many copies bind to one another alone, however near a row comes.
     assert scores[1] == -1

@@ -30,7 +30,7 @@ def test_every_saveable_class_has_a_file_of_the_current_version():
     assert saveable == kept == set(EXAMPLES)
 
 
-@pytest.mark.parametrize("kept", sorted(FOLDER.glob("*/*.npz")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("kept", sorted(FOLDER.glob("version-?/*.npz")), ids=lambda path: path.stem)
 def test_kept_file_gives_what_it_gave_when_it_was_saved(kept):
     _, use = EXAMPLES[kept.stem]
     expected = np.load(kept.with_suffix(".result.npy"))
@@ -43,6 +43,14 @@ def test_round_trip_changes_no_bit(name, path):
     es.save(fitted := make(), path)
     assert type(es.load(path)) is type(fitted)
     np.testing.assert_array_equal(use(es.load(path)), use(fitted))
+
+
+def test_a_first_version_graph_of_prepared_rows_links_new_ones_as_its_command_did():
+    folder, new = FOLDER / "version-1-commands", np.random.default_rng(0).standard_t(4, (36, 4))
+    graph = es.load(folder / "prepared-graph.npz")
+    assert list(graph.feature_names_in_) == list("abcd")
+    links = graph.graph_.transform(new[30:].round(3)).toarray()
+    np.testing.assert_allclose(links, np.load(folder / "prepared-graph.links.npy"), atol=1e-9)
 
 
 def test_scipy_opens_a_graph_as_its_affinity():

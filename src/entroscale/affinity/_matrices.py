@@ -1,7 +1,7 @@
 """CSR matrices from (n, k) arrays of neighbours and weights.
 
 A row of W + Wᵀ merges the edges that leave a point with those that reach it. The latter are first
-dealt into buckets of rows; each bucket is then finished in cache, and its memory given back. So
+sorted into buckets of rows; each bucket is then finished in cache, and its memory given back. So
 nothing is written at random across memory, and little is held beside the result.
 """
 
@@ -17,7 +17,7 @@ from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Sparse
 
 _BLOCK_ENTRIES = 1 << 16
-_MOST_HANDS = 256
+_MOST_TASKS = 256
 _BUCKETS_PER_THREAD = 16
 _INT32_LIMIT = 2**31
 
@@ -61,31 +61,32 @@ def symmetric_matrix(indices: Array, weights: Array, n_jobs: int | None = -1) ->
     end = 0
 
     def finish(first: int, start: int, stop: int) -> slice:
-        """Merge a bucket of the wave from row `first`, clear of its neighbours; say where."""
+        """Merge one bucket of the batch that starts at row `first`, and say where it is stored."""
         rows = slice(first + start, first + stop)
-        leaving = _new_rows(stop - start, (stop - start) * width, n_rows, weights)
-        _sort_edges(indices[rows], weights[rows], leaving)
-        at = end + start * width + arrivals.between(first, rows.start)
-        size = _average(leaving, arrivals.of(rows), (lengths[rows], columns[at:], values[at:]))
+        outgoing = _new_rows(stop - start, (stop - start) * width, n_rows, weights)
+        _sort_edges(indices[rows], weights[rows], outgoing)
+        # Each bucket writes past the most that the earlier ones of its batch can hold.
+        at = end + start * width + incoming.between(first, rows.start)
+        size = _average(outgoing, incoming.of(rows), (lengths[rows], columns[at:], values[at:]))
         return slice(at, at + size)
 
     with Workers(n_jobs) as workers, progress.task("Symmetrizing", n_rows) as advance:
-        arrivals = _Arrivals(indices, weights, workers)
-        wave = arrivals.bucket * _BUCKETS_PER_THREAD * workers.n_threads
-        for first in range(0, n_rows, wave):
-            size = min(wave, n_rows - first)
-            for part in workers.map_blocks(partial(finish, first), size, arrivals.bucket):
+        incoming = _IncomingEdges(indices, weights, workers)
+        batch = incoming.bucket * _BUCKETS_PER_THREAD * workers.n_threads
+        for first in range(0, n_rows, batch):
+            size = min(batch, n_rows - first)
+            for part in workers.map_blocks(partial(finish, first), size, incoming.bucket):
                 start, end = end, end + part.stop - part.start
                 columns[start:end], values[start:end] = columns[part], values[part]
-            arrivals.release(first + size)
+            incoming.release(first + size)
             advance(size)
     for array in columns, values:
         array.resize(end, refcheck=False)
     return _csr((lengths, columns, values), n_rows)
 
 
-class _Arrivals:
-    """The edges of positive weight, dealt into buckets by the row that they reach.
+class _IncomingEdges:
+    """The edges of positive weight, sorted into buckets by the row that they reach.
 
     The first bucket lies last in memory, so that the arrays can shrink as the result grows.
     """
@@ -94,23 +95,30 @@ class _Arrivals:
         n_rows, width = indices.shape
         bits = max(1, _BLOCK_ENTRIES // width).bit_length() - 1
         self.bucket = 1 << bits
-        hand = max(self.bucket, -(-n_rows // _MOST_HANDS))  # The rows whose edges one call deals.
-        counts = np.zeros((-(-n_rows // hand), -(-n_rows // self.bucket)), np.int64)
+        rows_per_task = max(self.bucket, -(-n_rows // _MOST_TASKS))
+        counts = np.zeros((-(-n_rows // rows_per_task), -(-n_rows // self.bucket)), np.int64)
 
         def count(start: int, stop: int) -> None:
             _check_edges(indices[start:stop], weights[start:stop], n_rows)
-            _count(indices[start:stop], weights[start:stop], bits, counts[start // hand])
+            _count(indices[start:stop], weights[start:stop], bits, counts[start // rows_per_task])
 
-        def deal(start: int, stop: int) -> None:
+        def scatter(start: int, stop: int) -> None:
             rows = slice(start, stop)
-            _deal(indices[rows], weights[rows], start, bits, cursors[start // hand], self._edges)
+            _scatter(
+                indices[rows],
+                weights[rows],
+                start,
+                bits,
+                cursors[start // rows_per_task],
+                self._edges,
+            )
 
-        workers.map_blocks(count, n_rows, hand)
+        workers.map_blocks(count, n_rows, rows_per_task)
         self._ends = counts.sum() - np.concatenate([[0], counts.sum(axis=0).cumsum()])
         cursors = counts.cumsum(axis=0) - counts + self._ends[1:]
         kinds = np.uint16, _index_type(n_rows), weights.dtype
         self._edges = tuple(np.empty(self._ends[0], kind) for kind in kinds)
-        workers.map_blocks(deal, n_rows, hand)
+        workers.map_blocks(scatter, n_rows, rows_per_task)
 
     def between(self, start: int, stop: int) -> int:
         """Count the edges that reach the rows of whole buckets."""
@@ -203,7 +211,7 @@ def _count(indices: Array, weights: Array, bits: int, counts: Array) -> None:
 
 
 @strict_kernel
-def _deal(
+def _scatter(
     indices: Array,
     weights: Array,
     first_row: int,

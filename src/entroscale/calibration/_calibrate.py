@@ -13,7 +13,7 @@ from entroscale._core.validation import as_rows, check_choice
 from entroscale.calibration import _orders
 from entroscale.calibration._checks import as_precisions, as_targets, check_tolerance
 from entroscale.calibration._result import Calibration, warn_of_missed_targets
-from entroscale.calibration._rows import new_work_space, solve_block
+from entroscale.calibration._rows import Aims, Block, Method, new_work_space, solve_block
 from entroscale.calibration._solvers import SOLVERS, new_history
 from entroscale.neighbors import check_distances
 
@@ -110,26 +110,14 @@ def solve_rows(
     precision, perplexity, bandwidth = (np.empty(n_rows) for _ in range(3))
     n_evaluations, status = np.empty(n_rows, np.int32), np.empty(n_rows, np.int8)
     results = probabilities, precision, perplexity, n_evaluations, status, bandwidth
-    own_starts = np.zeros(n_rows) if starts is None else starts
+    aims = Aims(targets, np.zeros(n_rows) if starts is None else starts)
     rows, parents = schedule or (np.arange(n_rows), np.full(n_rows, -1))
-    method = SOLVERS.index(solver)
+    method = Method(SOLVERS.index(solver), SAFETY * float(tol), guesses)
 
-    def attempt(block: Array, ranked: Array, part: slice) -> bool:
-        return solve_block(
-            read_only(block),
-            read_only(ranked),
-            squared,
-            rows[part],
-            parents[part],
-            targets,
-            own_starts,
-            guesses,
-            method,
-            SAFETY * float(tol),
-            new_history(method),
-            new_work_space(len(block), width),
-            results,
-        )
+    def attempt(distances: Array, ranked: Array, part: slice) -> bool:
+        block = Block(read_only(distances), read_only(ranked), squared, rows[part], parents[part])
+        history, work_space = new_history(method.solver), new_work_space(len(distances), width)
+        return solve_block(block, aims, method, history, work_space, results)
 
     def solve(start: int, stop: int) -> None:
         part = slice(start, stop)

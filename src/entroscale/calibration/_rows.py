@@ -1,7 +1,7 @@
 """The kernel that takes a block of rows from distances to probabilities, `LANES` rows at a time."""
 
 import math
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,10 +13,44 @@ from entroscale._core.typing import Array, Floats
 from entroscale.calibration._bounds import tight_constants
 from entroscale.calibration._entropy import exp, log
 from entroscale.calibration._result import Status
-from entroscale.calibration._solvers import find_roots
+from entroscale.calibration._solvers import Brackets, WorkSpace, find_roots
 
 Results: TypeAlias = tuple[Array, Floats, Floats, Array, Array, Floats]
 """The fields of a `Calibration`, in order."""
+
+
+class Block(NamedTuple):
+    """The distances of some rows.
+
+    Attributes:
+        values: The distances, in the order of the probabilities.
+        ranked: The same, sorted along each row.
+        squared: Whether they are squared already.
+        rows: Where each row stands in the `Aims` and the results.
+        parents: The place in the block of an earlier row whose root each starts from, or −1.
+    """
+
+    values: Array
+    ranked: Array
+    squared: bool
+    rows: Array
+    parents: Array
+
+
+class Aims(NamedTuple):
+    """Every row's perplexity, and the precision to start from, or 0 for none."""
+
+    targets: Floats
+    starts: Floats
+
+
+class Method(NamedTuple):
+    """A solver's place in `SOLVERS`, its tolerance, and whether rows guess their own start."""
+
+    solver: int
+    tol: float
+    guesses: bool
+
 
 _CONVERGED, _TIED, _FEW_NEIGHBORS = map(int, Status)
 
@@ -29,14 +63,14 @@ _RESCALING = 2.0**600
 _TYPICAL_ROOT = 3.8
 _LONG_ROW_GAIN = 0.13
 
-# What is noted of each row of a batch. The first five slots are `evaluate`'s sums.
+# The state of each row of a batch. The first five slots are `evaluate`'s sums.
 _N_SLOTS = 12
 _TOTAL = 0
 _LOWER, _UPPER, _START, _TARGET, _LENGTH, _PRECISION, _COUNT = range(5, _N_SLOTS)
 
 
-def new_work_space(n_rows: int, n_neighbors: int) -> tuple[Floats, Floats, Floats]:
-    """Give room for the gaps, the weights and the notes of one batch, aligned to cache lines."""
+def new_work_space(n_rows: int, n_neighbors: int) -> WorkSpace:
+    """Give room for the gaps, the weights and the state of one batch, aligned to cache lines."""
     shape = (min(n_rows, LANES), round_up(n_neighbors, LANES))
     size = shape[0] * shape[1]
     space = aligned_zeros((2 * size + _N_SLOTS * LANES,), np.float64)
@@ -47,37 +81,31 @@ def new_work_space(n_rows: int, n_neighbors: int) -> tuple[Floats, Floats, Float
 
 @strict_kernel
 def solve_block(
-    values: Array,
-    ranked: Array,
-    squared: bool,
-    rows: Array,
-    parents: Array,
-    targets: Floats,
-    starts: Floats,
-    guesses: bool,
-    solver: int,
-    tol: float,
+    block: Block,
+    aims: Aims,
+    method: Method,
     history: Floats | None,
-    work_space: tuple[Floats, Floats, Floats],
+    work_space: WorkSpace,
     results: Results,
 ) -> bool:
-    """Calibrate the distances in `values`, which `ranked` holds sorted along each row.
+    """Calibrate a block of rows.
 
-    `rows` says where each stands in `targets`, `starts` and `results`. A row starts from the
-    precision of the earlier one that `parents` names; at −1, from its own start; and if that is 0
-    or infinite, from a guess or from the middle of its bounds.
+    A row starts from the precision of its parent. With none, it takes its own start; and if that
+    is 0 or infinite, a guess or the middle of its bounds.
 
     Returns:
         False, with the work unfinished, if `ranked` is unsorted or holds what is no distance.
     """
-    gaps, weights, notes = work_space
+    values, ranked, _, rows, parents = block
+    (targets, starts), (solver, tol, guesses) = aims, method
+    _, weights, state = work_space
     probabilities, precision, perplexity, n_evaluations, status, bandwidth = results
     n_rows, width = values.shape
     known_size, known_target, constants = 0, 0.0, (0.0, 0.0, 0.0)
     stop = 0
     while stop < n_rows:
         first = stop
-        simd.store(notes, _TARGET * LANES, simd.splat(1.0))
+        simd.store(state, _TARGET * LANES, simd.splat(1.0))
         while stop < n_rows and stop < first + LANES and parents[stop] < first:
             at, lane, row = stop, stop - first, rows[stop]
             stop += 1
@@ -87,26 +115,27 @@ def solve_block(
             while size and ranked[at, size - 1] == np.inf:
                 size -= 1
             if target >= size or ranked[at, math.ceil(target) - 1] == ranked[at, 0]:
-                _spread_evenly(values, ranked, at, size, target, results, row)
+                _spread_evenly(block, at, size, target, results, row)
                 continue
             if size != known_size or target != known_target:
                 known_size, known_target = size, target
                 low, high = tight_constants(size, target)
                 constants = low, high, _typical_root(size, target)
             start = starts[row] if parents[at] < 0 else precision[rows[parents[at]]]
-            _load(values, ranked, at, size, target, squared, gaps, notes, lane, constants)
+            state[_TARGET, lane] = target
+            _load(block, at, size, work_space, lane, constants)
             if 0 < start < np.inf:
-                notes[_START, lane] = start * notes[_LENGTH, lane] * notes[_LENGTH, lane]
+                state[_START, lane] = start * state[_LENGTH, lane] * state[_LENGTH, lane]
             elif not guesses:
-                notes[_START, lane] = math.sqrt(notes[_LOWER, lane] * notes[_UPPER, lane])
+                state[_START, lane] = math.sqrt(state[_LOWER, lane] * state[_UPPER, lane])
 
-        _solve_batch(gaps, weights, notes, history, solver, tol)
+        _solve_batch(work_space, history, solver, tol)
         for lane in range(stop - first):
-            if notes[_COUNT, lane]:
+            if state[_COUNT, lane]:
                 row = rows[first + lane]
-                _write_normalized(weights, lane, 1 / notes[_TOTAL, lane], probabilities, row)
-                precision[row], bandwidth[row] = notes[_PRECISION, lane], notes[_LENGTH, lane]
-                perplexity[row], n_evaluations[row] = notes[_TARGET, lane], notes[_COUNT, lane]
+                _write_normalized(weights, lane, 1 / state[_TOTAL, lane], probabilities, row)
+                precision[row], bandwidth[row] = state[_PRECISION, lane], state[_LENGTH, lane]
+                perplexity[row], n_evaluations[row] = state[_TARGET, lane], state[_COUNT, lane]
                 status[row] = _CONVERGED
     return True
 
@@ -137,18 +166,17 @@ def _typical_root(size: int, target: float) -> float:
 
 @inlined
 def _load(
-    values: Array,
-    ranked: Array,
+    block: Block,
     at: int,
     size: int,
-    target: float,
-    squared: bool,
-    gaps: Floats,
-    notes: Floats,
+    work_space: WorkSpace,
     lane: int,
     constants: tuple[float, float, float],
 ) -> None:
-    """Put a row's gaps in its lane, and note its bounds, a guess at its root and its unit."""
+    """Put a row's gaps in its lane, and store its bounds, a guess at its root and its unit."""
+    values, ranked, squared, _, _ = block
+    gaps, _, state = work_space
+    target = state[_TARGET, lane]
     pivot = np.float64(ranked[at, math.ceil(target) - 1])
     # An exact change of units, lest a square overflow or underflow.
     unit = 1 / _RESCALING if pivot > FAR else _RESCALING if pivot < 1 / FAR else 1.0
@@ -174,11 +202,10 @@ def _load(
         + _gap(ranked[at, int(3 * sixth)], form)
         + _gap(ranked[at, int(5 * sixth)], form)
     ) * (1 / 3)
-    notes[_LOWER, lane] = constants[0] / _gap(ranked[at, size - 1], form)
-    notes[_UPPER, lane] = constants[1]
-    notes[_START, lane] = constants[2] / mean_gap
-    notes[_TARGET, lane] = target
-    notes[_LENGTH, lane] = math.sqrt(pivot_gap) / (math.sqrt(unit) if squared else unit)
+    state[_LOWER, lane] = constants[0] / _gap(ranked[at, size - 1], form)
+    state[_UPPER, lane] = constants[1]
+    state[_START, lane] = constants[2] / mean_gap
+    state[_LENGTH, lane] = math.sqrt(pivot_gap) / (math.sqrt(unit) if squared else unit)
 
 
 @inlined
@@ -189,22 +216,19 @@ def _gap(value: float, form: tuple[float, float, float, float]) -> float:
 
 
 @inlined
-def _solve_batch(
-    gaps: Floats, weights: Floats, notes: Floats, history: Floats | None, solver: int, tol: float
-) -> None:
-    """Solve the lanes whose target is above 1, and note their results in the data's units."""
-    lower, upper = simd.load(notes, _LOWER * LANES), simd.load(notes, _UPPER * LANES)
-    start = simd.minimum(simd.maximum(simd.load(notes, _START * LANES), lower), upper)
-    target, length = simd.load(notes, _TARGET * LANES), simd.load(notes, _LENGTH * LANES)
-    bounds = log(lower), log(upper)
-    root, error, n_evaluations = find_roots(
-        gaps, weights, notes, history, solver, tol, log(target), bounds, log(start), target > 1.0
-    )
+def _solve_batch(work_space: WorkSpace, history: Floats | None, solver: int, tol: float) -> None:
+    """Solve the lanes whose target is above 1, and store their results in the data's units."""
+    state = work_space[2]
+    lower, upper = simd.load(state, _LOWER * LANES), simd.load(state, _UPPER * LANES)
+    start = simd.minimum(simd.maximum(simd.load(state, _START * LANES), lower), upper)
+    target, length = simd.load(state, _TARGET * LANES), simd.load(state, _LENGTH * LANES)
+    brackets = Brackets(log(lower), log(upper), log(start), log(target), target > 1.0)
+    root, error, n_evaluations = find_roots(work_space, history, solver, tol, brackets)
     precision = exp(root)
-    simd.store(notes, _PRECISION * LANES, precision / length / length)
-    simd.store(notes, _LENGTH * LANES, length / simd.sqrt(2.0 * precision))
-    simd.store(notes, _TARGET * LANES, target * exp(error))
-    simd.store(notes, _COUNT * LANES, n_evaluations)
+    simd.store(state, _PRECISION * LANES, precision / length / length)
+    simd.store(state, _LENGTH * LANES, length / simd.sqrt(2.0 * precision))
+    simd.store(state, _TARGET * LANES, target * exp(error))
+    simd.store(state, _COUNT * LANES, n_evaluations)
 
 
 @inlined
@@ -221,10 +245,11 @@ def _write_normalized(
 
 @subroutine
 def _spread_evenly(
-    values: Array, ranked: Array, at: int, size: int, target: float, results: Results, row: int
+    block: Block, at: int, size: int, target: float, results: Results, row: int
 ) -> None:
     """Settle a row with no root to seek: over all its neighbours, or over the tied nearest."""
     probabilities, precision, perplexity, n_evaluations, status, bandwidth = results
+    values, ranked, _, _, _ = block
     over_all = target >= size
     reach = -1.0 if size == 0 else ranked[at, size - 1 if over_all else 0]
     count = 0

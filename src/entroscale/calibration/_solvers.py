@@ -4,6 +4,8 @@ Each only proposes the next point. `find_roots` narrows the bracket with every e
 bisects it in place of a proposal that is undefined, falls outside it or stalls.
 """
 
+from typing import NamedTuple, TypeAlias
+
 import numpy as np
 
 from entroscale._core import simd
@@ -20,6 +22,19 @@ _BISECTION, _BRENT, _RIDDERS, _NEWTON, _HALLEY, _EULER = range(len(SOLVERS))
 OVERSHOOT = 0.01
 RESOLUTION = 2e-16
 
+WorkSpace: TypeAlias = tuple[Floats, Floats, Floats]
+"""The gaps, the weights and the sums that `evaluate` takes."""
+
+
+class Brackets(NamedTuple):
+    """A batch's bounds and starts in log precision, its entropies, and the lanes to solve."""
+
+    lower: Lanes
+    upper: Lanes
+    start: Lanes
+    entropy: Lanes
+    unsolved: Lanes
+
 
 def new_history(solver: int) -> Floats | None:
     """Give a solver's work space. With None, Numba compiles neither of the two that need it."""
@@ -28,23 +43,15 @@ def new_history(solver: int) -> Floats | None:
 
 @inlined
 def find_roots(
-    gaps: Floats,
-    weights: Floats,
-    sums: Floats,
-    history: Floats | None,
-    solver: int,
-    tol: float,
-    target: Lanes,
-    bounds: tuple[Lanes, Lanes],
-    point: Lanes,
-    unsolved: Lanes,
+    work_space: WorkSpace, history: Floats | None, solver: int, tol: float, brackets: Brackets
 ) -> tuple[Lanes, Lanes, Lanes]:
-    """Move each row's log precision from `point` to where its entropy is `target`.
+    """Move each row's log precision from its start to where it has the wanted entropy.
 
     Returns:
         The roots, F at them, and the counts of evaluations. `evaluate` leaves the weights.
     """
-    lower, upper = bounds
+    gaps, weights, sums = work_space
+    lower, upper, point, target, unsolved = brackets
     low, high = lower - OVERSHOOT, upper + OVERSHOOT
     last_step = older_step = simd.splat(np.inf)
     n_evaluations = simd.splat(0.0)

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from entroscale import radial
 from entroscale._core import progress
 from entroscale._core.messages import bad_parameter
 from entroscale._core.state import State, stored_array, stored_names
@@ -19,6 +18,9 @@ from entroscale._core.validation import (
     in_column_order,
     is_sparse,
 )
+
+if TYPE_CHECKING:
+    from entroscale.radial import Divisive
 
 
 class Projection(NamedTuple):
@@ -44,7 +46,7 @@ class Steps:
 
     columns: list[str] | None
     n_columns: int
-    normalization: "radial.Divisive | None" = None
+    normalization: "Divisive | None" = None
     projection: Projection | None = None
 
     def transform(self, X: Any) -> Array | Sparse:
@@ -72,7 +74,9 @@ class Steps:
         columns = stored_names({"feature_names": state["columns"]}, n_columns)
         normalization = projection = None
         if part := state.get("normalization"):
-            normalization = radial.Divisive.from_state(part)
+            from entroscale.radial import Divisive
+
+            normalization = Divisive.from_state(part)
         if part := state.get("pca"):
             mean = stored_array(part, "mean", "f", (None,))
             projection = Projection(mean, stored_array(part, "axes", "f", (None, len(mean))))
@@ -109,7 +113,9 @@ def prepare(
     if normalize:
         if is_sparse(rows):
             raise bad_parameter("normalize", "needs dense rows, and these are sparse")
-        normalization = radial.Divisive().fit(rows)
+        from entroscale.radial import Divisive
+
+        normalization = Divisive().fit(rows)
         rows = normalization.transform(rows)
     if n_components is not None:
         projection = _principal_axes(rows, as_count(n_components, "n_components"), random_state)

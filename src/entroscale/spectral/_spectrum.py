@@ -1,6 +1,5 @@
 """The leading eigenvectors of a graph's random walk."""
 
-import warnings
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,7 +7,6 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse import identity
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import lobpcg
 
 from entroscale._core import progress
 from entroscale._core.blas import serial_blas
@@ -17,13 +15,13 @@ from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats, Sparse
 from entroscale._core.validation import as_generator
 from entroscale._core.warnings import warn_caller
+from entroscale.spectral._lobpcg import lobpcg
 from entroscale.spectral._multigrid import Multigrid
 from entroscale.spectral._products import multiply, normalized
 
 _DENSE_ROWS = 300
 _LEAST_ROWS_PER_VECTOR = 6
 _BLOCKS_HELD = 16
-_MAX_ITERATIONS = 1000
 _LEAST_RESIDUAL = 1e-9
 _HARMLESS_MISS = 10
 _START_NOISE = 1e-2
@@ -116,29 +114,11 @@ def _of_connected(
         start[:, : rough.shape[1]] += rough
         # A residual r leaves an error of about r² in an eigenvalue.
         residual = max(tol * np.sqrt(grid.scale), _LEAST_RESIDUAL)
-        gaps, vectors = _refine(laplacian, start, grid, null, residual, workers)
+        apply = partial(multiply, laplacian, workers=workers)
+        gaps, vectors, reached = lobpcg(apply, grid.solve, start, null, residual)
+        if (miss := reached / residual) > _HARMLESS_MISS:
+            warn_caller(
+                f"the eigenvectors are {miss:.0f} times rougher than asked: try another perplexity",
+                UserWarning,
+            )
     return 1 - np.append(0, np.maximum(gaps, 0)), np.hstack([null, vectors]) / roots[:, None]
-
-
-def _refine(
-    laplacian: Sparse, start: Floats, grid: Multigrid, null: Floats, tol: float, workers: Workers
-) -> tuple[Floats, Floats]:
-    """Iterate until each vector's residual is about `tol`, and warn if one is far from it."""
-    # LOBPCG complains even of a vector that met the tolerance and then drifted just past it.
-    warnings.filterwarnings("ignore", "Exited", UserWarning, __name__)
-    gaps, vectors, residuals = lobpcg(
-        partial(multiply, laplacian, workers=workers),
-        start,
-        M=grid.solve,
-        Y=null,
-        tol=tol,
-        maxiter=_MAX_ITERATIONS,
-        largest=False,
-        retResidualNormsHistory=True,
-    )
-    if (miss := np.max(residuals[-1]) / tol) > _HARMLESS_MISS:
-        warn_caller(
-            f"the eigenvectors are {miss:.0f} times rougher than asked: try another perplexity",
-            UserWarning,
-        )
-    return gaps, vectors

@@ -120,7 +120,7 @@ def test_a_point_on_a_denormal_edge_changes_no_eigenvalue(n):
 
 def test_only_a_real_miss_of_the_tolerance_is_reported(monkeypatch):
     affinity = affinity_of(noise(700, 4))
-    monkeypatch.setattr("entroscale.spectral._spectrum._MAX_ITERATIONS", 1)
+    monkeypatch.setattr("entroscale.spectral._lobpcg._MAX_ITERATIONS", 1)
     with pytest.warns(UserWarning, match="rougher than asked") as caught:
         leading_spectra(affinity, 5, 1e-8, 0, 1)
     assert len(caught) == 1
