@@ -109,7 +109,6 @@ def test_gzip_and_standard_input(read, monkeypatch):
 
 @pytest.mark.parametrize("untidy", ["", "# the end\n,,\n", "# the, very, end\n"])
 def test_long_file_keeps_every_digit_and_row(read, monkeypatch, untidy):
-    monkeypatch.setattr("entroscale.io.tables.text._records._CELLS_AT_ONCE", 20_000)
     monkeypatch.setattr("entroscale.io.tables._stacking._CELLS_AT_ONCE", 20_000)
     values = np.random.default_rng(1).normal(size=(25_000, 3))
     np.testing.assert_array_equal(read(text(values=values) + untidy).rows, values)
@@ -134,7 +133,7 @@ def test_ordinary_first_rows_are_not_doubted(read, seed):
 @pytest.mark.parametrize("n_columns", [1, 3])
 def test_pandas_default_header(read, index, n_columns):
     content = pd.DataFrame(VALUES[:, :n_columns]).to_csv(index=index)
-    with pytest.warns(UserWarning, match=r"taken as the header.*--no-header"):
+    with pytest.warns(UserWarning, match=r"taken as the header.*header=False"):
         np.testing.assert_array_equal(read(content).rows, VALUES[:, :n_columns])
 
 
@@ -151,7 +150,7 @@ def test_pandas_default_header(read, index, n_columns):
 )
 def test_header_of_numbers_must_be_settled(read, header, values):
     content = text(header=header, values=values)
-    with pytest.raises(ValueError, match=r"line 1 .* --header or --no-header"):
+    with pytest.raises(ValueError, match=r"line 1 .* header=True or header=False"):
         read(content)
     assert read(content, header=True).columns == header
     assert len(read(content, header=False).rows) == len(VALUES) + 1
@@ -248,7 +247,7 @@ REFUSED = {
     "mixed decimal marks": (text(";") + "1,5;2;3", "line 32, column 'x'"),
     "stray quote": ('x,y\n1,a\n2,"b\n3,c\n4,d\n', "line 3 has a quote"),
     "totals": (with_names() + "\nTotal," + ",".join(map(str, VALUES.sum(0))), "line 32 .* totals"),
-    "one column of decimal commas": ("x\n1,5\n2,25\n3,5\n", "--decimal ,"),
+    "one column of decimal commas": ("x\n1,5\n2,25\n3,5\n", "decimal=','"),
     "two stray quotes": ('x,y\n1,a\n2,"\n3,c\n4,"\n5,e\n', "line 3 has a stray quote.* line 5"),
     "cells too narrow for Excel": (inserted(7, "####,####,####"), "line 8, column 'x'"),
     "Excel's error in German": (inserted(7, "#ÜBERLAUF!,,"), "line 8, column 'x'"),
@@ -257,7 +256,7 @@ REFUSED = {
         "line 2 holds no numbers",
     ),
     "thousands commas without quotes": ("x,y\n" + "1,234,5,678\n7,100,2,500\n" * 3, "line 1 has 2"),
-    "thousands points alone": ("x;y\n950;1.234\n12.500;7\n", "line 2: the point .* --decimal"),
+    "thousands points alone": ("x;y\n950;1.234\n12.500;7\n", "line 2: the point .* decimal="),
     "empty": ("", "it is empty"),
     "header alone": ("x,y\n", "no rows"),
     "words alone": ("x,y\na,b\n", "no rows of numbers"),
@@ -274,7 +273,7 @@ def test_is_refused_with_the_cause(read, kind):
 
 def test_comma_that_could_be_either_must_be_settled(read):
     content = "x;y\n1,234;5\n7,500;6\n"
-    with pytest.raises(ValueError, match=r"line 2, column 'x'.*--decimal"):
+    with pytest.raises(ValueError, match=r"line 2, column 'x'.*decimal="):
         read(content)
     assert read(content, decimal=",").rows[0, 0] == 1.234
     assert read(content, decimal=".").rows[0, 0] == 1234
@@ -283,7 +282,7 @@ def test_comma_that_could_be_either_must_be_settled(read):
 
 def test_other_encoding_must_be_named(read):
     content = with_names(lambda i: f"José {i}").encode("cp1252")
-    with pytest.raises(ValueError, match="--encoding"):
+    with pytest.raises(ValueError, match="encoding='cp1252'"):
         read(content)
     assert read(content, encoding="cp1252").names.values[0] == "José 0"
 
@@ -307,7 +306,7 @@ def test_archive_that_unpacks_beyond_reason_is_refused(read):
 
 
 def test_header_of_numbers_over_row_names_must_be_settled(read):
-    with pytest.raises(ValueError, match="--header or --no-header"):
+    with pytest.raises(ValueError, match="header=True or header=False"):
         read(with_names().replace("x,y,z", "4.5,1.5,7.5"))
 
 
@@ -316,7 +315,7 @@ def test_every_level_of_an_unnamed_index_is_set_aside(read):
     np.testing.assert_array_equal(read(frame.to_csv()).rows, VALUES)
 
 
-@pytest.mark.parametrize("number", [str, "{:,}".format], ids=["quick", "careful"])
+@pytest.mark.parametrize("number", [str, "{:,}".format], ids=["plain", "grouped"])
 @pytest.mark.parametrize("position", [1, 9])
 def test_skipped_rows_are_counted(read, number, position):
     content = lines(";", number)
@@ -336,3 +335,45 @@ def test_dressed_numbers_are_not_set_aside_quietly(read, cell):
 def test_row_of_averages_is_pointed_out(read):
     with pytest.warns(UserWarning, match="line 32 looks like a row of averages"):
         read(with_names() + "\nMean,1,2,3")
+
+
+@pytest.mark.parametrize("kinds", [list("abcabcab"), [3, 5, 9, 3, 5, 9, 9, 3]])
+@pytest.mark.parametrize("index", [False, True])
+@pytest.mark.parametrize("separator", ",\t ")
+def test_true_and_false_are_one_and_zero(read, kinds, index, separator):
+    alone = pd.get_dummies(pd.Series(kinds, [f"r{i}" for i in range(8)]))
+    for frame in alone, alone.add_prefix("kind_").assign(x=VALUES[:8, 0]):
+        if index and separator == " ":
+            frame = frame.rename_axis("name")
+        table = read(frame.to_csv(index=index, sep=separator))
+        np.testing.assert_array_equal(table.rows, frame.to_numpy(float))
+        assert table.columns == list(map(str, frame.columns))
+
+
+def test_booleans_need_no_header_but_may_have_no_gaps(read):
+    assert read("TRUE,FALSE\nFALSE,FALSE\ntrue,true\n").rows.tolist() == [[1, 0], [0, 0], [1, 1]]
+    with pytest.raises(ValueError, match="line 3, column 'b' is empty"):
+        read("a,b\n1.5,True\n2.5,\n3.5,False\n")
+    assert read("a,b\n1.5,True\n2.5,Maybe\n3.5,False\n").set_aside == {"b": "text"}
+    assert read("a,b\n1.5,True\n2.5,False\n", label="b").label.values.tolist() == ["True", "False"]
+
+
+def test_cells_of_several_lines_may_cross_the_parsers_blocks(read):
+    values = np.tile(VALUES, (400, 1))
+    frame = pd.DataFrame(values, [f"{i}" + "\nsome, more" * 20 for i in range(len(values))], HEADER)
+    table = read(frame.to_csv())
+    np.testing.assert_array_equal(table.rows, values)
+    assert table.names.values.tolist() == frame.index.tolist()
+
+
+@pytest.mark.parametrize(("separator", "last"), [(" ", '  "a  b"   1 2'), (",", '"a  b", "1", 2')])
+def test_padding_may_start_far_down(read, separator, last):
+    rows = [separator.join([f"r{i}", "0.5", "1.5"]) for i in range(9000)]
+    table = read("\n".join([separator.join("nxy"), *rows, last]))
+    assert (table.names.values[-1], table.rows[-1].tolist()) == ("a  b", [1, 2])
+
+
+def test_doubt_carries_its_column(read):
+    with pytest.warns(UserWarning, match="class labels") as caught:
+        read(with_names(lambda i: i * 2 % 3, "k"))
+    assert caught[0].message.column == "k"

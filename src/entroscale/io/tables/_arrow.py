@@ -1,4 +1,8 @@
-"""Between NumPy and Arrow. Arrow's own conversions import pandas, which doubles a small job."""
+"""Between NumPy and Arrow, through their buffers.
+
+`pa.array`, `pa.scalar` and `to_numpy` import pandas wherever it is installed, whatever their
+arguments, and a small command would spend much of its time on that.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -72,15 +76,10 @@ def _stripped(cells: Cells) -> Array:
     return np.array([value.strip() if value else "" for value in cells.to_pylist()], dtype=object)
 
 
-def text_bytes(cells: Cells) -> bytes:
-    """Give the bytes of some strings, run together, for a quick search."""
-    parts = []
-    for chunk in chunks_of(cells):
-        _, offsets, content = chunk.buffers()
-        if len(chunk) and content:
-            ends = np.frombuffer(offsets, np.int32 if chunk.type == pa.string() else np.int64)
-            parts.append(content[ends[chunk.offset] : ends[chunk.offset + len(chunk)]])
-    return b"".join(parts)
+def may_hold(cells: Cells, characters: str) -> bool:
+    """Tell quickly, from their bytes, whether some strings may hold any of the characters."""
+    contents = (bytes(chunk.buffers()[2] or b"") for chunk in chunks_of(cells))
+    return any(each.encode() in content for content in contents for each in characters)
 
 
 def chunks_of(cells: Cells) -> list[Cells]:

@@ -14,7 +14,7 @@ from entroscale._core.atomic import replacing
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array
 from entroscale.io.tables._arrow import Cells, from_numpy, from_texts, io_threads, is_text
-from entroscale.io.tables.text._cells import is_plain
+from entroscale.io.tables._cells import is_plain
 
 Block: TypeAlias = Callable[[int, int], Mapping[str, Cells]]
 """Gives the columns of the rows from a start to a stop."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from entroscale._core.messages import Message, Parameter
 from entroscale._core.typing import Array
 
 _LABEL_NAME = re.compile(
@@ -19,6 +20,12 @@ _DRESSED_NUMBER = re.compile(r"-?[<>≤≥($€£¥]+ ?-?[\d.,]+\)?|-?[\d.,]+\s?
 _SAMPLED_ROWS = 500
 _FEWEST_ROWS = 5
 _MOST_CLASSES = 30
+
+
+class OddColumnWarning(UserWarning):
+    """A feature looks like row numbers or class labels. `column` is its title."""
+
+    column: str
 
 
 def warn_of_odd_columns(rows: Array, titles: Sequence[str]) -> None:
@@ -37,9 +44,9 @@ def warn_of_odd_columns(rows: Array, titles: Sequence[str]) -> None:
         if (counts_up and (np.diff(rows[:, position]) == 1).all()) or (
             _IDENTIFIER_NAME.fullmatch(title) and len(np.unique(values)) == len(values)
         ):
-            _warn(title, "row numbers", "--names")
+            _warn(title, "row numbers", Parameter("names"))
         elif _LABEL_NAME.fullmatch(title) or (stands_out and _has_few_values(values)):
-            _warn(title, "class labels", "--label")
+            _warn(title, "class labels", Parameter("label"))
 
 
 def warn_of_dressed_numbers(title: str, cells: Sequence[str]) -> None:
@@ -72,9 +79,10 @@ def _has_few_values(values: Array) -> bool:
     return 1 < len(np.unique(values)) <= min(_MOST_CLASSES, len(values) // 4)
 
 
-def _warn(title: str, look: str, option: str) -> None:
-    warnings.warn(
-        f"column {title!r} looks like {look}, but is used as a feature. "
-        f"To leave it out, name it in {option} or --drop",
-        stacklevel=1,
+def _warn(title: str, look: str, role: Parameter) -> None:
+    doubt = f"column {title!r} looks like {look}, but is used as a feature. "
+    warning = OddColumnWarning(
+        Message(doubt, "To leave it out, name it in ", role, " or ", Parameter("drop"))
     )
+    warning.column = title
+    warnings.warn(warning, stacklevel=1)

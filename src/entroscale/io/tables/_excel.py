@@ -3,6 +3,7 @@
 import warnings
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -10,12 +11,20 @@ from typing import Any
 from xml.etree.ElementTree import ParseError
 
 from entroscale._core.extras import needs_extra
-from entroscale.io.tables._features import table_of
+from entroscale._core.messages import Message, Parameter
+from entroscale.io.tables._arrow import from_texts
+from entroscale.io.tables._features import Grid, table_of
 from entroscale.io.tables._selection import find_column
 from entroscale.io.tables._table import Choices, Table
 from entroscale.io.tables.text._bytes import check_unpacked_size
-from entroscale.io.tables.text._layout import Record, find_layout, head_of, usual_width
-from entroscale.io.tables.text._records import grid_of
+from entroscale.io.tables.text._layout import (
+    Record,
+    data_records,
+    find_layout,
+    head_of,
+    skip_notes,
+    usual_width,
+)
 
 with needs_extra("interop"):
     import openpyxl
@@ -38,7 +47,12 @@ def read_excel(path: Path, choices: Choices) -> Table:
     stop = max((len(row) for _, row in records), default=0)
     check_unpacked_size(8 * len(records) * stop, path.stat().st_size)
     records = [Record(line, row[start:] + [""] * (stop - len(row))) for line, row in records]
-    return table_of(grid_of(records, find_layout(head_of(records), choices.header)), choices)
+    layout = find_layout(head_of(records), choices.header)
+    skipped: Counter[str] = Counter()
+    lines, rows = zip(*data_records(records, layout, skipped), strict=True)
+    columns = [from_texts(cells) for cells in zip(*rows, strict=True)]
+    notes = layout.notes + skip_notes(skipped)
+    return table_of(Grid(layout.header, columns, lambda row: f"line {lines[row]}", notes), choices)
 
 
 def _sheet_records(workbook: Any, name: str | None) -> list[Record]:
@@ -46,14 +60,15 @@ def _sheet_records(workbook: Any, name: str | None) -> list[Record]:
     sheets = {sheet.title: sheet for sheet in workbook.worksheets}
     titles = list(sheets)
     if name is not None:
-        chosen = titles[find_column(titles, name, "--sheet", "sheet")]
+        chosen = titles[find_column(titles, name, Parameter("part"), "sheet")]
     elif len(titles) == 1:
         chosen = titles[0]
     else:
         with_numbers = (title for title in titles if usual_width(head_of(_records(sheets[title]))))
         chosen = next(with_numbers, titles[0])
         others = ", ".join(title for title in titles if title != chosen)
-        warnings.warn(f"read the sheet {chosen!r}. --sheet picks another: {others}", stacklevel=1)
+        advice = Message(Parameter("part"), f" picks another: {others}")
+        warnings.warn(Message(f"read the sheet {chosen!r}. ", advice), stacklevel=1)
     return list(_records(sheets[chosen]))
 
 

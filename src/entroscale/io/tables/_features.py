@@ -6,7 +6,9 @@ from operator import attrgetter
 
 import pyarrow as pa
 
+from entroscale._core.messages import Message, Parameter
 from entroscale.io.tables._arrow import Cells, from_numpy, is_text, map_columns, to_numpy, to_texts
+from entroscale.io.tables._cells import TextColumn, decimal_mark
 from entroscale.io.tables._doubts import (
     check_last_row,
     warn_of_dressed_numbers,
@@ -15,7 +17,6 @@ from entroscale.io.tables._doubts import (
 from entroscale.io.tables._selection import ROW_NAMES, distinct_titles, select
 from entroscale.io.tables._stacking import bad_cell, decoded, kind_of, matrix_of
 from entroscale.io.tables._table import Choices, Column, Table
-from entroscale.io.tables.text._cells import TextColumn, decimal_mark
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,8 @@ def table_of(grid: Grid, choices: Choices) -> Table:
     used = [i for i, kind in kinds.items() if kind == "numbers"]
     set_aside = selection.set_aside | {i: kind for i, kind in kinds.items() if kind != "numbers"}
     if choices.columns and (unfit := [i for i in kinds if i in set_aside]):
-        raise ValueError(
-            f"--columns: column {titles[unfit[0]]!r} is {kinds[unfit[0]]}, not numbers"
-        )
+        complaint = f": column {titles[unfit[0]]!r} is {kinds[unfit[0]]}, not numbers"
+        raise ValueError(Message(Parameter("columns"), complaint))
     if not used:
         found = ", ".join(f"{titles[i]!r} ({why})" for i, why in sorted(set_aside.items())[:8])
         raise ValueError(f"it has no column of numbers to use, only {found}")

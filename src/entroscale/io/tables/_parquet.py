@@ -42,7 +42,7 @@ def read_parquet(path: Path, choices: Choices, n_rows: int | None = None) -> Tab
     try:
         footers = [parquet.read_metadata(each) for each in paths]
         if n_rows is None:
-            require_memory(sum(map(_size, footers)), "reading it", "for a graph, pass --scheduler")
+            require_memory(sum(map(_size, footers)), "reading it", "build its graph on a cluster")
         parts = _parts(paths, footers, n_rows or _BATCH_ROWS)
         wanted = list(islice(parts, 1 if n_rows else None))
         if not wanted:

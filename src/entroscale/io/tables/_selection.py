@@ -10,10 +10,12 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 
+from entroscale._core.messages import Message, Parameter
 from entroscale.io.tables._table import Choices
 
 ROW_NAMES = "row names"
 DROPPED = "dropped"
+_LABEL, _NAMES, _DROP = Parameter("label"), Parameter("names"), Parameter("drop")
 _UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)?|__index_level_\d+__")
 
 
@@ -39,11 +41,11 @@ def select(header: Sequence[str], choices: Choices, index: Sequence[int] = ()) -
     Row names are in the columns of `index`, and in unnamed first ones, as R and pandas write them.
     """
     titles = distinct_titles(header)
-    label = None if choices.label is None else find_column(titles, choices.label, "--label")
-    names = None if choices.names is None else find_column(titles, choices.names, "--names")
-    picked = find_all(titles, choices.columns, "--columns")
-    dropped = find_all(titles, choices.drop, "--drop")
-    for chosen, option in (names, "--names"), (label, "--label"):
+    label = None if choices.label is None else find_column(titles, choices.label, _LABEL)
+    names = None if choices.names is None else find_column(titles, choices.names, _NAMES)
+    picked = find_all(titles, choices.columns, Parameter("columns"))
+    dropped = find_all(titles, choices.drop, _DROP)
+    for chosen, option in (names, _NAMES), (label, _LABEL):
         if chosen is not None and chosen in dropped:
             raise dropped_but_carried(titles[chosen], option)
     n_unnamed = next((position for position, name in enumerate(header) if name), 1)
@@ -65,12 +67,10 @@ def select(header: Sequence[str], choices: Choices, index: Sequence[int] = ()) -
     return Selection(candidates, label, names, set_aside)
 
 
-def dropped_but_carried(title: str, option: str) -> ValueError:
+def dropped_but_carried(title: str, option: Parameter) -> ValueError:
     """Give the refusal of a column that one option keeps from the output and another puts in it."""
-    return ValueError(
-        f"--drop keeps {title!r} out of the output, but {option} would put it there. "
-        f"{option} alone keeps it out of the features"
-    )
+    conflict = Message(_DROP, f" keeps {title!r} out of the output, but ", option, " would put it")
+    return ValueError(Message(conflict, " there. ", option, " alone keeps it out of the features"))
 
 
 def numbered(n_columns: int) -> list[str]:
@@ -87,7 +87,7 @@ def distinct_titles(header: Sequence[str]) -> list[str]:
     ]
 
 
-def find_column(titles: Sequence[str], wanted: str, option: str, noun: str = "column") -> int:
+def find_column(titles: Sequence[str], wanted: str, option: Parameter, noun: str = "column") -> int:
     """Find a name as it is written or, failing that, in any letter case."""
     if wanted in titles:
         return titles.index(wanted)
@@ -99,7 +99,7 @@ def find_column(titles: Sequence[str], wanted: str, option: str, noun: str = "co
         "" if near or len(titles) <= 12 else "..."
     )
     advice = f"Did you mean {listed}?" if near else f"There are: {listed or 'none'}"
-    raise ValueError(f"{option}: there is no {noun} {wanted!r}. {advice}")
+    raise ValueError(Message(option, f": there is no {noun} {wanted!r}. {advice}"))
 
 
 def unused_name(name: str, taken: Container[str]) -> str:
@@ -118,7 +118,7 @@ def _fold(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
-def find_all(titles: Sequence[str], patterns: Sequence[str], option: str) -> dict[int, None]:
+def find_all(titles: Sequence[str], patterns: Sequence[str], option: Parameter) -> dict[int, None]:
     """Resolve names, lists `a,b` and ranges `a:c`, in order. A name that exists is taken whole."""
     known = set(map(_fold, titles)) if patterns else set()
     positions: list[int] = []

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from entroscale._core.memory import require_memory
+from entroscale._core.messages import Message, Parameter
 from entroscale._core.threads import map_blocks
 from entroscale._core.typing import Array
 from entroscale.io.tables._arrow import Cells, chunks_of, io_threads, to_numpy
@@ -97,7 +98,8 @@ def matrix_of(features: dict[str, Cells], locate: Callable[[int], str]) -> tuple
 def _stack(features: dict[str, Cells]) -> Array:
     columns = list(features.values())
     n_rows, kind = len(columns[0]), _float_type(columns)
-    require_memory(16 * n_rows * len(columns), "this table", "pick fewer columns with --columns")
+    advice = Message("pick fewer columns with ", Parameter("columns"))
+    require_memory(16 * n_rows * len(columns), "this table", advice)
     columns = [cells if cells.type == kind else cells.cast(kind, safe=False) for cells in columns]
     table = pa.Table.from_arrays(columns, names=list(features))
     rows = np.empty((n_rows, len(columns)), f"f{kind.byte_width}")
@@ -115,7 +117,8 @@ def _stack(features: dict[str, Cells]) -> Array:
 def bad_cell(place: str, title: str, cell: str | None) -> ValueError:
     """Give the refusal of a cell that should be a number."""
     found = f"holds {cell[:60]!r}, which is not a finite number" if cell else "is empty"
-    return ValueError(
+    complaint = (
         f"{place}, column {title!r} {found}, though the column holds numbers. "
-        "Mend the cell or delete the row, or set the column aside with --drop or --label"
+        "Mend the cell or delete the row, or set the column aside with "
     )
+    return ValueError(Message(complaint, Parameter("drop"), " or ", Parameter("label")))

@@ -1,14 +1,16 @@
 """Where the table stands among the first lines of a text file or a sheet, and what heads it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from entroscale._core.messages import Message, Parameter
+from entroscale.io.tables._cells import is_boolean, is_missing, is_number, is_spreadsheet_error
 from entroscale.io.tables._selection import numbered
-from entroscale.io.tables.text._cells import is_missing, is_number, is_spreadsheet_error
 from entroscale.io.tables.text._number_headers import is_header_of_numbers
 
+_COMMENTS, _EMPTY_ROWS = "line(s) that start with #", "row(s) of empty cells"
 _HEAD_RECORDS = 20
 _HEAD_CHARACTERS = 20_000
 _PREAMBLE_RECORDS = 1000
@@ -32,19 +34,48 @@ class Layout:
     first_line: int
 
 
-def is_blank(fields: Sequence[str]) -> bool:
+def is_value(cell: str) -> bool:
+    """Tell a cell that a feature may hold: a number, True or False."""
+    return bool(is_number(cell) or is_boolean(cell))
+
+
+def _is_blank(fields: Sequence[str]) -> bool:
     """Tell an empty row."""
     return not any(map(str.strip, fields))
 
 
-def is_comment(fields: Sequence[str], width: int) -> bool:
+def _is_comment(fields: Sequence[str], width: int) -> bool:
     """Tell a comment from a row whose name starts with #, and from a cell such as #N/A."""
     if not fields[0].startswith("#") or is_spreadsheet_error(fields[0]):
         return False
     if len(fields) != width:
         return True
     is_overflow = width > 1 and all(cell.startswith("#") for cell in fields)  # #####, or #NV.
-    return not is_overflow and not any(is_number(cell.strip()) for cell in fields[1:])
+    return not is_overflow and not any(is_value(cell.strip()) for cell in fields[1:])
+
+
+def is_skipped(fields: Sequence[str], width: int, skipped: Counter[str]) -> bool:
+    """Tell an empty row or a comment, and count it if a user could miss it."""
+    if _is_blank(fields):
+        skipped[_EMPTY_ROWS] += len(fields) == width
+    elif _is_comment(fields, width):
+        skipped[_COMMENTS] += 1
+    else:
+        return False
+    return True
+
+
+def data_records(
+    records: Iterable[Record], layout: Layout, skipped: Counter[str]
+) -> Iterator[Record]:
+    """Pass over the head, comments and empty rows."""
+    below = (record for record in records if record.line >= layout.first_line)
+    return (each for each in below if not is_skipped(each.fields, len(layout.header), skipped))
+
+
+def skip_notes(skipped: Counter[str]) -> list[str]:
+    """Say what was skipped among the rows."""
+    return [f"skipped {count:,} {what}" for what, count in sorted(skipped.items()) if count]
 
 
 def head_of(records: Iterable[Record]) -> list[Record]:
@@ -52,7 +83,7 @@ def head_of(records: Iterable[Record]) -> list[Record]:
     head: list[Record] = []
     n_with_numbers = n_characters = 0
     for line, fields in records:
-        if is_blank(fields):
+        if _is_blank(fields):
             continue
         head.append(Record(line, [cell.strip() for cell in fields]))
         n_with_numbers += _holds_numbers(head[-1].fields)
@@ -89,7 +120,7 @@ def find_layout(head: list[Record], has_header: bool | None) -> Layout:
         has_header = True
     notes = [f"skipped the text above line {head[top].line}"] if top else []
     rest = head[top + 1 :] if has_header else head[top:]
-    sample = [record for record in rest if not is_comment(record.fields, shape.width)]
+    sample = [record for record in rest if not _is_comment(record.fields, shape.width)]
     if not sample:
         raise ValueError("it has no rows of data")
     if not _holds_numbers(sample[0].fields) and len(shape.numeric) > 1:
@@ -111,7 +142,7 @@ def find_layout(head: list[Record], has_header: bool | None) -> Layout:
 
 
 def _holds_numbers(fields: Sequence[str]) -> bool:
-    return not fields[0].startswith(("# ", "##")) and any(map(is_number, fields))
+    return not fields[0].startswith(("# ", "##")) and any(map(is_value, fields))
 
 
 class _Shape:
@@ -122,7 +153,7 @@ class _Shape:
         self.width = usual_width(head)
         self.rows = [row for _, row in head if len(row) == self.width and _holds_numbers(row)]
         columns = list(zip(*self.rows[len(self.rows) // 2 :][-10:], strict=True))
-        counts = [sum(1 for cell in column if is_number(cell)) for column in columns]
+        counts = [sum(1 for cell in column if is_value(cell)) for column in columns]
         enough = max(counts) / 2
         self.numeric = [position for position, count in enumerate(counts) if count >= enough]
         # Some programs end each row with a separator, but not the header.
@@ -131,22 +162,22 @@ class _Shape:
     def tally(self, fields: Sequence[str]) -> tuple[int, int]:
         """Count the numbers and the words that a record has where numbers belong."""
         cells = [fields[i] for i in self.numeric] if len(fields) == self.width else fields
-        others = [cell for cell in cells if not is_number(cell)]
+        others = [cell for cell in cells if not is_value(cell)]
         return len(cells) - len(others), sum(1 for cell in others if not is_missing(cell))
 
     def is_whole(self, fields: Sequence[str]) -> bool:
-        fits = len(fields) == self.width and not is_comment(fields, self.width)
+        fits = len(fields) == self.width and not _is_comment(fields, self.width)
         return fits and self.tally(fields)[0] == len(self.numeric)
 
     def is_words(self, fields: Sequence[str]) -> bool:
         numbers, words = self.tally(fields)
-        return words > numbers or is_comment(fields, self.width)
+        return words > numbers or _is_comment(fields, self.width)
 
     def is_title(self, fields: Sequence[str]) -> bool:
         if len(fields) != self.width:
             return self.is_words(fields)
-        is_padded = self.width > 1 and not any(fields[1:]) and not is_number(fields[0])
-        return is_padded or is_comment(fields, self.width)
+        is_padded = self.width > 1 and not any(fields[1:]) and not is_value(fields[0])
+        return is_padded or _is_comment(fields, self.width)
 
     def as_names(self, fields: Sequence[str]) -> list[str] | None:
         """Give a record as one name for each column, if it has the length of a header."""
@@ -207,9 +238,13 @@ def _may_be_names(above: Record, first: Record, shape: _Shape) -> bool:
 
 def _misfit_header(record: Record, shape: _Shape) -> ValueError:
     return ValueError(
-        f"line {record.line} has {len(record.fields)} name(s), but the rows have {shape.width} "
-        "fields and do not start with a name. Name every column, or pass --no-header to skip the "
-        "line. Commas within numbers need quotes or, in a single column, --decimal ,"
+        Message(
+            f"line {record.line} has {len(record.fields)} name(s), but the rows have {shape.width} "
+            "fields and do not start with a name. Name every column, or pass ",
+            Parameter("header", False),
+            " to skip the line. Commas within numbers need quotes or, in a single column, ",
+            Parameter("decimal", ","),
+        )
     )
 
 
@@ -226,7 +261,7 @@ def _is_header_of_numbers(record: Record, shape: _Shape) -> bool:
     rest = [row for row in shape.rows if row is not record.fields][:_HEAD_RECORDS]
     if len(record.fields) != shape.width or not rest:
         return False
-    columns = [i for i in shape.numeric if is_number(record.fields[i])]
+    columns = [i for i in shape.numeric if is_value(record.fields[i])]
     names, *rows = ([row[i] for i in columns] for row in (record.fields, *rest))
     has_index = not record.fields[0] and all(row[0] for row in rest)
     return bool(columns) and is_header_of_numbers(record.line, names, rows, has_index)

@@ -1,4 +1,4 @@
-"""Text as lines and as records, decoded and split by Python's own library."""
+"""Text by its lines: to look at its head, and to name the line of a fault."""
 
 import csv
 import io
@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from entroscale.io.tables._cells import is_number
 from entroscale.io.tables.text._bytes import Opener
-from entroscale.io.tables.text._cells import is_number
 from entroscale.io.tables.text._layout import Record
 
 LONGEST_LINE = 1 << 25
@@ -15,24 +15,19 @@ LONGEST_LINE = 1 << 25
 
 @dataclass(frozen=True)
 class Text:
-    """Text that can be read more than once."""
+    """UTF-8 text that can be read more than once."""
 
     open: Opener
-    encoding: str
-
-    def stream(self) -> io.TextIOWrapper:
-        """Open the text, with its line ends as they are."""
-        return io.TextIOWrapper(self.open(), self.encoding, newline="")
 
     def lines(self) -> Iterator[str]:
         """Give each line, with its end."""
-        with self.stream() as stream:
+        with io.TextIOWrapper(self.open(), "utf-8", newline="") as stream:
             for line in iter(partial(stream.readline, LONGEST_LINE), ""):
                 if len(line) == LONGEST_LINE:
                     raise ValueError(f"it has a line of over {LONGEST_LINE:,} characters")
                 yield line
 
-    def records(self, delimiter: str, strict: bool = True) -> Iterator[Record]:
+    def records(self, delimiter: str, strict: bool = False) -> Iterator[Record]:
         """Give each row's fields. A space as the delimiter stands for any run of white space."""
         lines = self.lines()
         if delimiter == " ":

@@ -8,13 +8,15 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from entroscale._core.messages import Message, Parameter
 from entroscale._core.typing import Array
-from entroscale.io.tables._arrow import Cells, text_bytes, to_numpy, to_texts
+from entroscale.io.tables._arrow import Cells, may_hold, to_numpy, to_texts
 
 _HEAD_CELLS = 100
 # These patterns serve both Python's engine and Arrow's.
 _SPACES = " \t\u00a0\u2009\u202f"
 _SEPARATORS = {".": ",'’" + _SPACES, ",": ".'’" + _SPACES}
+_BOOLEAN = "true|false"
 _SPREADSHEET_ERROR = r"#[^\s#]+[!?]|#n/a"
 _MISSING = (
     rf"|[-+]?(?:nan|inf|infinity)|n/?a|n\.a\.|<na>|null|none|missing|[-–—.?]+|{_SPREADSHEET_ERROR}"
@@ -35,8 +37,11 @@ is_plain = {mark: re.compile(pattern).fullmatch for mark, pattern in _PLAIN.item
 """For each decimal mark, the test for a number with no thousands separators."""
 is_number_with = {mark: re.compile(pattern).fullmatch for mark, pattern in _NUMBER.items()}
 is_number = re.compile("|".join(_NUMBER.values())).fullmatch
+is_boolean = re.compile(_BOOLEAN, re.IGNORECASE).fullmatch
 is_missing = re.compile(_MISSING, re.IGNORECASE).fullmatch
 is_spreadsheet_error = re.compile(_SPREADSHEET_ERROR, re.IGNORECASE).fullmatch
+
+EITHER_MARK = Message("Pass ", Parameter("decimal", ","), " or ", Parameter("decimal", "."))
 
 
 @dataclass(frozen=True)
@@ -48,14 +53,22 @@ class TextColumn:
 
     @cached_property
     def cells(self) -> Cells:
+        """The cells without outer spaces. A column of True and False becomes one of 1 and 0."""
         from pyarrow import compute
 
-        return compute.utf8_trim_whitespace(self.raw)
+        cells = compute.utf8_trim_whitespace(self.raw)
+        first = cells[0].as_py() or ""
+        if (is_boolean(first) or is_missing(first)) and _matches(
+            cells.drop_null(), f"{_BOOLEAN}|{_MISSING}"
+        ).all():
+            for word, digit in ("(?i)true", "1"), ("(?i)false", "0"):
+                cells = compute.replace_substring_regex(cells, word, digit)
+        return cells
 
     @cached_property
     def head(self) -> list[str]:
         """The first cells, which often settle a question for the whole column."""
-        return list(to_texts(self.raw[:_HEAD_CELLS]))
+        return list(to_texts(self.cells[:_HEAD_CELLS]))
 
     @cached_property
     def plain_values(self) -> Array | None:
@@ -73,11 +86,13 @@ class TextColumn:
         """One of "numbers", "text" and "empty". A few words do not make numbers text."""
         if any(self.is_all(mark) for mark in ".,"):
             return "numbers"
-        is_numeric = self.matches("|".join(_NUMBER.values()))
+        is_numeric = _matches(self.cells, "|".join(_NUMBER.values()))
         n_numbers = np.count_nonzero(is_numeric)
         if n_numbers == 0 and not all(map(is_missing, self.head)):
             return "text"
-        n_words = len(self.raw) - n_numbers - self.raw.null_count - self.matches(_MISSING).sum()
+        n_words = (
+            len(self.raw) - n_numbers - self.raw.null_count - _matches(self.cells, _MISSING).sum()
+        )
         return "text" if n_words > n_numbers else "numbers" if n_numbers else "empty"
 
     def fits(self, mark: str) -> Array:
@@ -85,24 +100,15 @@ class TextColumn:
         if mark not in self._fits:
             is_plain_column = mark == "." and self.plain_values is not None
             self._fits[mark] = (
-                np.ones(len(self.raw), bool) if is_plain_column else self.matches(_NUMBER[mark])
+                np.ones(len(self.raw), bool)
+                if is_plain_column
+                else _matches(self.cells, _NUMBER[mark])
             )
         return self._fits[mark]
 
-    def may_be_all(self, mark: str) -> bool:
-        """Tell whether the first cells are all numbers with a decimal mark."""
-        return all(map(is_number_with[mark], self.head))
-
     def is_all(self, mark: str) -> bool:
         """Tell whether every cell is a number with a decimal mark."""
-        return self.may_be_all(mark) and bool(self.fits(mark).all())
-
-    def matches(self, pattern: str) -> Array:
-        """Tell which cells match as a whole."""
-        from pyarrow import compute
-
-        found = compute.match_substring_regex(self.cells, f"^(?:{pattern})$", ignore_case=True)
-        return to_numpy(compute.and_kleene(found, compute.is_valid(found)))
+        return all(map(is_number_with[mark], self.head)) and bool(self.fits(mark).all())
 
     def first_misfit(self, mark: str) -> int | None:
         """Give the first row that is not a number."""
@@ -114,7 +120,7 @@ class TextColumn:
             return None
         if found := [cell for cell in self.head if not is_plain[mark](cell)]:
             return found[0]
-        rows = np.flatnonzero(~self.matches(_PLAIN[mark]))
+        rows = np.flatnonzero(~_matches(self.cells, _PLAIN[mark]))
         return str(self.cells[rows[0]].as_py()) if rows.size else None
 
     def values(self, mark: str) -> Array:
@@ -123,30 +129,40 @@ class TextColumn:
 
         if mark == "." and self.plain_values is not None:
             return self.plain_values
-        cells, content = self.cells, text_bytes(self.cells)
+        cells = self.cells
         changes = dict.fromkeys(_SEPARATORS[mark], "") | {mark: ".", "−": "-"}
         for old, new in changes.items():
-            if old != new and old.encode()[:1] in content:
+            if old != new and may_hold(cells, old):
                 cells = compute.replace_substring(cells, old, new)
         return to_numpy(cells.cast(pa.float64()))
+
+
+def _matches(cells: Cells, pattern: str) -> Array:
+    """Tell which cells match as a whole."""
+    from pyarrow import compute
+
+    found = compute.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True)
+    return to_numpy(compute.and_kleene(found, compute.is_valid(found)))
 
 
 def decimal_mark(columns: Mapping[str, TextColumn], locate: Callable[[int], str]) -> str:
     """Give the mark that fits the most cells, and refuse to choose where it changes a value."""
     if all(column.plain_values is not None for column in columns.values()):
         return "."
-    likely = [mark for mark in ".," if all(each.may_be_all(mark) for each in columns.values())]
+    heads = [cell for column in columns.values() for cell in column.head]
+    likely = [mark for mark in ".," if all(map(is_number_with[mark], heads))]
     if len(likely) == 1 and all(column.is_all(likely[0]) for column in columns.values()):
         return likely[0]
     counts = {mark: sum(column.fits(mark).sum() for column in columns.values()) for mark in ".,"}
     if counts["."] != counts[","]:
         return "." if counts["."] > counts[","] else ","
     for name, column in columns.items():
-        either = column.fits(".") & column.fits(",") & column.matches(".*,.*")
+        either = column.fits(".") & column.fits(",") & _matches(column.cells, ".*,.*")
         if either.any():
             row = int(either.argmax())
-            raise ValueError(
+            doubt = (
                 f"{locate(row)}, column {name!r}: the comma in {column.cells[row].as_py()!r} may "
-                "be a decimal mark or a thousands separator. Pass --decimal , or --decimal ."
+                "be a decimal mark or a thousands separator. "
             )
+            raise ValueError(Message(doubt, EITHER_MARK))
     return "."

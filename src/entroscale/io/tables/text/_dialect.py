@@ -1,0 +1,78 @@
+"""The look at a file's first lines that settles its delimiter and how its numbers are written."""
+
+from itertools import chain, islice
+
+from entroscale._core.messages import Message
+from entroscale.io.tables._cells import EITHER_MARK, is_number, is_number_with, is_plain
+from entroscale.io.tables._selection import select
+from entroscale.io.tables._table import Choices
+from entroscale.io.tables.text._layout import Layout, Record, head_of, is_value, usual_width
+from entroscale.io.tables.text._lines import Text
+
+_DELIMITERS = ",\t;| "
+_LINES_SCANNED = 200
+_ROWS_SAMPLED = 10
+
+
+def find_delimiter(text: Text, decimal: str | None) -> tuple[str, list[Record]]:
+    """Choose the delimiter that makes the most of the text into a table of numbers."""
+    first_lines = islice(
+        (line for line in text.lines() if not line.startswith("#")), _LINES_SCANNED
+    )
+    seen = "".join(line[:200] for line in first_lines)
+    absent = "\t" if decimal == "," else ","  # One column needs a delimiter too.
+    heads = {
+        delimiter: head_of(text.records(delimiter))
+        for delimiter in _DELIMITERS
+        if delimiter in seen or delimiter == absent
+    }
+    rows = {delimiter: _usual_rows(head) for delimiter, head in heads.items()}
+    scores = {delimiter: _digits_in(rows[delimiter], decimal) for delimiter in heads}
+    has_rival = any(score for delimiter, score in scores.items() if delimiter != " ")
+    spaced = rows.get(" ", [])
+    if has_rival and 2 * sum(map(_is_spaced_numbers, spaced)) < len(spaced):
+        del scores[" "]  # The spaces are inside cells, as in "Sample 12".
+    best = max(scores, key=scores.__getitem__)
+    return best, heads[best]
+
+
+def plain_numbers(layout: Layout, choices: Choices) -> tuple[str, set[int]]:
+    """Give the decimal mark and the features, if the first rows write all their numbers plainly."""
+    rows = [fields for _, fields in layout.sample[:_ROWS_SAMPLED]]
+    candidates = select(layout.header, choices).candidates
+    if any(len(fields) != len(layout.header) for fields in rows):
+        return ".", set()
+    numbers = {i: [row[i] for row in rows if is_number(row[i])] for i in candidates}
+    cells = list(chain.from_iterable(numbers.values()))
+    has_commas = any("," in cell and not is_number_with["."](cell) for cell in cells)
+    mark = choices.decimal or ("," if has_commas else ".")
+    if not all(map(is_plain[mark], cells)):
+        return mark, set()
+    return mark, {i for i in candidates if len(numbers[i]) == len(rows)}
+
+
+def check_points(layout: Layout) -> None:
+    """Semicolons mostly come from lands where 1.234 is a thousand and more, so do not guess."""
+    numbers = [(line, cell) for line, fields in layout.sample for cell in fields if is_number(cell)]
+    if all("," not in cell and is_number_with[","](cell) for _, cell in numbers):
+        for line, cell in numbers:
+            if "." in cell:
+                doubt = f"line {line}: the point in {cell!r} may be a decimal mark or a thousands "
+                raise ValueError(Message(doubt, "separator. ", EITHER_MARK))
+
+
+def _usual_rows(head: list[Record]) -> list[list[str]]:
+    width = usual_width(head)
+    return [fields for _, fields in head if len(fields) == width][-_ROWS_SAMPLED:]
+
+
+def _digits_in(rows: list[list[str]], decimal: str | None) -> int:
+    numbers = [cell for fields in rows for cell in fields if is_value(cell)]
+    if rows and len(rows[0]) == 1 and decimal != ",":  # Then 1,5 is two columns.
+        numbers = [cell for cell in numbers if "," not in cell and " " not in cell]
+    return sum(map(len, numbers))
+
+
+def _is_spaced_numbers(fields: list[str]) -> bool:
+    may_be_named = len(fields) > 2 and "," in "".join(fields[1:])
+    return all(map(is_value, fields[may_be_named:]))
