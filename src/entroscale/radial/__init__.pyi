@@ -1,9 +1,8 @@
 from ._checks import as_positive as as_positive
 from ._divisive import Divisive as Divisive
+from ._divisive import DivisorsNeededError as DivisorsNeededError
 from ._estimators import DivisiveNormalization as DivisiveNormalization
 from ._estimators import RadialGaussianization as RadialGaussianization
-from ._fit import FitReport as FitReport
-from ._fit import FitWarning as FitWarning
 from ._gaussianization import Gaussianization as Gaussianization
 from ._information import Comparison as Comparison
 from ._information import compare_transforms as compare_transforms
@@ -11,8 +10,9 @@ from ._information import dependence_reduction as dependence_reduction
 from ._information import multi_information as multi_information
 from ._optimal import optimal_ratio as optimal_ratio
 from ._optimal import residual_dependence as residual_dependence
+from ._quantization import dither_like as dither_like
+from ._report import FitReport as FitReport
+from ._report import FitWarning as FitWarning
+from ._sampling import spread_sample as spread_sample
 from ._student import MultivariateT as MultivariateT
 from ._tau import Tau as Tau
-from ._ties import dither as dither
-from ._ties import quantization_steps as quantization_steps
-from ._ties import spread_sample as spread_sample

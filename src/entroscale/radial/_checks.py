@@ -4,16 +4,14 @@ import math
 import sys
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from entroscale._core.typing import Array, Floats
-from entroscale._core.validation import as_count, as_floats, as_generator, check_finite
-from entroscale.radial._products import over_blocks
-
-Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+from entroscale._core.validation import as_floats, check_finite, in_column_order
+from entroscale.radial._products import Lengths, all_lengths
 
 LARGEST = sys.float_info.max
 
@@ -72,33 +70,35 @@ def are_finite(lengths: Floats, most: float = LARGEST) -> bool:
     return len(lengths) == 0 or bool(lengths[lengths.argmax()] <= most)
 
 
-def check_lengths(lengths: Floats, rows: Array, name: str = "X", most: float = LARGEST) -> None:
+def check_lengths(lengths: Floats, rows: Array, most: float = LARGEST) -> None:
     """Explain a length that is NaN or above `most`. This spares clean rows a pass of their own."""
     if not are_finite(lengths, most):
-        check_finite(rows, name)
+        check_finite(rows, "X")
         row = np.flatnonzero(~(lengths <= most))[0]
-        raise ValueError(f"row {row} of {name} is too large to square: use smaller units")
+        raise ValueError(f"row {row} of X is too large to square: use smaller units")
 
 
-def sample(
-    fill: Callable[[np.random.Generator, Floats], Any],
-    size: int | tuple[int, ...],
-    dim: int,
-    random_state: Seed,
-    n_jobs: int | None,
+def checked_lengths(
+    measure: Callable[[Array], Floats], rows: Array, n_jobs: int | None, most: float = LARGEST
 ) -> Floats:
-    """Have `fill(generator, block)` draw each block of points from a stream of its own."""
-    counts = [as_count(n, "size", 0) for n in (size if isinstance(size, tuple | list) else [size])]
-    points = np.empty((math.prod(counts), dim))
-    first = as_generator(random_state)
-    seed = int(first.integers(2**63))
-
-    def work(part: slice) -> None:
-        fill(_stream(seed, part.start) if part.start else first, points[part])
-
-    over_blocks(work, points, n_jobs)
-    return points.reshape(*counts, dim)
+    """Give the squared lengths of the rows of X, and refuse any that `check_lengths` would."""
+    lengths = all_lengths(measure, rows, n_jobs)
+    check_lengths(lengths, rows, most)
+    return lengths
 
 
-def _stream(seed: int, block: int) -> np.random.Generator:
-    return np.random.Generator(np.random.SFC64([seed, block]))  # NumPy's fastest generator.
+def output_lengths(rows: Array, n_jobs: int | None) -> Floats:
+    """Give the squared lengths of the rows of Y. They may overflow, but Y must be finite."""
+    lengths = all_lengths(Lengths(np.zeros(rows.shape[1])), rows, n_jobs)
+    if not are_finite(lengths):
+        check_finite(rows, "Y")
+    return lengths
+
+
+def by_name(X: Any, names: list[str] | None, name: str = "X") -> Any:
+    """Put the columns of a data frame, or of one of its rows, in the order of a model's `names`."""
+    if names is None:
+        return X
+    if len(names) > 1 and hasattr(X, "to_frame") and hasattr(X, "iloc"):
+        return in_column_order(X.to_frame().T, names, name).iloc[0]
+    return in_column_order(X, names, name)

@@ -8,9 +8,9 @@ from scipy import interpolate, optimize, special
 from entroscale._core.threads import map_blocks
 from entroscale._core.typing import Array, Floats
 from entroscale.radial._products import Projection, all_lengths, over_blocks, weighted_moments
+from entroscale.radial._sampling import spread_sample
 from entroscale.radial._shape import independent_columns, inverse_factor
 from entroscale.radial._special import t_log_falloff, t_log_peak
-from entroscale.radial._ties import spread_sample
 
 _LEAST_DF = 0.2
 _MOST_DF = 1e4

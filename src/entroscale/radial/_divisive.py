@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from entroscale._core.state import State
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import as_floats, check_choice
-from entroscale.radial._checks import LARGEST, as_positive, check_lengths
+from entroscale.radial._checks import LARGEST, as_positive, check_lengths, output_lengths
 from entroscale.radial._optimal import optimal_ratio
 from entroscale.radial._products import divide_rows
 from entroscale.radial._student import MultivariateT
@@ -21,10 +21,21 @@ _LEAST_ROOM = 1e-9
 _MOST_CONSTANT = LARGEST / 2
 
 
+class DivisorsNeededError(ValueError):
+    """A row cannot be inverted without its divisor. The argument says which, and why."""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.args[0]}: get the divisors with transform(X, return_divisors=True), "
+            "and pass them to inverse_transform"
+        )
+
+
 class Divisive(RadialTransformer):
     """`DivisiveNormalization` for plain arrays."""
 
     KIND = "DivisiveNormalization"
+    METHOD = "dn"
 
     def __init__(
         self, alpha: str | float = "optimal", *, whiten: bool = True, n_jobs: int | None = -1
@@ -56,10 +67,10 @@ class Divisive(RadialTransformer):
         if not isinstance(self.alpha, str):
             self.alpha_ = float(self.alpha)
         elif model.df == math.inf:
-            self.alpha_ = min(1e6 * self.rank_ * self._variance(), _MOST_CONSTANT)
+            self.alpha_ = min(1e6 * self._frame.rank * self._frame.variance, _MOST_CONSTANT)
         else:
-            ratio = optimal_ratio(model.beta, self.rank_) if self.alpha == "optimal" else 1
-            self.alpha_ = min(ratio * model.df * self._variance(), _MOST_CONSTANT)
+            ratio = optimal_ratio(model.beta, self._frame.rank) if self.alpha == "optimal" else 1
+            self.alpha_ = min(ratio * model.df * self._frame.variance, _MOST_CONSTANT)
 
     def _constant(self) -> float:
         """Give `alpha_`, which a user may have set."""
@@ -71,7 +82,7 @@ class Divisive(RadialTransformer):
     def transform(self, X: ArrayLike, return_divisors: bool = False) -> Any:
         """Normalize the rows, and perhaps give their divisors too."""
         rows, constant = self._rows(X), self._constant()
-        if not self._whitens():
+        if self._frame.whitening is None:
             out, divisors = divide_rows(rows, constant, self.n_jobs)
             check_lengths(divisors, rows)
             return (out, divisors) if return_divisors else out
@@ -86,21 +97,16 @@ class Divisive(RadialTransformer):
                 the sphere that fewer than about seven digits would be right (three, in float32).
         """
         rows = self._rows(Y, "Y")
-        room = 1 - self._output_lengths(rows)
+        room = 1 - output_lengths(rows, self.n_jobs)
         rounding, least = (1e-6, 1e-4) if rows.dtype == np.float32 else (1e-12, _LEAST_ROOM)
         if divisors is not None:
             least = -rounding
         if room.min() < least:
             row = int(np.argmax(room < least))
-            raise ValueError(
-                f"row {row} of Y has length {math.sqrt(1 - room[row]):.12g}, "
-                + (
-                    "but normalized rows are shorter than 1"
-                    if room[row] < -rounding
-                    else "too near 1 to be inverted from its digits alone: get the divisors with "
-                    "transform(X, return_divisors=True), and pass them to inverse_transform"
-                )
-            )
+            fault = f"row {row} of Y has length {math.sqrt(1 - room[row]):.12g}"
+            if room[row] < -rounding:
+                raise ValueError(f"{fault}, but normalized rows are shorter than 1")
+            raise DivisorsNeededError(f"{fault}, too near 1 to be inverted from its digits alone")
         if divisors is None:
             root = math.sqrt(self._constant())
             return self._unscale(rows, lambda part: root / np.sqrt(room[part]))
@@ -111,7 +117,9 @@ class Divisive(RadialTransformer):
 
     def _log_det(self, radii: Floats) -> Floats:
         constant = self._constant()
-        return np.asarray(math.log(constant) - (self.rank_ / 2 + 1) * np.log(constant + radii))
+        return np.asarray(
+            math.log(constant) - (self._frame.rank / 2 + 1) * np.log(constant + radii)
+        )
 
     def to_state(self) -> State:
         """Give what `save` writes."""

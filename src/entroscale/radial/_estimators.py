@@ -25,7 +25,7 @@ class _Estimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, RadialTr
         return self
 
     def _rows(self, X: Any, name: str = "X") -> Array:
-        if "model_" not in vars(self):  # The check itself takes longer than a small transform.
+        if not hasattr(self, "_frame"):  # The check itself takes longer than a small transform.
             check_is_fitted(self)
         if hasattr(X, "columns") or (name == "X" and hasattr(self, "feature_names_in_")):
             table = X if hasattr(X, "columns") else as_rows(X, name, finite=False)

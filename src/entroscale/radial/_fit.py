@@ -6,109 +6,32 @@ If it shrinks onto a plane all the same, quantized columns are dithered and it s
 handful of rows may have no interior maximum at all, and then df is held where they have one.
 """
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
-from scipy.linalg import blas
 
-from entroscale._core import progress
 from entroscale._core.blas import serial_blas
 from entroscale._core.memory import require_memory
-from entroscale._core.state import State, stored_array
 from entroscale._core.typing import Array, Floats
-from entroscale._core.warnings import warn_caller
-from entroscale.radial._checks import check_lengths
-from entroscale.radial._products import Lengths, Projection, all_lengths, weighted_moments
-from entroscale.radial._shape import (
-    flatness,
-    full_rank_factors,
-    independent_columns,
-    inverse_factor,
-)
+from entroscale.radial._ascent import Ascent, Estimate, maximize
+from entroscale.radial._checks import checked_lengths
+from entroscale.radial._products import Lengths, all_lengths
+from entroscale.radial._quantization import dither, quantization_steps
+from entroscale.radial._report import FitReport, announced
+from entroscale.radial._sampling import spread_sample
+from entroscale.radial._span import TOO_SMALL, Span, require_more_rows_than_columns
 from entroscale.radial._tails import CollapseError, Radii, fit_free, fit_tied
-from entroscale.radial._ties import (
-    dither,
-    quantization_steps,
-    robust_frame,
-    spike_rows,
-    spread_sample,
-)
+from entroscale.radial._ties import spike_rows
 
 T = TypeVar("T")
 
-_TOLERANCE = 1e-10  # Of the last step's gain in log likelihood, in nats a row.
-_COARSE_TOLERANCE = 1e-5
-_MOST_ITERATIONS = 1000
 _FEW_ROWS_PER_COLUMN = 5
 _LEAST_SQUARE = 1e-295  # The smaller squares of a sample must keep their digits too.
-_TOO_SMALL = "X's values are too small to square: use other units"
 
 
-class FitWarning(UserWarning):
-    """A fit left out a spike of repeated rows, dithered quantized columns, or held df fixed."""
-
-
-@dataclass(frozen=True)
-class FitReport:
-    """How a model was fitted.
-
-    Attributes:
-        n_rows: The rows that were given.
-        n_left_out: Those of them that were copies in a spike, such as flat patches or silence.
-        dithered_columns: The quantized columns that were dithered, to avoid a collapse.
-        n_iterations: The steps of expectation–maximization.
-        is_df_held: Whether the rows were so few that df had to be held at 2d/(n − 1).
-    """
-
-    n_rows: int
-    n_left_out: int = 0
-    dithered_columns: tuple[int, ...] = ()
-    n_iterations: int = 0
-    is_df_held: bool = False
-
-    def to_state(self) -> State:
-        counts = np.array([self.n_rows, self.n_left_out, self.n_iterations, self.is_df_held])
-        return {"counts": counts, "dithered_columns": np.array(self.dithered_columns, np.int64)}
-
-    @classmethod
-    def from_state(cls, state: State, dim: int) -> "FitReport":
-        counts = stored_array(state, "counts", "i", (4,), (0, math.inf))
-        n_rows, n_left_out, n_iterations, is_held = counts.tolist()
-        columns = stored_array(state, "dithered_columns", "i", (None,), (0, dim - 1))
-        return cls(n_rows, n_left_out, tuple(columns.tolist()), n_iterations, bool(is_held))
-
-
-@dataclass(frozen=True)
-class Span:
-    """The affine span of some rows, with a first, robust guess of their place and shape."""
-
-    centre: Floats
-    scatter: Floats
-    basis: Array
-
-    @classmethod
-    def of(cls, rows: Array, n_jobs: int | None) -> "Span":
-        # Far rows are drawn in, or one of them would make all the columns look alike.
-        median, scales = robust_frame(rows)
-        radii = all_lengths(Lengths(median, scales), rows, n_jobs)
-        check_lengths(radii, rows)
-        typical = float(np.median(spread_sample(radii))) or 1.0
-        with np.errstate(over="ignore", invalid="ignore"):
-            shift, square = weighted_moments(rows, median, radii, typical, n_jobs)
-            scatter = square - np.outer(shift, shift)
-        if scales.max() > 1e140 or (not scales.any() and 0 < abs(rows).max() < 1e-140):
-            raise ValueError(_TOO_SMALL)
-        if not np.isfinite(scatter).all():
-            raise ValueError("X's values are too large to square: use other units")
-        is_constant = np.sqrt(square.diagonal()) <= 2 * np.finfo(np.float64).eps * abs(median)
-        scatter[is_constant] = scatter[:, is_constant] = shift[is_constant] = 0
-        return cls(median + shift, scatter, independent_columns(scatter, flatness(rows.dtype)))
-
-
-def fit_general(rows: Array, n_jobs: int | None) -> tuple[Floats, Floats, float, FitReport]:
+def fit_general(rows: Array, n_jobs: int | None) -> tuple[Estimate, FitReport]:
     """Give the location, shape and df of the greatest likelihood."""
     n, d = rows.shape
     require_more_rows_than_columns(n, d)
@@ -117,45 +40,35 @@ def fit_general(rows: Array, n_jobs: int | None) -> tuple[Floats, Floats, float,
     require_more_rows_than_columns(len(rows), d, report.n_left_out)
     with serial_blas():
         span = Span.of(rows, n_jobs)
-        basis = span.basis
-        if len(basis) == 0:
+        if len(span.basis) == 0:
             raise ValueError("all the rows of X are equal, so they have no shape to fit")
-        start = span.centre[basis], span.scatter[basis][:, basis]
-        if len(basis) < d:
-            rows = rows.take(basis, axis=1)
+        rows, (loc, shape) = span.restrict(rows), span.start()
 
-        def attempt(rows: Array, steps: Floats) -> tuple[Floats, Floats, float, int]:
-            return _maximize(rows, start[0], start[1] + np.diag(steps**2 / 12), n_jobs)
+        def attempt(rows: Array, steps: Floats) -> Estimate:
+            return maximize(rows, Ascent(loc, shape + np.diag(steps**2 / 12)), n_jobs)
 
         try:
-            (loc, shape, df, n_iterations), dithered = _avoiding_collapse(attempt, rows, n_jobs)
+            found, dithered = _avoiding_collapse(attempt, rows, n_jobs)
+            report = replace(report, dithered_columns=tuple(span.basis[dithered].tolist()))
         except CollapseError:
-            if len(rows) > _FEW_ROWS_PER_COLUMN * (len(basis) + 1):
-                raise _blaming_columns(rows, basis) from None
+            n, d = rows.shape
+            if n > _FEW_ROWS_PER_COLUMN * (d + 1):
+                raise _blaming_columns(rows, span.basis) from None
             # Below df = d/(n − 1) even one row draws the model in, so hold df well above that.
-            held_df = 2 * len(basis) / (len(rows) - 1)
-            loc, shape, df, n_iterations = _maximize(rows, *start, n_jobs, held_df)
-            report, dithered = replace(report, is_df_held=True), basis[:0]
-        if len(basis) < d:
-            whitener = inverse_factor(start[1])[1]
-            slopes = span.scatter[:, basis] @ whitener @ whitener.T
-            slopes[basis] = np.eye(len(basis))
-            factor = slopes @ inverse_factor(shape)[0]
-            loc, shape = span.centre + slopes @ (loc - start[0]), factor @ factor.T
-    columns = tuple(basis[dithered].tolist())
-    report = replace(report, dithered_columns=columns, n_iterations=n_iterations)
-    return loc, shape, df, _announced(report)
+            found = maximize(rows, Ascent(loc, shape), n_jobs, held_df=2 * d / (n - 1))
+            report = replace(report, is_df_held=True)
+        whole = Estimate(*span.extend(found.loc, found.shape), found.df)
+    return whole, announced(replace(report, n_iterations=found.n_iterations))
 
 
-def fit_spherical(rows: Array, tied: bool, n_jobs: int | None) -> tuple[float, float, FitReport]:
-    """Give the df and the scale of an isotropic t about 0. If `tied`, its variance is 1."""
+def fit_spherical(rows: Array, tied: bool, n_jobs: int | None) -> tuple[Estimate, FitReport]:
+    """Give the likeliest isotropic t about 0. If `tied`, its variance is 1."""
     dim = rows.shape[1]
     measure = Lengths(np.zeros(dim))
-    lengths = all_lengths(measure, rows, n_jobs)
-    check_lengths(lengths, rows)
+    lengths = checked_lengths(measure, rows, n_jobs)
     if lengths.max() < _LEAST_SQUARE:
         raise CollapseError(
-            _TOO_SMALL if rows.any() else "all the rows of X are 0, so they have no scale to fit"
+            TOO_SMALL if rows.any() else "all the rows of X are 0, so they have no scale to fit"
         )
     report = FitReport(len(rows))
     if not lengths.all():  # The centre is fixed, so only a spike there can draw the model in.
@@ -170,16 +83,8 @@ def fit_spherical(rows: Array, tied: bool, n_jobs: int | None) -> tuple[float, f
         return 2 * beta, 1 - 1 / beta
 
     (df, scale), dithered = _avoiding_collapse(attempt, rows, n_jobs)
-    return df, scale, _announced(replace(report, dithered_columns=tuple(dithered.tolist())))
-
-
-def require_more_rows_than_columns(n: int, d: int, n_left_out: int = 0) -> None:
-    if n <= d:
-        aside = f" once {n_left_out:,} copies of repeated rows are left out" if n_left_out else ""
-        raise ValueError(
-            f"this needs more rows than columns, but X has {n:,} sample(s) of {d:,} columns"
-            f"{aside}: add rows, or reduce the columns first"
-        )
+    report = replace(report, dithered_columns=tuple(dithered.tolist()))
+    return Estimate(np.zeros(dim), np.array(scale), df), announced(report)
 
 
 def _without_spikes(rows: Array, n_jobs: int | None) -> tuple[Array, FitReport]:
@@ -215,73 +120,3 @@ def _blaming_columns(rows: Array, numbers: Array) -> CollapseError:
         f"(counted from 0) have one value in up to {shares.max():.0%} of the rows: drop them, or "
         "add noise as large as their measuring error"
     )
-
-
-def _announced(report: FitReport) -> FitReport:
-    notes = []
-    if report.n_left_out:
-        notes.append(
-            f"left out {report.n_left_out:,} of {report.n_rows:,} rows, which are copies in a "
-            "spike of repeated rows"
-        )
-    if report.dithered_columns:
-        notes.append(
-            f"dithered {len(report.dithered_columns):,} quantized column(s) by one step, "
-            "without which it collapses"
-        )
-    if report.is_df_held:
-        notes.append("held df fixed, because so few rows give the likelihood no maximum")
-    if notes:
-        warn_caller(f"The t fit {', and '.join(notes)}.", FitWarning)
-    return report
-
-
-def _maximize(
-    rows: Array, loc: Floats, shape: Floats, n_jobs: int | None, held_df: float | None = None
-) -> tuple[Floats, Floats, float, int]:
-    """Alternate an exact step for df and the scale with an EM step for the location and shape."""
-    d = rows.shape[1]
-    _, whitener, own_variances = _factored(shape)
-    floor = 1e-12 * own_variances
-    df = math.nan
-    with progress.task("Fitting the t model" if rows.size > 1 << 20 else None) as advance:
-        for iteration in range(1, _MOST_ITERATIONS + 1):
-            lengths = all_lengths(Projection(loc, whitener), rows, n_jobs)
-            check_lengths(lengths, rows)
-            if held_df:
-                df, scale = held_df, 1.0
-            else:
-                radii = Radii(lengths, d)
-                df, scale = fit_free(radii, radii.median() if iteration == 1 else df)
-            shift, square = weighted_moments(rows, loc, lengths, df * scale, n_jobs)
-            del lengths
-            loc, shape = loc + shift, square - shift[:, None] * shift
-            last_whitener = whitener / math.sqrt(scale)
-            factor, whitener, variances = _factored(shape)
-            gain = _divergence(last_whitener, shift, factor)
-            if iteration == 16:
-                # Quantizing alone leaves a variance of step²/12. A slow collapse is known by that
-                # long before it reaches rounding error. Clean data have converged by now.
-                steps = quantization_steps(spread_sample(rows, 8192), n_jobs, only_grids=True)
-                floor = np.maximum(floor, 1e-3 * np.minimum(steps**2, own_variances))
-            if (variances < floor).any():
-                raise CollapseError
-            # With hardly more rows than columns, EM crawls, and a coarser end must do.
-            if gain < (_COARSE_TOLERANCE if held_df else _TOLERANCE):
-                return loc, shape, df, iteration
-            advance(1)
-    raise CollapseError
-
-
-def _divergence(whitener: Floats, shift: Floats, factor: Floats) -> float:
-    """Give, to second order, the nats between two Gaussians. It is what a step of EM gains."""
-    moved = shift @ whitener
-    stretch = blas.dtrmm(1.0, whitener.T, factor, lower=True)
-    stretch = stretch + stretch.T - 2 * np.eye(len(shift))
-    return float(moved @ moved / 2 + np.vdot(stretch, stretch) / 4)
-
-
-def _factored(shape: Floats) -> tuple[Floats, Floats, Floats]:
-    if not (factors := full_rank_factors(shape, 1e-14)):
-        raise CollapseError
-    return factors

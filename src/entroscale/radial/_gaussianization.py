@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from entroscale._core.state import State
 from entroscale._core.typing import Floats
-from entroscale.radial._checks import LARGEST
+from entroscale.radial._checks import LARGEST, output_lengths
 from entroscale.radial._radius_map import MOST_LOG, log_gains
 from entroscale.radial._special import t_log_falloff, t_log_peak
 from entroscale.radial._transformer import RadialTransformer
@@ -21,6 +21,7 @@ class Gaussianization(RadialTransformer):
     """`RadialGaussianization` for plain arrays."""
 
     KIND = "RadialGaussianization"
+    METHOD = "rg"
 
     def __init__(self, *, whiten: bool = True, n_jobs: int | None = -1) -> None:
         self.whiten = whiten
@@ -30,18 +31,18 @@ class Gaussianization(RadialTransformer):
         return math.inf if self.model_.df > _MOST_DF else float(self.model_.df)
 
     def _most_radius(self) -> float:
-        return min(math.exp(MOST_LOG) * self._variance(), LARGEST)
+        return min(math.exp(MOST_LOG) * self._frame.variance, LARGEST)
 
     def _log_gains(self, radii: Floats) -> Floats:
         """Give log(r′/r), for squared radii in the model's own units."""
         if (df := self._df()) == math.inf:
             return np.zeros(len(radii))
-        return log_gains(df, self.rank_)[0](np.log(radii + _TINY))
+        return log_gains(df, self._frame.rank)[0](np.log(radii + _TINY))
 
     def transform(self, X: ArrayLike) -> Floats:
         """Gaussianize the rows."""
         rows = self._rows(X)
-        variance = self._variance()
+        variance = self._frame.variance
         return self._scale(
             rows, lambda radii: np.exp(self._log_gains(radii / variance)) / math.sqrt(variance)
         )[0]
@@ -49,9 +50,9 @@ class Gaussianization(RadialTransformer):
     def inverse_transform(self, Y: ArrayLike) -> Floats:
         """Give back the rows that were Gaussianized."""
         rows = self._rows(Y, "Y")
-        scale = math.sqrt(self._variance())
-        log_radii = np.log(self._output_lengths(rows) + _TINY)
-        inverse = None if (df := self._df()) == math.inf else log_gains(df, self.rank_)[1]
+        scale = math.sqrt(self._frame.variance)
+        log_radii = np.log(output_lengths(rows, self.n_jobs) + _TINY)
+        inverse = None if (df := self._df()) == math.inf else log_gains(df, self._frame.rank)[1]
         if log_radii.max() > (end := inverse.end if inverse else MOST_LOG):
             row = np.argmax(log_radii > end)
             raise ValueError(f"row {row} of Y is so long that its inverse would overflow")
@@ -61,7 +62,7 @@ class Gaussianization(RadialTransformer):
 
     def _log_det(self, radii: Floats) -> Floats:
         # The map carries the t's density to the Gaussian's, so its Jacobian is their ratio.
-        df, dim, variance = self._df(), self.rank_, self._variance()
+        df, dim, variance = self._df(), self._frame.rank, self._frame.variance
         radii = radii / variance
         gaussian_radii = radii * np.exp(2 * self._log_gains(radii))
         peaks = t_log_peak(df, dim) - t_log_peak(math.inf, dim) - dim / 2 * math.log(variance)

@@ -11,13 +11,15 @@ from entroscale._core.blas import serial_blas
 from entroscale._core.threads import map_blocks
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import as_rows, check_shape
+from entroscale.radial._checks import by_name
 from entroscale.radial._copula import copula_information
 from entroscale.radial._divisive import Divisive
-from entroscale.radial._fit import Span, require_more_rows_than_columns
 from entroscale.radial._gaussianization import Gaussianization
 from entroscale.radial._products import Projection, over_blocks
+from entroscale.radial._quantization import without_ties
+from entroscale.radial._span import Span, require_more_rows_than_columns
 from entroscale.radial._student import MultivariateT
-from entroscale.radial._ties import without_copies, without_ties
+from entroscale.radial._ties import without_copies
 from entroscale.radial._transformer import RadialTransformer
 
 _WINDOW = 3  # Wider spacings are biased on heavy tails.
@@ -62,8 +64,7 @@ def dependence_reduction(X: ArrayLike, fitted_transform: Any, *, n_jobs: int | N
     if not all(hasattr(fitted_transform, name) for name in ("transform", "log_det_jacobian")):
         raise ValueError("fitted_transform must have the methods transform and log_det_jacobian")
     if is_ours := isinstance(fitted_transform, RadialTransformer):
-        fitted_transform._rows(X)
-        X = fitted_transform._by_name(X)
+        X = fitted_transform.checked_table(X)
     rows = without_copies(as_rows(X), n_jobs)
     varying = _varying_columns(rows, n_jobs)
     if is_ours and fitted_transform.rank_ != len(varying):
@@ -109,7 +110,7 @@ def compare_transforms(
         model: The model to whiten and normalize by. By default it is fitted to `X`.
         n_jobs: The number of threads.
     """
-    rows = without_copies(as_rows(model._by_name(X) if model else X), n_jobs)
+    rows = without_copies(as_rows(by_name(X, model.feature_names) if model else X), n_jobs)
     varying = _varying_columns(rows, n_jobs)
     model = model or MultivariateT.fit(X, n_jobs=n_jobs)
     if (model.dim, model.rank) != (rows.shape[1], len(varying)):

@@ -10,11 +10,14 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import lapack, norm, qr
 
 from entroscale._core.arrays import read_only
 from entroscale._core.blas import serial_blas
 from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import as_floats, check_finite
+from entroscale.radial._checks import as_positive
 from entroscale.radial._products import Lengths, Projection, over_blocks
 
 Measure: TypeAlias = Callable[[Array], Floats]
@@ -64,8 +67,10 @@ def full_rank_factors(matrix: Floats, tolerance: float) -> tuple[Floats, Floats,
 class Sphere:
     """A multiple of the identity, which is never written out unless asked for."""
 
+    is_isotropic = True
+
     def __init__(self, variance: float, dim: int) -> None:
-        self.variance = variance
+        self.unit = variance
         self.dim = self.rank = dim
         self.variances = np.full(dim, variance)
         self.log_det = dim * math.log(variance)
@@ -76,11 +81,27 @@ class Sphere:
 
     def measure(self, centre: Floats) -> Measure:
         """Give the function from rows to their squared Mahalanobis radii."""
-        return Lengths(centre, self.variance**-0.5)
+        return Lengths(centre, self.unit**-0.5)
 
     def colour(self, white: Floats, out: Floats) -> None:
         """Give this shape to rows whose shape is the identity."""
-        np.multiply(white, math.sqrt(self.variance), out=out)
+        np.multiply(white, math.sqrt(self.unit), out=out)
+
+    def is_outside(self, rows: Array, centre: Floats, radii: Floats, n_jobs: int | None) -> Array:
+        """Tell which rows leave the span, which is the whole space."""
+        return np.zeros(len(rows), bool)
+
+    def correlation(self) -> float:
+        """Give the multi-information of a Gaussian with this shape."""
+        return 0.0
+
+    def part(self, dims: Array) -> float:
+        """Give the shape of some dimensions."""
+        return self.unit
+
+    def given(self, known: Array, rest: Array, offsets: Floats) -> tuple[float, float]:
+        """Give the shift and the shape of `rest`, on which `known` have no bearing."""
+        return 0.0, self.unit
 
     def symmetric_roots(self) -> tuple[Floats, Floats]:
         """Give the matrices that whiten rows symmetrically, and that undo it."""
@@ -96,6 +117,9 @@ class Ellipsoid:
         whitener: P, of the same shape, with P′F the identity.
         log_det: The sum of the logarithms of the eigenvalues that are not 0.
     """
+
+    is_isotropic = False
+    unit = 1.0
 
     def __init__(self, matrix: Floats) -> None:
         self.matrix = read_only(matrix)
@@ -165,10 +189,14 @@ class Ellipsoid:
         explained = np.square(np.tril(factor, -1) / factor.diagonal()[:, None]).sum(axis=1)
         return float(np.log1p(explained).sum()) / 2
 
+    def part(self, dims: Array) -> Floats:
+        """Give the shape of some dimensions."""
+        return self.matrix[np.ix_(dims, dims)]
+
     def given(self, known: Array, rest: Array, offsets: Floats) -> tuple[Floats, Floats]:
         """Give the shift and the shape of `rest` for a Gaussian whose `known` are at `offsets`."""
         with serial_blas():
-            whitener = Ellipsoid(self.matrix[np.ix_(known, known)]).whitener
+            whitener = Ellipsoid(self.part(known)).whitener
             directions = whitener.T @ self.factor[known]
             loadings = self.factor[rest] @ directions.T
             # Projecting the factor keeps the result positive, as a difference of shapes would not.
@@ -207,9 +235,22 @@ class Ellipsoid:
 Shape: TypeAlias = Sphere | Ellipsoid
 
 
-def as_shape(matrix: Floats) -> Shape:
-    """Factor a symmetric matrix."""
-    variance, dim = float(matrix[0, 0]), len(matrix)
+def as_shape(shape: ArrayLike, dim: int) -> Shape:
+    """Check and factor a symmetric matrix, or a number for that multiple of the identity."""
+    matrix = as_floats(shape, "shape").astype(np.float64, copy=False)
+    if matrix.size == 1 and (matrix.ndim == 0 or dim == 1):
+        return Sphere(as_positive(matrix.item(), "shape"), dim)
+    if matrix.shape != (dim, dim):
+        raise ValueError(f"shape must be a number or {dim}×{dim} like loc, not {matrix.shape}")
+    check_finite(matrix, "shape")
+    if (matrix == matrix.T).all():
+        matrix = matrix.copy()
+    else:
+        scales = np.sqrt(abs(matrix.diagonal()))
+        if (abs(matrix - matrix.T) > 1e-6 * scales * scales[:, None]).any():
+            raise ValueError("shape must be symmetric")
+        matrix = (matrix + matrix.T) / 2
+    variance = float(matrix[0, 0])
     if variance > 0 and np.count_nonzero(matrix) == dim and (matrix.diagonal() == variance).all():
         return Sphere(variance, dim)
     return Ellipsoid(matrix)

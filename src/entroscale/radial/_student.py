@@ -1,6 +1,8 @@
 """The multivariate t model."""
 
+import copy
 import math
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,20 +18,21 @@ from entroscale._core.validation import (
     check_choice,
     check_finite,
     column_names,
-    in_column_order,
 )
+from entroscale.radial._ascent import Estimate
 from entroscale.radial._checks import (
-    Seed,
     as_dims,
     as_points,
     as_positive,
     as_tail_weight,
-    check_lengths,
-    sample,
+    by_name,
+    checked_lengths,
 )
-from entroscale.radial._fit import FitReport, fit_general, fit_spherical
+from entroscale.radial._fit import fit_general, fit_spherical
 from entroscale.radial._products import all_lengths
-from entroscale.radial._shape import Ellipsoid, Shape, Sphere, as_shape
+from entroscale.radial._report import FitReport
+from entroscale.radial._sampling import Seed, draw
+from entroscale.radial._shape import as_shape
 from entroscale.radial._special import t_entropy, t_log_falloff, t_log_peak, t_multi_information
 
 _ESTIMATOR_OFFSETS = {"map": 2, "mean": -2, "inverse_mean": 0}
@@ -55,15 +58,13 @@ class MultivariateT:
         report: For a fitted model, what was left out or dithered. Otherwise None.
     """
 
-    _names: list[str] | None = None
-
     def __init__(self, loc: ArrayLike, shape: ArrayLike, df: float) -> None:
         self._names = column_names(shape)
-        centre = np.array(as_floats(self._by_name(loc, "loc"), "loc"), np.float64, ndmin=1)
+        centre = np.array(as_floats(by_name(loc, self._names, "loc"), "loc"), np.float64, ndmin=1)
         if centre.ndim != 1 or centre.size == 0 or not np.isfinite(centre).all():
             raise ValueError("loc must be a vector of finite numbers")
         self._loc = centre
-        self._shape = _checked_shape(shape, len(centre))
+        self._shape = as_shape(shape, len(centre))
         self._df = as_tail_weight(df, "df", allow_inf=True)
         self._measure = self._shape.measure(centre)
         self._log_peak = t_log_peak(self._df, self.rank) - self._shape.log_det / 2
@@ -87,10 +88,7 @@ class MultivariateT:
         Raises:
             ValueError: There are no more rows than columns, or the fit collapses all the same.
         """
-        loc, shape, df, report = fit_general(_as_sample(X), n_jobs)
-        model = cls(loc, shape, df)
-        model.report, model._names = report, column_names(X)
-        return model
+        return cls._fitted(*fit_general(_as_sample(X), n_jobs), column_names(X))
 
     @classmethod
     def fit_isotropic(cls, X: ArrayLike, *, tied: bool = True, n_jobs: int | None = -1) -> Self:
@@ -102,11 +100,21 @@ class MultivariateT:
                 whitened already, and β cannot go below 1. If False, α and β are both free.
             n_jobs: The number of threads.
         """
-        rows = _as_sample(X)
-        df, scale, report = fit_spherical(rows, tied, n_jobs)
-        model = cls(np.zeros(rows.shape[1]), scale, df)
-        model.report, model._names = report, column_names(X)
+        return cls._fitted(*fit_spherical(_as_sample(X), tied, n_jobs), column_names(X))
+
+    @classmethod
+    def _fitted(cls, estimate: Estimate, report: FitReport, names: list[str] | None) -> Self:
+        model = cls(estimate.loc, estimate.shape, estimate.df)
+        model.report, model._names = report, names
         return model
+
+    def with_names(self, names: Sequence[str] | None) -> Self:
+        """Give the same model with these names for its columns, or with none."""
+        if names is not None and len(names) != self.dim:
+            raise ValueError(f"the model has {self.dim} columns, but there are {len(names)} names")
+        named = copy.copy(self)
+        named._names = None if names is None else list(map(str, names))
+        return named
 
     @property
     def loc(self) -> Floats:
@@ -146,7 +154,7 @@ class MultivariateT:
     @property
     def is_isotropic(self) -> bool:
         """Whether the shape is a multiple of the identity."""
-        return isinstance(self._shape, Sphere)
+        return self._shape.is_isotropic
 
     @property
     def alpha(self) -> float:
@@ -158,11 +166,11 @@ class MultivariateT:
     @property
     def scale_unit(self) -> float:
         """The hidden scale's unit: an isotropic model's shape, as a number, and otherwise 1."""
-        return self._shape.variance if isinstance(self._shape, Sphere) else 1.0
+        return self._shape.unit
 
     def logpdf(self, X: ArrayLike, *, n_jobs: int | None = -1) -> Floats:
         """Give the log density at each point."""
-        rows, layout = as_points(self._by_name(X), self.dim)
+        rows, layout = as_points(by_name(X, self._names), self.dim)
         radii = all_lengths(self._measure, rows, n_jobs)
         densities = t_log_falloff(radii, self._df, self.rank)
         if len(rows) and not math.isfinite(densities[densities.argmin()]):
@@ -170,7 +178,7 @@ class MultivariateT:
             far = ~np.isfinite(densities)
             densities[far] = self._far_falloff(rows[far])
         densities += self._log_peak
-        if isinstance(self._shape, Ellipsoid) and self.rank < self.dim:
+        if self.rank < self.dim:
             densities[self._shape.is_outside(rows, self._loc, radii, n_jobs)] = -math.inf
         return densities.reshape(layout)[()]
 
@@ -201,7 +209,7 @@ class MultivariateT:
                 points *= np.sqrt(self.beta / np.maximum(gammas, 1e-300))
             points += self._loc
 
-        return sample(fill, size, self.dim, random_state, n_jobs)
+        return draw(fill, size, self.dim, random_state, n_jobs)
 
     def cov(self) -> Floats:
         """Give the covariance, which exists only if df > 2."""
@@ -221,21 +229,19 @@ class MultivariateT:
         variances = self._shape.variances[self._shape.variances > 0]
         if len(variances) > self.rank:
             return math.inf
-        radial = t_multi_information(self.beta, self.rank)
-        return radial + (self._shape.correlation() if isinstance(self._shape, Ellipsoid) else 0)
+        return t_multi_information(self.beta, self.rank) + self._shape.correlation()
 
     def marginal(self, dims: ArrayLike) -> "MultivariateT":
         """Give the law of some dimensions (Fact 4)."""
         chosen = as_dims(dims, self.dim)
-        shape = self.scale_unit if self.is_isotropic else self.shape[np.ix_(chosen, chosen)]
-        return self._over(chosen, self._loc[chosen], shape, self._df)
+        return self._over(chosen, self._loc[chosen], self._shape.part(chosen), self._df)
 
     def conditional(self, dims: ArrayLike, values: ArrayLike) -> "MultivariateT":
         """Give the law of the other dimensions, when `dims` have `values`."""
         given = as_dims(dims, self.dim)
         rest = np.delete(np.arange(self.dim), given)
         known = self.marginal(given)
-        point = as_floats(known._by_name(values, "values"), "values").reshape(1, -1)
+        point = as_floats(by_name(values, known.feature_names, "values"), "values").reshape(1, -1)
         if len(rest) == 0 or point.size != len(given):
             raise ValueError("give one value for each of dims, and leave at least one dimension")
         check_finite(point, "values")
@@ -243,26 +249,20 @@ class MultivariateT:
         if known.logpdf(point)[0] == -math.inf:
             raise ValueError("values lie outside the model's span, so nothing follows from them")
         growth = 1 if self._df == math.inf else (self._df + radius) / (self._df + known.rank)
-        if self.is_isotropic:
-            return self._over(
-                rest, self._loc[rest], growth * self.scale_unit, self._df + known.rank
-            )
-        assert isinstance(self._shape, Ellipsoid)
         shift, shape = self._shape.given(given, rest, point[0] - self._loc[given])
         return self._over(rest, self._loc[rest] + shift, growth * shape, self._df + known.rank)
 
     def _over(self, dims: Array, loc: Floats, shape: ArrayLike, df: float) -> "MultivariateT":
         """Give a model of some of the dimensions, with their names."""
-        model = MultivariateT(loc, shape, df)
-        model._names = None if self._names is None else [self._names[k] for k in dims]
-        return model
+        names = None if self._names is None else [self._names[k] for k in dims]
+        return MultivariateT(loc, shape, df).with_names(names)
 
     def conditional_variance(self, X: ArrayLike, dim: int) -> Floats:
         """Give the variance of one dimension given each point's others (Lemma 1).
 
         It is infinite unless df + d > 3.
         """
-        rows, layout = as_points(self._by_name(X), self.dim)
+        rows, layout = as_points(by_name(X, self._names), self.dim)
         others = np.delete(np.arange(self.dim), as_dims([dim], self.dim))
         if len(others) == 0:
             raise ValueError("a model of one dimension has no others to condition on")
@@ -303,19 +303,9 @@ class MultivariateT:
         factor = self.scale_unit / divisor if divisor > 0 else math.inf
         return (factor * (1 + radii / self._df)).reshape(layout)[()]
 
-    def _by_name(self, X: Any, name: str = "X") -> Any:
-        """Put the columns of a data frame, or of one of its rows, in the fitted order."""
-        if self._names is None:
-            return X
-        if len(self._names) > 1 and hasattr(X, "to_frame") and hasattr(X, "iloc"):
-            return in_column_order(X.to_frame().T, self._names, name).iloc[0]
-        return in_column_order(X, self._names, name)
-
     def _radii(self, X: ArrayLike) -> tuple[Floats, tuple[int, ...]]:
-        rows, layout = as_points(self._by_name(X), self.dim)
-        radii = all_lengths(self._measure, rows, -1)
-        check_lengths(radii, rows)
-        return radii, layout
+        rows, layout = as_points(by_name(X, self._names), self.dim)
+        return checked_lengths(self._measure, rows, -1), layout
 
     def whitening(self) -> tuple[Floats, Floats, float]:
         """Give the symmetric (ZCA) whitening matrix, its inverse and its log determinant.
@@ -354,18 +344,3 @@ class MultivariateT:
 def _as_sample(X: ArrayLike) -> Array:
     values = as_floats(X, "X")
     return as_rows(values[:, None] if values.ndim == 1 else values, finite=False)
-
-
-def _checked_shape(shape: ArrayLike, dim: int) -> Shape:
-    matrix = as_floats(shape, "shape").astype(np.float64, copy=False)
-    if matrix.size == 1 and (matrix.ndim == 0 or dim == 1):
-        return Sphere(as_positive(matrix.item(), "shape"), dim)
-    if matrix.shape != (dim, dim):
-        raise ValueError(f"shape must be a number or {dim}×{dim} like loc, not {matrix.shape}")
-    check_finite(matrix, "shape")
-    if (matrix == matrix.T).all():
-        return as_shape(matrix.copy())
-    scales = np.sqrt(abs(matrix.diagonal()))
-    if (abs(matrix - matrix.T) > 1e-6 * scales * scales[:, None]).any():
-        raise ValueError("shape must be symmetric")
-    return as_shape((matrix + matrix.T) / 2)

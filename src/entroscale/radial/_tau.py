@@ -1,7 +1,6 @@
 """The τ model: what divisive normalization makes of an isotropic t."""
 
 import math
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -9,29 +8,35 @@ from numpy.typing import ArrayLike
 
 from entroscale._core.state import State
 from entroscale._core.typing import Floats
-from entroscale._core.validation import as_count, check_finite
-from entroscale.radial._checks import Seed, are_finite, as_dims, as_points, as_tail_weight, sample
-from entroscale.radial._products import Lengths, all_lengths
+from entroscale._core.validation import as_count
+from entroscale.radial._checks import as_dims, as_points, as_tail_weight, output_lengths
+from entroscale.radial._products import Lengths
+from entroscale.radial._sampling import Seed, draw
 from entroscale.radial._special import digamma_gap, log_gamma_ratio, tau_multi_information
 
 
-@dataclass(frozen=True)
 class Tau:
     """The distribution on the unit ball whose density is proportional to (1 − y′y)^(β − 1).
 
     It is the law of x/√(α + x′x) when x is an isotropic t with parameters α and β (Lemma 5).
 
-    Attributes:
+    Args:
         beta: The t model's β, finite and at least 1e-100.
         dim: The number of dimensions.
     """
 
-    beta: float
-    dim: int
+    def __init__(self, beta: float, dim: int) -> None:
+        self._beta, self._dim = as_tail_weight(beta, "beta"), as_count(dim, "dim")
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "beta", as_tail_weight(self.beta, "beta"))
-        object.__setattr__(self, "dim", as_count(self.dim, "dim"))
+    @property
+    def beta(self) -> float:
+        """The t model's β."""
+        return self._beta
+
+    @property
+    def dim(self) -> int:
+        """The number of dimensions."""
+        return self._dim
 
     @property
     def _log_peak(self) -> float:
@@ -41,9 +46,7 @@ class Tau:
     def logpdf(self, Y: ArrayLike, *, n_jobs: int | None = -1) -> Floats:
         """Give the log density at each point, which is −∞ from |y| = 1 on."""
         rows, layout = as_points(Y, self.dim, "Y")
-        squares = all_lengths(Lengths(np.zeros(self.dim)), rows, n_jobs)
-        if not are_finite(squares):
-            check_finite(rows, "Y")
+        squares = output_lengths(rows, n_jobs)
         is_inside = squares < 1
         inside = self._log_peak + (self.beta - 1) * np.log1p(-np.where(is_inside, squares, 0))
         return np.where(is_inside, inside, -math.inf).reshape(layout)[()]
@@ -65,7 +68,7 @@ class Tau:
             # At a small β, many points are nearer to the sphere than a float can tell.
             points /= np.sqrt(squares + np.maximum(rest, margin * squares))[:, None]
 
-        return sample(fill, size, self.dim, random_state, n_jobs)
+        return draw(fill, size, self.dim, random_state, n_jobs)
 
     def marginal(self, dims: ArrayLike = 0) -> "Tau":
         """Give the law of some dimensions, which is again a τ model (Fact 5)."""
@@ -87,4 +90,13 @@ class Tau:
     @classmethod
     def from_state(cls, state: State) -> Self:
         """Rebuild a model from what `load` read."""
-        return cls(as_tail_weight(state.get("beta"), "beta"), as_count(state.get("dim"), "dim"))
+        return cls(state["beta"], state["dim"])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tau) and self.to_state() == other.to_state()
+
+    def __hash__(self) -> int:
+        return hash((self.beta, self.dim))
+
+    def __repr__(self) -> str:
+        return f"Tau(beta={self.beta!r}, dim={self.dim})"
