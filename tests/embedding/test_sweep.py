@@ -90,7 +90,7 @@ def test_strong_attraction_does_not_collapse_the_map(n, parameters):
 def test_extreme_parameters_give_finite_maps_and_true_divergences(
     parameters, mesh_from, monkeypatch
 ):
-    monkeypatch.setattr("entroscale.embedding._layout._MESH_FROM", mesh_from)
+    monkeypatch.setattr("entroscale.embedding._repulsion._MESH_FROM", mesh_from)
     model = es.TSNE(**parameters).fit(DIGITS[:100])
     divergence = oracle.kl_divergence(model.graph_.affinity, model.embedding_)
     assert model.kl_divergence_ == pytest.approx(divergence, rel=0.05, abs=1e-3)

@@ -47,7 +47,7 @@ def test_the_mesh_gives_as_good_a_map_as_the_exact_sum(monkeypatch):
     early = es.TSNE(max_iter=120).fit(DIGITS)
     rest = es.TSNE(init=early.embedding_, early_exaggeration=1, max_iter=500)
     exact = rest.fit(early.graph_).kl_divergence_
-    monkeypatch.setattr("entroscale.embedding._layout._MESH_FROM", 0)
+    monkeypatch.setattr("entroscale.embedding._repulsion._MESH_FROM", 0)
     meshed = oracle.kl_divergence(early.graph_.affinity, rest.fit_transform(early.graph_))
     assert meshed < 1.01 * exact < 0.95 * early.kl_divergence_
 
@@ -182,7 +182,7 @@ def test_new_rows_land_among_their_own_kind(digits_map):
 
 def test_new_rows_settle_on_a_mesh_where_they_do_by_the_exact_sum(digits_map, monkeypatch):
     exact = digits_map.transform(DIGITS[1000:])
-    monkeypatch.setattr("entroscale.embedding._layout._MESH_FROM", 0)
+    monkeypatch.setattr("entroscale.embedding._repulsion._MESH_FROM", 0)
     gaps = np.linalg.norm(digits_map.transform(DIGITS[1000:]) - exact, axis=1)
     assert 0 < np.quantile(gaps, 0.95) < 0.05
 

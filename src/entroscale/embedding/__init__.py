@@ -1,4 +1,4 @@
-"""t-SNE maps."""
+"""Maps. Each is a kernel, a repulsion and an optimizer at work on a graph."""
 
 import lazy_loader
 

@@ -1,24 +1,28 @@
-"""The pull of each point's neighbours: Σⱼ pᵢⱼ (yⱼ − yᵢ)/(1 + |yᵢ − yⱼ|²)."""
+"""The pull of each point's neighbours: Σⱼ pᵢⱼ fᵢⱼ (yⱼ − yᵢ), with f the kernel's force."""
 
 import numpy as np
 
 from entroscale._core import simd
 from entroscale._core.arrays import padded_zeros, round_up
-from entroscale._core.compile import inlined, kernel
+from entroscale._core.compile import inlined
+from entroscale._core.compile import kernel as compiled
 from entroscale._core.simd import LANES, Lanes, entry, load, multiply_add
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Sparse
-from entroscale.embedding._points import Points
+from entroscale.embedding._kernels import Kernel, force, offset, value
+from entroscale.embedding._points import MapPoints
 
 _ROWS_AT_ONCE = 4096
 _AHEAD = 2048  # Edges. They stream from memory at every step.
+
+_Arrays = tuple[Array, Array, Array]
 
 
 class Edges:
     """Chosen rows of a CSR matrix of weights, in float32, each padded to whole vectors."""
 
-    def __init__(self, matrix: Sparse, rows: Array) -> None:
-        self._matrix = matrix
+    def __init__(self, matrix: Sparse, rows: Array, kernel: Kernel) -> None:
+        self._matrix, self._kernel = matrix, kernel
         self._lengths = round_up(np.diff(matrix.indptr).astype(np.int64), LANES)
         size = int(self._lengths[rows].sum())
         self._targets = padded_zeros(1, size)[0].view(np.int32)
@@ -36,38 +40,30 @@ class Edges:
         source = matrix.indptr, matrix.indices, matrix.data
 
         def pack(start: int, stop: int) -> float:
-            return _pack(*source, rows, numbers, *self._arrays(), start, stop)
+            return _pack(source, rows, numbers, self._arrays(), start, stop)
 
         return sum(workers.map_blocks(pack, len(rows), _ROWS_AT_ONCE))
 
-    def pull(self, moving: Points, fixed: Points, out: Array, start: int, stop: int) -> None:
+    def pull(self, moving: MapPoints, fixed: MapPoints, out: Array, start: int, stop: int) -> None:
         """Write the pull of the `fixed` points on some of the `moving` ones."""
-        _pull(*self._arrays(), moving.planes, fixed.planes, fixed.pairs, out, start, stop)
+        _pull(self._kernel, self._arrays(), moving.planes, fixed, out, start, stop)
 
-    def log_ratio(self, points: Points, start: int, stop: int) -> float:
-        """Give Σ pᵢⱼ log(pᵢⱼ (1 + |yᵢ − yⱼ|²)) over some rows: the KL divergence's own part."""
+    def log_ratio(self, points: MapPoints, start: int, stop: int) -> float:
+        """Give Σ pᵢⱼ log(pᵢⱼ/wᵢⱼ) over some rows, with w the kernel."""
         first, last = self._starts[start], self._starts[stop]
         ratios = np.empty(last - first, np.float32)
-        _ratios(*self._arrays(), points.planes, points.pairs, ratios, start, stop)
+        _ratios(self._kernel, self._arrays(), points, ratios, start, stop)
         return float(np.sum(np.log(ratios) * self._weights[first:last], dtype=np.float64))
 
-    def _arrays(self) -> tuple[Array, Array, Array]:
+    def _arrays(self) -> _Arrays:
         return self._starts, self._targets, self._weights
 
 
-@kernel
+@compiled
 def _pack(
-    indptr: Array,
-    indices: Array,
-    data: Array,
-    rows: Array,
-    numbers: Array,
-    starts: Array,
-    targets: Array,
-    weights: Array,
-    start: int,
-    stop: int,
+    matrix: _Arrays, rows: Array, numbers: Array, edges: _Arrays, start: int, stop: int
 ) -> float:
+    (indptr, indices, data), (starts, targets, weights) = matrix, edges
     total = 0.0
     for point in range(start, stop):
         slot = starts[point]
@@ -84,61 +80,66 @@ def _pack(
 
 
 @inlined
-def _offsets(
-    moving: Array, point: int, fixed: Array, pairs: Array, targets: Lanes
+def _gap(moving: Array, point: int, fixed: MapPoints, targets: Lanes, dim: int) -> Lanes:
+    return simd.gather(fixed.planes[dim], targets) - moving[dim, point]
+
+
+@inlined
+def _gaps(
+    kernel: Kernel, moving: Array, point: int, fixed: MapPoints, targets: Lanes
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    """Give the offsets from a point to some neighbours, and one plus their squared lengths."""
-    both = simd.gather(pairs, targets)
+    """Give a point's gaps to some neighbours along three axes, and the kernel's base."""
+    both = simd.gather(fixed.pairs, targets)
     dx = simd.reinterpret(simd.convert(both, np.int32), np.float32) - moving[0, point]
     dy = simd.reinterpret(simd.convert(both >> 32, np.int32), np.float32) - moving[1, point]
-    dz = simd.splat(np.float32(0))
-    one_plus_r2 = multiply_add(dx, dx, multiply_add(dy, dy, 1))
-    if len(moving) == 3:
-        dz = simd.gather(fixed, targets + 2 * fixed.shape[1]) - moving[2, point]
-        one_plus_r2 = multiply_add(dz, dz, one_plus_r2)
-    return dx, dy, dz, one_plus_r2
+    dz, base = simd.splat(np.float32(0)), multiply_add(dx, dx, multiply_add(dy, dy, offset(kernel)))
+    for dim in range(len(fixed.axes) - 1, 1, -1):
+        dz = _gap(moving, point, fixed, targets, dim)
+        base = multiply_add(dz, dz, base)
+    return dx, dy, dz, base
 
 
-@kernel
+@compiled
 def _pull(
-    starts: Array,
-    targets: Array,
-    weights: Array,
+    kernel: Kernel,
+    edges: _Arrays,
     moving: Array,
-    fixed: Array,
-    pairs: Array,
+    fixed: MapPoints,
     out: Array,
     start: int,
     stop: int,
 ) -> None:
+    starts, targets, weights = edges
     for point in range(start, stop):
+        # Three axes are summed in registers, and any others in memory.
         x = y = z = simd.splat(np.float32(0))
+        for dim in range(3, len(fixed.axes)):
+            out[dim, point] = 0
         for edge in range(starts[point], starts[point + 1], LANES):
-            dx, dy, dz, one_plus_r2 = _offsets(moving, point, fixed, pairs, load(targets, edge))
+            others = load(targets, edge)
+            dx, dy, dz, base = _gaps(kernel, moving, point, fixed, others)
             simd.prefetch(targets, edge + _AHEAD)
             simd.prefetch(weights, edge + _AHEAD)
-            strength = simd.quick_divide(load(weights, edge), one_plus_r2)
+            strength = force(kernel, base, load(weights, edge))
             x = multiply_add(strength, dx, x)
             y = multiply_add(strength, dy, y)
             z = multiply_add(strength, dz, z)
+            for dim in range(3, len(fixed.axes)):
+                gap = _gap(moving, point, fixed, others, dim)
+                out[dim, point] += simd.total(strength * gap)
         out[0, point], out[1, point] = simd.total(x), simd.total(y)
-        if len(moving) == 3:
+        if len(fixed.axes) > 2:
             out[2, point] = simd.total(z)
 
 
-@kernel
+@compiled
 def _ratios(
-    starts: Array,
-    targets: Array,
-    weights: Array,
-    planes: Array,
-    pairs: Array,
-    out: Array,
-    start: int,
-    stop: int,
+    kernel: Kernel, edges: _Arrays, points: MapPoints, out: Array, start: int, stop: int
 ) -> None:
+    starts, targets, weights = edges
     for point in range(start, stop):
         for edge in range(starts[point], starts[point + 1], LANES):
-            one_plus_r2 = _offsets(planes, point, planes, pairs, load(targets, edge))[3]
+            base = _gaps(kernel, points.planes, point, points, load(targets, edge))[3]
             weight = load(weights, edge)
-            simd.store(out, edge - starts[start], simd.where(weight > 0, weight * one_plus_r2, 1))
+            ratio = simd.where(weight > 0, weight / value(kernel, base), 1)
+            simd.store(out, edge - starts[start], ratio)

@@ -1,18 +1,19 @@
-"""The sum of t-SNE's kernel 1/(1 + r²) over charges on a mesh, in time linear in the mesh.
+"""The sum of a kernel over charges on a mesh, in time linear in the mesh.
 
-The kernel is a mixture of Gaussians, ∫ exp(−t(1 + r²)) dt. Each level of a pyramid of meshes takes
-the Gaussians that are about as wide as its own spacing, so a short stencil serves every level.
+The kernel is a mixture of Gaussians. Each level of a pyramid of meshes takes those that are about
+as wide as its own spacing, so a short stencil serves every level.
 This is multilevel summation with cubic B-splines, whose meshes nest exactly.
 """
 
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
 from entroscale._core.arrays import padded_zeros
-from entroscale._core.compile import kernel
+from entroscale._core.compile import kernel as compiled
 from entroscale._core.simd import LANES, entry, load, multiply_add, splat, store
 from entroscale._core.typing import Array
+from entroscale.embedding._kernels import Kernel
 
 BORDER = LANES
 """Zeros around each mesh, so that no stencil tests for an edge and each row starts a vector."""
@@ -29,7 +30,7 @@ class Pyramid:
     its cell feels a slope from itself of about `ripple` · t(1 − t)(1 − 2t) along each axis.
     """
 
-    def __init__(self, shape: tuple[int, int], spacing: float) -> None:
+    def __init__(self, kernel: Kernel, shape: tuple[int, int], spacing: float) -> None:
         self.shape, self.spacing = shape, spacing
         self._shapes = [shape]
         while max(self._shapes[-1]) > _REACH + 1:
@@ -37,7 +38,8 @@ class Pyramid:
             self._shapes.append(((height + 5) // 2, (width + 5) // 2))
         top = len(self._shapes) - 1
         self._stencils = [
-            _stencil(spacing * 2**level, level == 0, level == top) for level in range(top + 1)
+            _stencil(kernel, spacing * 2**level, level == 0, level == top)
+            for level in range(top + 1)
         ]
         self._charges = [_bordered(*shape) for shape in self._shapes]
         self._potentials = [_bordered(*shape) for shape in self._shapes]
@@ -63,15 +65,15 @@ def _bordered(height: int, width: int) -> Array:
     return padded_zeros(height + 2 * BORDER, width + 2 * BORDER)
 
 
-@cache
-def _stencil(spacing: float, is_finest: bool, is_top: bool) -> tuple[Array, Array]:
+@lru_cache(256, typed=True)  # Kernels of two classes can be equal as tuples.
+def _stencil(kernel: Kernel, spacing: float, is_finest: bool, is_top: bool) -> tuple[Array, Array]:
     """Give a level's stencil as a sum of separable terms: their halves, and their weights."""
     size = 64
     offsets = np.fft.fftfreq(size, 1 / size) * spacing
-    one_plus_r2 = 1 + offsets[:, None] ** 2 + offsets**2
+    d2 = offsets[:, None] ** 2 + offsets**2
     rate = 0.5 / (_NARROWEST * spacing) ** 2
-    here_and_above = 1 / one_plus_r2 if is_finest else -np.expm1(-rate * one_plus_r2) / one_plus_r2
-    above = 0.0 if is_top else -np.expm1(-rate / 4 * one_plus_r2) / one_plus_r2
+    here_and_above = kernel.gaussians(d2, np.inf if is_finest else rate)
+    above = kernel.gaussians(d2, 0.0 if is_top else rate / 4)
     # Spreading and reading back blur by two cubic B-splines, which make one of degree 7.
     blur = np.cos(np.outer(2 * np.pi * np.fft.fftfreq(size), range(4))) @ [2416, 2382, 240, 2]
     spectrum = np.fft.fft2(here_and_above - above) / np.outer(blur / 5040, blur / 5040)
@@ -90,7 +92,7 @@ def _ripple(terms: Array, weights: Array) -> float:
     return float(weights @ ((slope @ taps @ spline) * (spline @ taps @ spline))) * 32 / 3
 
 
-@kernel
+@compiled
 def _convolve(
     charges: Array,
     potential: Array,
@@ -122,7 +124,7 @@ def _convolve(
                 store(potential, node, value + load(potential, node) if term else value)
 
 
-@kernel
+@compiled
 def _inner_product(charges: Array, potential: Array) -> float:
     energy = 0.0
     for node in range(charges.size):
@@ -130,7 +132,7 @@ def _inner_product(charges: Array, potential: Array) -> float:
     return energy
 
 
-@kernel
+@compiled
 def _restrict(fine: Array, coarse: Array, height: int, width: int, line: Array) -> None:
     """Coarse node j is centred on fine node 2j − 2, and is (1, 4, 6, 4, 1)/8 of the fine ones."""
     stride = fine.shape[1]
@@ -148,7 +150,7 @@ def _restrict(fine: Array, coarse: Array, height: int, width: int, line: Array) 
             target[column] = outer + np.float32(4) * inner + np.float32(6) * entry(line, node)
 
 
-@kernel
+@compiled
 def _prolong(coarse: Array, fine: Array, height: int, width: int, line: Array) -> None:
     """Add a coarse potential to a fine one: the transpose of `_restrict`."""
     stride = coarse.shape[1]

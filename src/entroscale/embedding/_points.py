@@ -1,4 +1,6 @@
-"""Positions on the map, laid out for the kernels."""
+"""Positions on the map and the forces on them, in float32, padded with zeros to whole vectors."""
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -6,21 +8,42 @@ from entroscale._core.arrays import padded_zeros
 from entroscale._core.typing import Array, Floats
 
 
-class Points:
-    """Float32 positions, padded with zeros to whole vectors.
+class MapPoints(NamedTuple):
+    """Points, laid out for the compiled loops.
 
     Attributes:
         planes: One row for each coordinate. A map of one dimension has a second row of zeros.
         pairs: Each point's first two coordinates in 64 bits, so that one load fetches both.
+        axes: The planes' numbers. A tuple's length is part of its type, so loops over it unroll.
     """
 
-    def __init__(self, positions: Array) -> None:
-        self.n: int = positions.shape[0]
-        self.n_dims: int = positions.shape[1]
-        self.planes = padded_zeros(max(2, self.n_dims), self.n)
-        self.planes[: self.n_dims, : self.n] = positions.T
-        self.pairs = np.ascontiguousarray(self.planes[:2].T).view(np.int64).ravel()
+    planes: Array
+    pairs: Array
+    n: int
+    n_dims: int
+    axes: tuple[int, ...]
+
+    @classmethod
+    def at(cls, positions: Array) -> Self:
+        n, n_dims = positions.shape
+        planes = padded_zeros(max(2, n_dims), n)
+        planes[:n_dims, :n] = positions.T
+        pairs = np.ascontiguousarray(planes[:2].T).view(np.int64).ravel()
+        return cls(planes, pairs, n, n_dims, tuple(range(len(planes))))
 
     def positions(self) -> Floats:
         """Give the points as rows."""
         return self.planes[: self.n_dims, : self.n].T.astype(np.float64, order="C")
+
+
+class Forces(NamedTuple):
+    """The pull and the push on each point, as planes, and its density: the kernel's sum there."""
+
+    pull: Array
+    push: Array
+    density: Array
+
+    @classmethod
+    def on(cls, points: MapPoints) -> Self:
+        shape = points.planes.shape
+        return cls(padded_zeros(*shape), padded_zeros(*shape), padded_zeros(1, points.n)[0])

@@ -1,11 +1,19 @@
 """Where the points of a map start."""
 
+from typing import Any
+
 import numpy as np
 
 from entroscale._core.blas import serial_blas
+from entroscale._core.messages import Message, Parameter, bad_parameter
 from entroscale._core.threads import map_blocks
 from entroscale._core.typing import Array, Floats, Sparse
+from entroscale._core.validation import as_rows, check_choice
+from entroscale.affinity import Graph
+from entroscale.embedding._copies import DistinctRows
 
+_FARTHEST = 1e6  # Past this, float32 cannot tell neighbouring points apart.
+_WIDEST_START = 1000.0  # Past this the mesh grows coarse, and its forces and KL go wrong.
 _SPREAD = 1e-4
 _JITTER = 0.01  # Of the spread. It parts rows that the start puts on one spot.
 _SAMPLE_ROWS = 5000
@@ -13,6 +21,49 @@ _SAMPLE_ENTRIES = 1 << 22
 _SPARE_AXES = 8
 _POWER_STEPS = 5
 _ROUGHLY = 1e-3
+
+
+def as_positions(values: Any, name: str) -> Floats:
+    """Require finite points, near enough to the origin for the layout's float32."""
+    positions = as_rows(values, name).astype(np.float64)
+    if np.abs(positions).max() > _FARTHEST:
+        raise ValueError(f"{name} has a coordinate beyond ±{_FARTHEST:g}: scale it down")
+    return positions
+
+
+def as_init(init: Any) -> str | Floats:
+    """Require the name of a start, or positions."""
+    if isinstance(init, str):
+        check_choice(init, "init", ("auto", "pca", "spectral", "random"))
+        return init
+    positions = as_positions(init, "init")
+    if (width := np.ptp(positions, axis=0).max()) > _WIDEST_START:
+        raise bad_parameter(
+            "init",
+            f"is {width:.3g} wide, and the limit is {_WIDEST_START:g}: scale it down. "
+            "A finished map is about 100 wide, and a fresh start about 0.001",
+        )
+    return positions
+
+
+def check_start(init: Any, graph: Graph) -> None:
+    """Refuse a start that this graph cannot give."""
+    if graph.rows is None and isinstance(init, str) and init == "pca":
+        complaint = " needs rows, and there are only distances: take 'spectral'"
+        raise ValueError(Message(Parameter("init", "pca"), complaint))
+
+
+def named_start(
+    name: str, distinct: DistinctRows, n_dims: int, rng: np.random.Generator, n_jobs: int | None
+) -> Floats:
+    """Give a start for the distinct rows, at any scale."""
+    graph = distinct.graph
+    if name == "random":
+        return rng.standard_normal((len(distinct.firsts), n_dims))
+    if name == "spectral" or graph.rows is None:
+        return _spectral_layout(distinct.affinity, n_dims, rng, n_jobs)[distinct.rows]
+    reach = graph.neighbors.distances[:, (graph.n_neighbors - 1) // 2]
+    return _principal_components(graph.rows, distinct.firsts, reach, n_dims, rng, n_jobs)
 
 
 def shrunk(start: Array, rng: np.random.Generator) -> Floats:
@@ -23,7 +74,7 @@ def shrunk(start: Array, rng: np.random.Generator) -> Floats:
     return np.asarray(_SPREAD * (start / (start[:, 0].std() or 1.0) + jitter))
 
 
-def principal_components(
+def _principal_components(
     rows: Array | Sparse,
     chosen: Array,
     reach: Floats,
@@ -61,7 +112,7 @@ def _leading_axes(sample: Array | Sparse, n_dims: int, rng: np.random.Generator)
     return np.asarray(axes * np.sign(axes[np.abs(axes).argmax(axis=0), range(axes.shape[1])]))
 
 
-def spectral_layout(
+def _spectral_layout(
     affinity: Sparse, n_dims: int, rng: np.random.Generator, n_jobs: int | None
 ) -> Floats:
     """Lay out each sizeable component of a graph by its own leading eigenvectors.

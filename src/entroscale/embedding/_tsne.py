@@ -1,21 +1,19 @@
 """t-SNE as a scikit-learn estimator."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from dataclasses import fields
 from typing import Any, Self
 
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-
 from entroscale._core import progress
-from entroscale._core.state import State, stored_array
+from entroscale._core.state import State
 from entroscale._core.typing import Floats
 from entroscale._core.validation import as_count, check_shape
-from entroscale.affinity import GraphEstimator
-from entroscale.embedding._embed import Options, as_positions, embed
-from entroscale.embedding._placement import place
+from entroscale.embedding._estimator import MapEstimator
+from entroscale.embedding._tsne_layout import embed, place
+from entroscale.embedding._tsne_options import MOST_DIMS, Options
 
 
-class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):  # type: ignore[misc]
+class TSNE(MapEstimator):
     """A map on which each row lies near its neighbours.
 
     It minimises KL(P‖Q), where P is the entropic-affinity graph over the number of rows and
@@ -49,7 +47,6 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):  
         graph_: The fitted `Graph`, with each row's neighbours and bandwidth.
     """
 
-    embedding_: Floats
     kl_divergence_: float
     n_iter_: int
 
@@ -89,19 +86,15 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):  
 
         After an error or Ctrl-C, the estimator is as it was before the call.
         """
-        options = Options.of(self)
+        options = self._options()
         if hasattr(X, "shape"):
             check_shape(X.shape, "X", min_rows=2)
             options.check_size(X.shape[0], self._settings().plan(X.shape[0] - 1))
-        with self._reporting():
+        with progress.shown(self.verbose):
             graph = self._build_graph(X)
             embedding, divergence = embed(graph, options, self.random_state, self.n_jobs)
         self.embedding_, self.kl_divergence_, self.n_iter_ = embedding, divergence, options.max_iter
         return self._keep_graph(graph)
-
-    def fit_transform(self, X: Any, y: Any = None) -> Floats:
-        """Make the map, and give a copy of `embedding_`."""
-        return self.fit(X).embedding_.copy()
 
     def transform(self, X: Any) -> Floats:
         """Place new rows on the map, which stays as it is.
@@ -110,35 +103,23 @@ class TSNE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):  
         have a column for each fitted row.
         """
         graph = self._graph_for(X)
-        embedding = as_positions(self.embedding_, "embedding_")
-        if len(embedding) != graph.n_points or embedding.shape[1] > 3:
-            raise ValueError(f"embedding_ has the shape {embedding.shape}, which is not the map's")
-        with self._reporting():
-            return place(graph, embedding, X, Options.of(self).exaggeration, self.n_jobs)
+        embedding = self._checked_embedding(MOST_DIMS)
+        with progress.shown(self.verbose):
+            return place(graph, embedding, X, self._options(), self.n_jobs)
 
     def to_state(self) -> State:
         """Give what `save` writes: the map, its parameters and its graph."""
-        return {
-            **self._graph_state(),
-            "embedding": self.embedding_,
-            "kl_divergence": self.kl_divergence_,
-            "n_iter": self.n_iter_,
-            "options": vars(Options.of(self)) | {"n_components": self._n_features_out},
-        }
+        state = self._map_state(self._options().to_state())
+        return state | {"kl_divergence": self.kl_divergence_, "n_iter": self.n_iter_}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         """Rebuild a fitted estimator from what `load` read."""
-        model = cls._from_graph_state(state, **vars(Options(**state["options"])))
-        shape = model.graph_.n_points, model.n_components
-        model.embedding_ = as_positions(stored_array(state, "embedding", "f", shape), "embedding")
+        model = cls._from_map_state(state, Options(**state["options"]).to_state())
         model.kl_divergence_ = float(state["kl_divergence"])
         model.n_iter_ = as_count(state["n_iter"], "n_iter")
         return model
 
-    def _reporting(self) -> AbstractContextManager[object]:
-        return progress.shown(self.verbose)
-
-    @property
-    def _n_features_out(self) -> int:
-        return int(self.embedding_.shape[1])
+    def _options(self) -> Options:
+        given = Options(**{field.name: getattr(self, field.name) for field in fields(Options)})
+        return Options(**given.to_state())  # NumPy's narrow numbers would spread their types.

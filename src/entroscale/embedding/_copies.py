@@ -1,0 +1,32 @@
+"""Copies of a row count once on a map, and share one spot."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from entroscale._core.typing import Sparse
+from entroscale.affinity import Graph, copy_groups, first_points, graph_of_groups
+
+_FEW_COPIES = 0.1  # Of the rows.
+
+
+class DistinctRows:
+    """A graph without its copies, which would push one another apart and swamp the kernel's sum.
+
+    Attributes:
+        groups: For each row of `graph`, its number among the distinct ones.
+        firsts: For each distinct row, the first of its copies in `graph`.
+        affinity: The symmetric matrix that `weigh` makes of a graph.
+        rows: Those of the matrix that stand for the distinct rows.
+    """
+
+    def __init__(self, graph: Graph, weigh: Callable[[Graph], Sparse]) -> None:
+        self.graph, self.groups = graph, copy_groups(graph.neighbors)
+        self.firsts = first_points(self.groups)
+        # A few copies are just left out, which spares a large map the memory of a second graph.
+        are_few = len(self.firsts) >= (1 - _FEW_COPIES) * len(self.groups)
+        if are_few and np.bincount(self.groups).max() <= graph.target.perplexities.min():
+            self.rows, self.affinity = self.firsts, weigh(graph)
+        else:
+            self.rows = np.arange(len(self.firsts))
+            self.affinity = weigh(graph_of_groups(graph, self.groups))

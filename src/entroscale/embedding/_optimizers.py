@@ -1,0 +1,107 @@
+"""One step of gradient descent. An optimizer only proposes each coordinate's velocity."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from entroscale._core import simd
+from entroscale._core.arrays import padded_zeros
+from entroscale._core.compile import kernel as compiled
+from entroscale._core.simd import LANES, Lanes, load, multiply_add, store
+from entroscale._core.typing import Array
+from entroscale.embedding._dispatch import dispatched
+from entroscale.embedding._points import Forces, MapPoints
+
+_MOMENTUM = 0.8
+
+
+class Step(NamedTuple):
+    """The force is `pull` times the pull plus `push` times the push, cut to `strongest`.
+
+    The optimizer follows it at `rate`, and no point moves further than `longest`.
+    """
+
+    pull: float
+    push: float
+    rate: float
+    strongest: float = np.inf
+    longest: float = 5.0
+
+
+class Optimizer(Protocol):
+    """A named tuple of what is remembered of each coordinate, shaped like the points' planes."""
+
+    @property
+    def velocity(self) -> Array:
+        """The last step."""
+
+    def propose(self, at: int, force: Lanes, rate: Lanes) -> Lanes:
+        """Give the next velocity of the coordinates from a flat offset. This is compiled."""
+
+    def __iter__(self) -> Iterator[Array]: ...
+
+
+class Momentum(NamedTuple):
+    """Momentum with a gain for each coordinate, as in openTSNE."""
+
+    velocity: Array
+    gains: Array
+
+    @classmethod
+    def at_rest(cls, points: MapPoints) -> Self:
+        velocity, gains = (padded_zeros(*points.planes.shape) for _ in range(2))
+        gains.fill(1)
+        return cls(velocity, gains)
+
+    def propose(self, at: int, force: Lanes, rate: Lanes) -> Lanes:
+        speed, gain = load(self.velocity, at), load(self.gains, at)
+        gain = simd.where((force > 0) ^ (speed > 0), multiply_add(gain, 0.8, 0.01), gain + 0.2)
+        store(self.gains, at, gain)
+        return multiply_add(speed, _MOMENTUM, rate * gain * force)
+
+
+@dispatched
+def propose(optimizer: Optimizer, at: int, force: Lanes, rate: Lanes) -> Lanes:
+    return optimizer.propose(at, force, rate)
+
+
+@compiled
+def move(
+    optimizer: Optimizer,
+    points: MapPoints,
+    forces: Forces,
+    step: Step,
+    shift: Array,
+    start: int,
+    stop: int,
+) -> Array:
+    """Move some points by their force and by `shift`, and give the sum of their positions."""
+    planes, pairs, velocity = points.planes, points.pairs, optimizer.velocity
+    (pull, push, _), sums = forces, np.zeros(len(shift))
+    n_dims, size = planes.shape
+    zero = simd.splat(np.float32(0))
+    for point in range(start, stop, LANES):
+        force2 = speed2 = zero
+        for at in range(point, n_dims * size, size):
+            force = multiply_add(load(pull, at), step.pull, load(push, at) * step.push)
+            store(push, at, force)
+            force2 = multiply_add(force, force, force2)
+        rate = simd.minimum(step.strongest / simd.sqrt(force2), 1) * step.rate
+        for at in range(point, n_dims * size, size):
+            speed = propose(optimizer, at, load(push, at), rate)
+            store(velocity, at, speed)
+            speed2 = multiply_add(speed, speed, speed2)
+        brake = simd.minimum(step.longest / simd.sqrt(speed2), 1)
+        is_point = simd.lane_numbers() < stop - point
+        for dim in range(n_dims):
+            at = dim * size + point
+            speed = load(velocity, at) * brake
+            place = simd.where(is_point, load(planes, at) + speed + shift[dim], 0)
+            store(velocity, at, speed)
+            store(planes, at, place)
+            sums[dim] += simd.total(place)
+        x = simd.convert(simd.reinterpret(load(planes, point), np.int32), np.int64)
+        y = simd.convert(simd.reinterpret(load(planes, size + point), np.int32), np.int64)
+        store(pairs, point, (x & 0xFFFFFFFF) | (y << 32))
+    return sums

@@ -1,0 +1,132 @@
+"""t-SNE's own weights and schedules. Nothing here needs scikit-learn, which is slow to import."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from entroscale._core import progress
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Floats, Sparse
+from entroscale._core.validation import as_generator
+from entroscale.affinity import Graph
+from entroscale.embedding._copies import DistinctRows
+from entroscale.embedding._kernels import Cauchy
+from entroscale.embedding._layout import Layout, MapMethod
+from entroscale.embedding._optimizers import Momentum, Step
+from entroscale.embedding._placement import FixedMap
+from entroscale.embedding._repulsion import exact_or_mesh
+from entroscale.embedding._start import as_init, check_start, named_start, shrunk
+from entroscale.embedding._tsne_options import Options
+
+METHOD = MapMethod(Cauchy(), exact_or_mesh, Momentum.at_rest, is_normalized=True)
+
+_EARLY_STEPS = 250
+_SORT_AT = (0, 30, 120, 350)  # Steps. Neighbours that are close in memory pull twice as fast.
+_SORT_FROM = 2200  # Rows.
+_LIMIT_EVERY = 25  # Steps.
+_MOST_CONTRACTION = 0.4  # The pull on a narrow map, as a share of the push.
+_SIMPLEX_SIDE = 10.0
+_PLACING_PERPLEXITY = 5.0
+_PLACING_STEPS = 250
+
+
+def embed(
+    graph: Graph, options: Options, random_state: Any = 0, n_jobs: int | None = -1
+) -> tuple[Floats, float]:
+    """Give the map of a graph, and its KL divergence. This is `TSNE.fit` on a `Graph`."""
+    options.check_size(graph.n_points, graph.n_neighbors)
+    check_start(options.init, graph)
+    rng, distinct = as_generator(random_state), DistinctRows(graph, partial(_affinity, graph))
+    affinity, rows, n_dims = distinct.affinity, distinct.rows, options.n_components
+    if graph.n_neighbors >= len(rows) - 1 and _is_uniform(affinity[rows][:, rows]):
+        if len(rows) <= n_dims + 1:
+            return _simplex(len(rows), n_dims)[distinct.groups], 0.0
+        # The best map of equal weights is a point, so the pull is weakened.
+        options = replace(options, early_exaggeration=0.25, exaggeration=0.25)
+    if isinstance(init := as_init(options.init), str):
+        start = shrunk(named_start(init, distinct, n_dims, rng, n_jobs), rng)
+    else:
+        start = init[distinct.firsts]
+    with Workers(n_jobs) as workers:
+        layout = Layout(METHOD, affinity, rows, start, workers)
+        _descend(layout, options, rng)
+        positions, divergence = layout.positions(), layout.kl_divergence()
+    if not np.isfinite(positions).all() or not np.isfinite(divergence):
+        raise FloatingPointError("the map left the range of float32: lower learning_rate")
+    return positions[distinct.groups], max(0.0, divergence)
+
+
+def place(graph: Graph, embedding: Floats, X: Any, options: Options, n_jobs: int | None) -> Floats:
+    """Give the places of new rows on the map of `graph`."""
+    perplexity = min(_PLACING_PERPLEXITY, float(graph.target.perplexities.min()))
+    neighbors, calibration = graph.query(X, perplexity)
+    steps = [Step(1.5 * options.exaggeration, push=1.0, rate=0.1, strongest=0.25)] * _PLACING_STEPS
+    fixed = FixedMap(METHOD, graph, embedding)
+    return fixed.place(neighbors, calibration.probabilities, steps, n_jobs)
+
+
+def _descend(layout: Layout, options: Options, rng: np.random.Generator) -> None:
+    n, n_early, limit = layout.points.n, min(_EARLY_STEPS, options.max_iter // 3), np.inf
+    given = options.learning_rate
+    with progress.task("Laying out", options.max_iter) as advance:
+        for step in range(options.max_iter):
+            if step in _SORT_AT and n >= _SORT_FROM:
+                layout.sort()
+            if step == n_early:
+                layout.shake(rng)
+            asked = options.early_exaggeration if step < n_early else options.exaggeration
+            if asked > 1 and step and step % _LIMIT_EVERY == 0:
+                # It only falls after the early steps, so that the map can settle.
+                limit = min(_exaggeration_limit(layout), limit if step > n_early else np.inf)
+            exaggeration = float(min(asked, limit))
+            rate = n / max(1.0, exaggeration) if isinstance(given, str) else 4.0 * given
+            layout.take(Step(exaggeration / layout.total_weight, 1.0, rate))
+            advance(1)
+
+
+def _exaggeration_limit(layout: Layout) -> float:
+    """Give the most exaggeration under which no axis of the map shrinks to nothing.
+
+    A map narrower than the kernel is pushed apart at rate 1, and pulled together along an axis
+    at the exaggeration times the graph Laplacian's Rayleigh quotient there. That quotient is
+    large where the graph has little structure or few rows, and tiny on a wide map.
+    """
+    points = layout.points
+    places = points.positions()
+    places -= places.mean(axis=0)
+    pull = layout.forces.pull[: points.n_dims, : points.n] * (points.n / layout.total_weight)
+    # Einsum calls no BLAS, whose sums depend on its threads.
+    spread, inward = np.einsum("ni,nj", places, places), -np.einsum("in,nj", pull, places)
+    quotient = np.linalg.eigvals(np.linalg.pinv(spread, 1e-10) @ inward).real.max()
+    return max(1.0, _MOST_CONTRACTION / quotient) if quotient > 0 else np.inf
+
+
+def _affinity(graph: Graph, mapped: Graph) -> Sparse:
+    """Give P for the graph that is `mapped`: the fitted one, or that of its distinct rows."""
+    # At perplexity 1 each pair of mutual neighbours lands on one spot, so a handful of rows get
+    # more than their usual third of the neighbours.
+    least = min(2.0, (mapped.n_neighbors + 1) / 2)
+    named = graph.settings.named_target()
+    if mapped.target.perplexities.max() < least and (
+        not named or named.perplexities.max() >= least
+    ):
+        mapped = mapped.with_perplexity(least)
+    return mapped.new_affinity()
+
+
+def _is_uniform(affinity: Sparse) -> bool:
+    n = affinity.shape[0]
+    return affinity.nnz == n * (n - 1) and bool(np.allclose(affinity.data, affinity.data[:1]))
+
+
+def _simplex(n: int, n_dims: int) -> Floats:
+    """Give points that are all equally far apart.
+
+    That is the best map of equal weights at any size, so a descent would leave it as small as the
+    early steps made it.
+    """
+    from scipy.linalg import helmert
+
+    return np.pad(helmert(n).T * (_SIMPLEX_SIDE / np.sqrt(2)), ((0, 0), (0, n_dims + 1 - n)))
