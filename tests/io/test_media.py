@@ -149,6 +149,35 @@ def test_a_tiny_tiff_that_claims_a_huge_image(tmp_path, dtype, compression):
         read_image(tmp_path / "a.tif")
 
 
+@pytest.mark.parametrize(
+    ("mode", "compression"),
+    [("1", "group4"), ("P", "tiff_lzw"), ("YCbCr", "jpeg"), ("CMYK", "jpeg")],
+)
+def test_compressed_tiffs_give_the_pixels_that_pillow_shows(tmp_path, mode, compression):
+    Image.fromarray(noise(16, 24, 3)).convert(mode).save(
+        tmp_path / "a.tif", compression=compression
+    )
+    with Image.open(tmp_path / "a.tif") as file:
+        expected = np.atleast_3d(file.convert({"1": "L", "CMYK": "CMYK"}.get(mode, "RGB")))
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif").values, expected)
+
+
+@pytest.mark.parametrize("bits", [1, 4, 8])
+def test_a_tiff_that_stores_white_as_zero(tmp_path, bits):
+    stored = noise(9, 13) >> 8 - bits
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="miniswhite", bitspersample=bits)
+    expected = 255 - stored * (255 // (2**bits - 1))
+    np.testing.assert_array_equal(read_image(tmp_path / "a.tif").values[..., 0], expected)
+
+
+@pytest.mark.parametrize("compression", [None, "jpeg", "zlib"])
+def test_a_cut_tiff_is_refused(tmp_path, compression):
+    tifffile.imwrite(tmp_path / "a.tif", noise(40, 40, 3), compression=compression)
+    (tmp_path / "a.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:-200])
+    with pytest.raises(ValueError, match="cut short"):
+        read_image(tmp_path / "a.tif")
+
+
 def test_other_image_files_are_refused_with_the_reason(tmp_path):
     (tmp_path / "text.png").write_text("not a picture")
     (tmp_path / "cut.png").write_bytes(imagecodecs.png_encode(noise(40, 40))[:900])

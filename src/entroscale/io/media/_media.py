@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from entroscale._core.atomic import replacing
 from entroscale._core.memory import require_memory
 from entroscale._core.state import State
 from entroscale._core.typing import Array
 
 MediaKind: TypeAlias = Literal["image", "sound"]
+
+MODE_OF_CHANNELS = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+"""Pillow's names. Others are "1", "P", "CMYK", and "La" and "RGBa" for premultiplied alpha."""
 
 _KINDS: dict[str, MediaKind] = {
     ".png": "image",
@@ -21,6 +23,7 @@ _KINDS: dict[str, MediaKind] = {
 }
 # Whatever reads these files goes on to hold each sample several times over, as float64.
 _WORK_BYTES_PER_SAMPLE = 48
+_MOST_PIXELS = 178_956_970  # Pillow's limit.
 
 
 @dataclass(frozen=True)
@@ -48,26 +51,11 @@ def require_room(n_samples: int, description: str) -> None:
     require_memory(n_samples * _WORK_BYTES_PER_SAMPLE, description, "cut it into smaller files")
 
 
-def read_media(path: str | Path) -> Media:
-    """Read an image or a sound, whichever the file's name says that it is."""
-    if media_kind(path) == "sound":
-        from entroscale.io.media._sound import read_sound
-
-        return read_sound(path)
-    from entroscale.io.media._image import read_image
-
-    return read_image(path)
-
-
-def write_media(media: Media, path: str | Path) -> None:
-    """Write an image or a sound exactly, or refuse if the named format cannot hold it."""
-    if media.kind == "sound":
-        from entroscale.io.media._sound import encode_sound
-
-        data = encode_sound(media, path)
-    else:
-        from entroscale.io.media._image import encode_image
-
-        data = encode_image(media, path)
-    with replacing(path) as draft:
-        draft.write_bytes(data)
+def require_image_room(width: int, height: int, n_channels: int, n_pictures: int = 1) -> None:
+    """Refuse an image by its header: one that is too large, or one of several."""
+    size = f"{width:,}×{height:,} pixels"
+    if not 0 < width * height <= _MOST_PIXELS:
+        raise ValueError(f"it has {size}, and from 1 to {_MOST_PIXELS:,} can be read")
+    require_room(width * height * n_channels, f"an image of {size}")
+    if n_pictures > 1:
+        raise ValueError("it holds several pictures: save each as a file of its own")
