@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,12 +17,15 @@ from skimage import data
 from typer.testing import CliRunner
 
 import entroscale as es
+from entroscale import io
 from entroscale.cli import app
-from entroscale.io import read_state, write_state
+from entroscale.io.saved._archive import read_state, write_state
+from entroscale.radial import Divisive
 from tests.radial import oracle
 
 pytestmark = pytest.mark.filterwarnings("default")
 
+RELEASED = Path(__file__).parents[1] / "io" / "saved" / "version-1-commands"
 PHOTO = data.astronaut()[:203, 100:305]
 FRAME = pd.DataFrame(oracle.sample_t(2000, 4, 3)[0], columns=list("abcd"))
 
@@ -87,6 +91,13 @@ def test_deep_images_come_back():
     assert_array_equal(tifffile.imread(round_trip("a.tif")[1]), wide, strict=True)
     assert "name a .tif" in refusal("denormalize coded.npz -o float.png")
     assert not Path("float.png").exists()
+
+
+@pytest.mark.parametrize(("dtype", "unit"), [("f2", 1 / 7), ("f8", 1 / 7), ("i8", 2**53 + 1)])
+def test_colours_of_any_type_come_back(dtype, unit):
+    pixels = (PHOTO[:99, :99].astype("i8") * unit).astype(dtype)
+    tifffile.imwrite("a.tif", pixels, photometric="rgb")
+    assert_array_equal(tifffile.imread(round_trip("a.tif")[1]), pixels, strict=True)
 
 
 @pytest.mark.parametrize("method", ["dn", "rg"])
@@ -283,6 +294,38 @@ def test_labels_that_share_a_colour_stay_apart():
     mask.save("a.png")
     with Image.open(round_trip("a.png")[1]) as after:
         assert_array_equal(after, mask)
+
+
+def test_files_that_the_first_release_coded_come_back():
+    for name, suffix in ("image", "png"), ("table", "csv"):
+        shutil.copy(RELEASED / f"coded-{name}.npz", "old.npz")
+        run(f"denormalize old.npz -o back.{suffix}")
+        shutil.copy(RELEASED / f"{name}.{suffix}", ".")
+        run(f"normalize {name}.{suffix} --model old.npz -o new.npz")
+        old, new = (read_state(each)[1]["normalized"] for each in ("old.npz", "new.npz"))
+        assert_allclose(new, old, atol=1e-12)
+    with Image.open("image.png") as before, Image.open("back.png") as after:
+        assert_array_equal(after, before, strict=True)
+    before, after = pd.read_csv("table.csv"), pd.read_csv("back.csv")
+    pd.testing.assert_frame_equal(after, before, check_exact=True)
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "a.png", "a.wav"])
+def test_python_gives_the_bits_of_the_commands(name):
+    Image.fromarray(PHOTO[:120, :120]).save("a.png")
+    soundfile.write("a.wav", speech_like(), 8000)
+    _, back = round_trip(name, "--save-model normalize.npz")
+    run(f"fit {name} -o fit.npz")
+
+    samples, transformer = io.read_samples(Path(name)), Divisive()
+    samples.fit(transformer)
+    io.write_transformer(Path("model.npz"), transformer)
+    samples.write_normalized(Path("python.npz"), transformer)
+    io.denormalize(Path("python.npz"), Path(f"python-{back}"))
+    for ours, commands in ("model", "fit"), ("model", "normalize"), ("python", "coded"):
+        np.testing.assert_equal(read_state(f"{ours}.npz"), read_state(f"{commands}.npz"))
+    assert Path(f"python-{back}").read_bytes() == Path(back).read_bytes()
+    assert io.Dependence.of(samples).removed == run(f"dependence {name}")["nats_removed"]
 
 
 def test_the_commands_do_without_scikit_learn():

@@ -23,7 +23,7 @@ from .saved._graphs import write_matrix as write_matrix
 from .tables._arrow import Cells as Cells
 from .tables._arrow import from_numpy as from_numpy
 from .tables._doubts import OddColumnWarning as OddColumnWarning
-from .tables._matrices import column_of as column_of
+from .tables._matrices import take_perplexities as take_perplexities
 from .tables._parquet import parquet_files as parquet_files
 from .tables._parquet import sample_parquet as sample_parquet
 from .tables._recipe import Recipe as Recipe

@@ -20,9 +20,8 @@ from entroscale.signals import Blocks
 Transformer: TypeAlias = Divisive | Gaussianization
 
 CODED_KIND = "normalized data"
-_TRANSFORMERS: dict[str, type[Transformer]] = {
-    "dn": Divisive,
-    "rg": Gaussianization,
+TRANSFORMERS: dict[str, type[Transformer]] = {
+    each.METHOD: each for each in (Divisive, Gaussianization)
 }
 _MOST_DECIMALS = 12
 _UNROUNDED = -1
@@ -102,18 +101,18 @@ def read_coded(path: Path, n_jobs: int) -> Media | Table:
 
 def stored_transformer(state: State) -> Transformer:
     """Give the transformer with which a coded file was made."""
-    return _TRANSFORMERS[state["method"]].from_state(state["transformer"])
+    return TRANSFORMERS[state["method"]].from_state(state["transformer"])
 
 
 def _encode(rows: Array, transformer: Transformer) -> State:
     if isinstance(transformer, Gaussianization):
-        method, results = "rg", {"normalized": transformer.transform(rows)}
+        results = {"normalized": transformer.transform(rows)}
     else:
         normalized, divisors = transformer.transform(rows, return_divisors=True)
-        method, results = "dn", {"normalized": normalized, "divisors": divisors}
+        results = {"normalized": normalized, "divisors": divisors}
     for name, values in results.items():
         check_result(values, name)
-    return {"transformer": transformer.to_state(), "method": method, **results}
+    return {"transformer": transformer.to_state(), "method": transformer.METHOD, **results}
 
 
 def _decode(state: State, transformer: Transformer) -> Floats:

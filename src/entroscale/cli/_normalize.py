@@ -1,0 +1,49 @@
+"""The command that normalizes a table, an image or a sound."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from entroscale.cli._normalization import (
+    Block,
+    Model,
+    Transform,
+    describe_samples,
+    describe_transformer,
+    require_npz,
+)
+from entroscale.cli._options import Jobs, Output, Source, output_option
+from entroscale.cli._terminal import Summary
+
+
+def normalize(
+    source: Source,
+    output: Output,
+    transform: Transform,
+    model: Model = None,
+    save_model: Annotated[Path | None, output_option(help="Also save the model.")] = None,
+    block: Block = None,
+    jobs: Jobs = -1,
+) -> Summary:
+    """Divide each row or block by its own scale. An .npz output can be undone by itself."""
+    from entroscale import io
+
+    require_npz(save_model, "a model")
+    if io.media_kind(source.path):
+        require_npz(output, "a normalized image or sound")
+    elif output.suffix.lower() != ".npz":
+        io.check_row_format(output)
+    asked = transform.transformer(jobs)
+    saved = io.read_transformer(model, asked) if model else None
+    transformer = saved or asked
+    if transformer is not asked and transform != Transform():
+        raise ValueError(f"{model} fixes --method, --alpha and --whiten: leave them out")
+
+    choices = replace(source.choices(), keep_others=True)
+    samples = io.read_samples(source.path, choices, block=block, model=saved)
+    n_fitted = None if saved else samples.fit_for_coding(transformer)
+    samples.write_normalized(output, transformer)
+    if save_model:
+        io.write_transformer(save_model, transformer)
+    summary = describe_samples(samples, n_fitted) | describe_transformer(transformer)
+    return summary | {"output": output}

@@ -1,0 +1,1 @@
+"""Tables, images and sounds, from their files through normalization and back."""
