@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
 import entroscale as es
+from entroscale.io import read_table
 
 
 def assert_same(matrix, expected):
@@ -182,13 +183,47 @@ def test_refusal_writes_nothing(shell, blobs, tmp_path, flags, message):
     assert [path.name for path in tmp_path.iterdir()] == ["blobs.csv"]
 
 
-@pytest.mark.parametrize("flags", ["--normalize", "--pca 4"])
-def test_loaded_graph_of_prepared_rows_refuses_raw_ones(shell, blobs, flags):
+@pytest.mark.parametrize("flags", ["--normalize", "--pca 2"])
+def test_graph_of_prepared_rows_takes_raw_ones_in_python(shell, blobs, flags):
+    new = pd.DataFrame(blobs[:7] + 0.1, columns=list("abcd"))
+    new.to_csv("new.csv", index=False)
     shell.summary(f"graph blobs.csv -o g.npz {flags}")
-    graph = es.load("g.npz")
-    assert_same(graph.affinity_, sparse.load_npz("g.npz"))
-    with pytest.raises(ValueError, match="--onto"):
-        graph.transform(blobs[:3])
+    shell.summary("graph new.csv --onto g.npz -o links.npz")
+    shell.summary("graph g.npz -o again.npz")
+    for name in "g.npz", "again.npz":
+        graph = es.load(name)
+        assert_same(graph.affinity_, sparse.load_npz("g.npz"))
+        assert_same(graph.transform(new), sparse.load_npz("links.npz"))
+
+
+def test_prepared_rows_do_not_bear_the_names_of_the_raw_columns(shell, blobs):
+    shell.summary("graph blobs.csv -o g.npz --pca 2")
+    table = read_table("g.npz")
+    assert (table.rows.shape, table.columns) == ((150, 2), None)
+    assert table.preparation.columns == list("abcd")
+    shell.summary("cluster g.npz -o a.h5ad -n 3")
+    np.testing.assert_array_equal(anndata.read_h5ad("a.h5ad").X, table.rows)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("graph blobs.csv --pca 9", "--pca is 9"),
+        ("embed blobs.csv --pca 9", "--pca is 9"),
+        ("graph blobs.csv -k 500", "--neighbors is 500"),
+        ("graph blobs.csv --sheet a", "--sheet does not apply"),
+        ("graph blobs.csv --use-rep a", "--use-rep does not apply"),
+        ("graph blobs.csv --squared", "without --metric precomputed"),
+        (
+            "graph blobs.csv --transpose --label kind",
+            "but with --transpose those",
+        ),
+        ("graph two.npz", "pick one with --use-rep"),
+    ],
+)
+def test_parameters_are_spelled_as_flags(shell, blobs, line, message):
+    np.savez("two.npz", train=blobs, test=blobs)
+    assert message in shell.error(f"{line} -o out.csv")
 
 
 def test_device_gives_the_same_graph_or_a_clear_error(shell, blobs):

@@ -129,7 +129,7 @@ def test_archive_of_arrays():
     np.savez("a.npz", X=VALUES, y=KINDS)
     assert read_table("a.npz", Choices(label="y")).label.values.tolist() == KINDS
     np.savez_compressed("a.npz", train=VALUES, test=VALUES[:2])
-    with pytest.raises(ValueError, match="--use-rep"):
+    with pytest.raises(ValueError, match="pick one with part"):
         read_table("a.npz")
     assert read_table("a.npz", Choices(part="test")).rows.shape == (2, 3)
 

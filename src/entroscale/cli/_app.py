@@ -9,10 +9,16 @@ from typing import Annotated
 import typer
 
 from entroscale._core.version import __version__
-from entroscale.cli._analyses import cluster, embed, outliers, spread
+from entroscale.cli._cluster import cluster
+from entroscale.cli._denormalize import denormalize
+from entroscale.cli._dependence import dependence
+from entroscale.cli._embed import embed
+from entroscale.cli._fit import fit
 from entroscale.cli._frame import OWN_PROCESS, as_command
 from entroscale.cli._graph import graph
-from entroscale.cli._normalization import denormalize, dependence, fit, normalize
+from entroscale.cli._normalize import normalize
+from entroscale.cli._outliers import outliers
+from entroscale.cli._spread import spread
 from entroscale.cli._terminal import Summary
 
 _OBJECTS_BETWEEN_COLLECTIONS = 500_000

@@ -51,7 +51,10 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
         paths = {name: value for name, value in values.items() if isinstance(value, Path)}
         outputs = [path for name, path in paths.items() if name in output_names]
         terminal = Terminal(quiet, partial(with_flags, context=context))
-        with _errors_shown(terminal), progress.shown(not quiet, _SECONDS_BEFORE_PROGRESS):
+        with (
+            _errors_shown(terminal, values.get("perplexity_column")),
+            progress.shown(not quiet, _SECONDS_BEFORE_PROGRESS),
+        ):
             if context.obj is OWN_PROCESS:
                 supervise(outputs, terminal)
                 _limit_libraries(values["jobs"])
@@ -107,11 +110,19 @@ def _is_output(parameter: inspect.Parameter) -> bool:
 
 
 @contextmanager
-def _errors_shown(terminal: Terminal) -> Iterator[None]:
-    """Print warnings as they come, and end on an error with one line and no traceback."""
+def _errors_shown(terminal: Terminal, no_feature: str | None) -> Iterator[None]:
+    """Print warnings as they come, and end on an error with one line and no traceback.
+
+    The reader doubts a column of few values, unaware that the command takes `no_feature` out.
+    """
+
+    def show(warning: object, *_: object, **__: object) -> None:
+        if no_feature is None or getattr(warning, "column", "").casefold() != no_feature.casefold():
+            terminal.warn(warning)
+
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: terminal.warn(message)
+            warnings.showwarning = show
             yield
     except KeyboardInterrupt:
         terminal.fail("interrupted")

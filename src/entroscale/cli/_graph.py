@@ -1,21 +1,17 @@
 """`entroscale graph`."""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from entroscale._core import progress
+from entroscale import io
+from entroscale.cli._flags import meaning
 from entroscale.cli._neighborhood import Neighborhood, graph_option
 from entroscale.cli._options import Source, describe, output_option
 from entroscale.cli._pictures import Pictures
 from entroscale.cli._scales import Scales
 from entroscale.cli._terminal import Summary
-
-if TYPE_CHECKING:
-    from entroscale.affinity import Graph
-    from entroscale.io import Table
 
 _Output = Annotated[
     Path,
@@ -54,8 +50,6 @@ def graph(
     ] = None,
 ) -> Summary:
     """Build the graph in which every point has the same effective number of neighbours."""
-    from entroscale.io import GRAPH_SUFFIXES, MATRIX_SUFFIXES, output_format, write_graph
-
     if onto or scheduler:
         extras = vars(scales) | vars(pictures) | {"solver": solver}
         extras |= {"onto": onto, "conditional": conditional} if scheduler else {}
@@ -66,16 +60,14 @@ def graph(
     if scheduler:
         return _on_cluster(source, output, options, scheduler)
     if onto:
-        output_format(output, MATRIX_SUFFIXES)
         return _link(source, output, options, onto)
-    if output_format(output, GRAPH_SUFFIXES) == ".h5ad" and conditional:
+    if io.output_format(output, io.GRAPH_SUFFIXES) == ".h5ad" and conditional:
         raise ValueError("--conditional does not apply to .h5ad, which takes scanpy's weights")
     job = scales.job(source, options)
-    if job.table.graph is not None:
-        job = job.asking(n_neighbors=job.table.graph.n_neighbors)
+    job = job.asking(**job.table.stored_settings())
     built = (job.asking(solver=solver) if solver else job).graph()
-    n_components = _count_components(built)
-    write_graph(output, built, job.table, conditional)
+    n_components = io.count_components(built)
+    io.write_graph(output, built, job.table, conditional)
     pictures.draw(job, built, source.path.name)
     return job.describe(built) | {
         "evaluations_per_row": built.calibration.n_evaluations.mean() if solver else None,
@@ -83,33 +75,14 @@ def graph(
     }
 
 
-def _count_components(graph: "Graph") -> int:
-    from scipy.sparse.csgraph import connected_components
-
-    # The matrix is symmetric, so its strong components serve, and need no transpose.
-    with progress.task("Counting components"):
-        return int(connected_components(graph.affinity, connection="strong", return_labels=False))
-
-
 def _link(source: Source, output: Path, options: Neighborhood, onto: Path) -> Summary:
-    from entroscale.affinity import conditional_matrix
     from entroscale.calibration import Status, count_rows
-    from entroscale.io import read_table, write_matrix
 
-    fitted, new = read_table(onto), source.read()
-    if fitted.graph is None or new.graph is not None:
-        raise ValueError("--onto takes a saved graph, and INPUT is then the new points")
-    job = replace(options, squared=False).job_of(fitted)
-    points: Any
-    if fitted.graph.rows is not None and new.neighbors is None:
-        options.refuse("rows", "squared")
-        points = _in_fitted_order(new, fitted.columns)
-    else:
-        points = options.distances(new, fitted)
-    neighbors, calibration = job.asking(perplexity=None).graph().query(points, options.perplexity)
-    weights = calibration.probabilities
-    matrix = conditional_matrix(neighbors.indices, weights, fitted.graph.n_points, options.jobs)
-    write_matrix(output, matrix, new, fitted)
+    io.output_format(output, io.MATRIX_SUFFIXES)
+    recipe, fitted, new = options.recipe(), io.read_graph(onto), source.read()
+    with meaning(n_components="pca"):
+        neighbors, calibration, matrix = fitted.link(new, recipe)
+    io.write_matrix(output, matrix, new, fitted)
     return describe(new) | {
         "points_in_graph": fitted.graph.n_points,
         "neighbors": neighbors.indices.shape[1],
@@ -118,28 +91,18 @@ def _link(source: Source, output: Path, options: Neighborhood, onto: Path) -> Su
     }
 
 
-def _in_fitted_order(new: "Table", wanted: list[str] | None) -> Any:
-    if wanted is None or new.columns is None or new.columns == wanted:
-        return new.rows
-    positions = {name: position for position, name in enumerate(new.columns)}
-    if missing := [name for name in wanted if name not in positions]:
-        raise ValueError(f"the new rows have no column {missing[0]!r}, which the graph used")
-    if unknown := positions.keys() - set(wanted):
-        raise ValueError(f"the graph did not use the column {min(unknown)!r}: --drop it")
-    return new.rows[:, [positions[name] for name in wanted]]
-
-
 def _on_cluster(source: Source, output: Path, options: Neighborhood, scheduler: str) -> Summary:
-    from entroscale.affinity import Settings
     from entroscale.distributed import parquet_graph, parquet_schema
     from entroscale.io import ROW_NAMES, naming_errors, sample_parquet
 
-    options.refuse("--scheduler", "squared", "normalize", "pca", "device")
+    recipe = options.recipe()
+    with meaning(n_components="pca"):
+        recipe.refuse("--scheduler", "squared", "normalize", "n_components", "device")
     if options.search == "approximate":
         raise ValueError("--scheduler always searches exactly")
     if source.transpose:
         raise ValueError("--transpose does not apply to --scheduler")
-    settings = Settings(**options.parameters())
+    settings = recipe.settings()
     schema = parquet_schema(source.path)
     with naming_errors(str(source.path)):
         sample = sample_parquet(source.path, schema, source.choices())

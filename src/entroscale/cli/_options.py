@@ -23,6 +23,14 @@ def _reading(*flags: str, **details: Any) -> Any:
 
 Output = Annotated[Path, output_option("--output", "-o", help="The file to write.")]
 OptionalOutput = Annotated[Path | None, output_option("--output", "-o", help="The file to write.")]
+RowsOutput = Annotated[
+    Path,
+    output_option(
+        "--output",
+        "-o",
+        help="A .csv, .tsv, .parquet, .npy or .h5ad file, or - for standard output.",
+    ),
+]
 Jobs = Annotated[
     int, typer.Option("--jobs", "-j", metavar="N", help="Threads to use; -1 is every CPU.")
 ]

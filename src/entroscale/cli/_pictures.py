@@ -1,7 +1,6 @@
 """`--plot` and `--report`."""
 
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -33,7 +32,7 @@ class Pictures:
         if self.plot and self.plot.suffix.lower() not in (".png", ".pdf", ".svg"):
             raise ValueError(f"--plot must end in .png, .pdf or .svg; got {self.plot}")
         if self.plot or self.report:
-            import_module("entroscale.plot")
+            import entroscale.plot  # noqa: F401
 
     def draw(
         self,
@@ -64,7 +63,7 @@ class Pictures:
                 plot.draw_pixel_values(colors.reshape(image_shape), self.plot, legend=name)
             elif self.plot and image_shape:
                 plot.draw_segmentation(
-                    colors.reshape(image_shape), self.plot, image=_lightness(job)
+                    colors.reshape(image_shape), self.plot, image=table.lightness()
                 )
             elif self.plot:
                 coloring: Any = {"values" if _is_numbers(colors) else "labels": colors}
@@ -85,18 +84,11 @@ def _is_numbers(values: "Array") -> bool:
     return values.dtype.kind == "f"
 
 
-def _lightness(job: Job) -> "Array | None":
-    table = job.table
-    if table.image_shape is None or table.columns is None or "L" not in table.columns:
-        return None
-    return table.rows[:, table.columns.index("L")].reshape(table.image_shape)
-
-
 def _map_of(job: Job, graph: "Graph") -> "Array":
     from entroscale.embedding import Options, embed
 
     # The few neighbours that suit clusters and outliers would break a map into crumbs.
     if graph.n_neighbors < min(_USUAL_NEIGHBORS, graph.n_points - 1):
         graph = job.asking(perplexity=None, perplexities=None, n_neighbors=None).graph()
-    seed, n_jobs = job.parameters["random_state"], job.parameters["n_jobs"]
+    seed, n_jobs = job.settings.random_state, job.settings.n_jobs
     return embed(graph, Options(), seed, n_jobs)[0]

@@ -1,10 +1,9 @@
 """Several perplexities averaged, or one for each point."""
 
-import re
-import warnings
 from dataclasses import dataclass, replace
 from typing import Annotated
 
+from entroscale import io
 from entroscale.cli._neighborhood import Job, Neighborhood, graph_option
 from entroscale.cli._options import Source
 
@@ -35,24 +34,7 @@ class Scales:
 
 
 def _job_per_row(source: Source, options: Neighborhood, name: str) -> Job:
-    from entroscale.io import column_of, find_column, numbered
-
     if source.columns:
         source = replace(source, columns=[*source.columns, name])
-    with warnings.catch_warnings():  # Its few values would be pointed out as those of a label.
-        warnings.filterwarnings("ignore", re.escape(f"column {name!r} looks like"))
-        table = source.read()
-    if table.graph is not None:
-        raise ValueError("--perplexity-column does not apply to a saved graph")
-    titles = table.columns or numbered(table.rows.shape[1])
-    chosen = find_column(titles, name, "--perplexity-column", "column of numbers")
-    others = [position for position in range(len(titles)) if position != chosen]
-    job = options.job_of(
-        replace(
-            table,
-            rows=table.rows[:, others],
-            columns=[titles[position] for position in others],
-            set_aside=table.set_aside | {titles[chosen]: "perplexity"},
-        )
-    )
-    return job.asking(perplexity=column_of(table.rows, chosen))
+    table, values = io.take_perplexities(source.read(), name)
+    return options.job_of(table).asking(perplexity=values)

@@ -1,7 +1,8 @@
 """Stopping at once, whatever the work is doing.
 
-Python hears a signal only between its own steps, and one call into LAPACK or HDF5 can last
-minutes. So the work runs in a child process, and the process that the user started only waits.
+Python hears a signal only in its main thread, between its own steps. A main thread that only
+waits would not do: SciPy's `eigh` and `svd` hold the GIL from start to end, for minutes on a
+large matrix. So the work runs in a child process, and the process that the user started waits.
 """
 
 import os

@@ -3,17 +3,16 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from entroscale._core import progress
 from entroscale._core.atomic import STANDARD_STREAM, PathLike
 from entroscale._core.messages import Message, bad_parameter
+from entroscale.io._numpy import read_archive, read_npy
 from entroscale.io.media._media import media_kind
-from entroscale.io.tables import _matrices
-from entroscale.io.tables._table import Choices, Column, Table
+from entroscale.io.saved._graphs import GraphTable
+from entroscale.io.tables._matrices import selected
+from entroscale.io.tables._table import Choices, ImageTable, Table
 
 _NOT_READ = (".xls", ".ods", ".zip", ".xz", ".bmp", ".gif", ".webp", ".flac", ".mp3", ".ogg")
 
@@ -39,7 +38,14 @@ def read_table(path: PathLike, choices: Choices | None = None) -> Table:
         table = _reader_for(path)(path, choices)
         if "pyarrow" in sys.modules:  # Arrow keeps what it has freed, where NumPy cannot use it.
             sys.modules["pyarrow"].default_memory_pool().release_unused()
-        return _transposed(table) if choices.transpose else table
+        return table.transposed() if choices.transpose else table
+
+
+def read_graph(path: PathLike) -> GraphTable:
+    """Read a saved graph, with the names and the label of its points."""
+    if not isinstance(table := read_table(path), GraphTable):
+        raise ValueError(f"{path} is not a saved graph, which new points could be linked to")
+    return table
 
 
 @contextmanager
@@ -51,18 +57,6 @@ def naming_errors(name: str) -> Iterator[None]:
         if getattr(error, "filename", None) or str(error).startswith(f"{name} "):
             raise
         raise ValueError(Message(f"{name}: ", error)) from error
-
-
-def _transposed(table: Table) -> Table:
-    if table.graph or table.neighbors or table.image_shape or table.anndata is not None:
-        raise bad_parameter("transpose", "applies only to a table or a matrix")
-    return replace(
-        table,
-        rows=table.rows.T,
-        others={},
-        columns=None if table.names is None else list(map(str, table.names.values)),
-        names=None if table.columns is None else Column("name", np.array(table.columns, object)),
-    )
 
 
 def _reader_for(path: Path) -> Callable[[Path, Choices], Table]:
@@ -80,9 +74,11 @@ def _reader_for(path: Path) -> Callable[[Path, Choices], Table]:
 
         return read_anndata
     if suffix in (".npy", ".npz"):
-        return _matrices.read_npy if suffix == ".npy" else _matrices.read_archive
+        return read_npy if suffix == ".npy" else read_archive
     if ".mtx" in (each.lower() for each in path.suffixes[-2:]):
-        return _matrices.read_matrix_market
+        from entroscale.io.tables._matrix_market import read_matrix_market
+
+        return read_matrix_market
     if suffix in _NOT_READ or media_kind(path) == "sound":
         raise ValueError(
             f"points are not read from {suffix} files: convert it, as to CSV, .xlsx or PNG"
@@ -99,4 +95,4 @@ def _read_image(path: Path, choices: Choices) -> Table:
 
     pixels, shape = read_pixel_rows(path)
     header = ["row", "column", "L", "u", "v"][: pixels.shape[1]]
-    return replace(_matrices.selected(pixels, header, choices), image_shape=shape)
+    return ImageTable(**vars(selected(pixels, header, choices)), image_shape=shape)

@@ -1,26 +1,80 @@
 """Graphs as files: saved whole for later commands, or as a matrix or an edge list for others."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from entroscale._core import progress
 from entroscale._core.atomic import replacing
+from entroscale._core.messages import Parameter
 from entroscale._core.state import State
 from entroscale._core.typing import Array, Sparse
-from entroscale.io.saved._archive import GRAPH_KIND, restoring, write_state
+from entroscale.io.saved._archive import GRAPH_KIND, restoring, unpack_state, write_state
+from entroscale.io.tables._recipe import Recipe
 from entroscale.io.tables._selection import find_column
-from entroscale.io.tables._table import Choices, Column, Table
+from entroscale.io.tables._table import Choices, Column, FixedTable, Table
 from entroscale.io.tables._write import TABLE_SUFFIXES, check_result, output_format
 
 if TYPE_CHECKING:
     from entroscale.affinity import Graph
+    from entroscale.calibration import Calibration
+    from entroscale.neighbors import Neighbors
+    from entroscale.preparation import Steps
 
 MATRIX_SUFFIXES = (".npz", ".mtx", *TABLE_SUFFIXES)
 GRAPH_SUFFIXES = (*MATRIX_SUFFIXES, ".h5ad")
+
+
+class Links(NamedTuple):
+    """New points' neighbours in a graph, their probabilities, and those as a CSR matrix."""
+
+    neighbors: "Neighbors"
+    calibration: "Calibration"
+    matrix: Sparse
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphTable(FixedTable):
+    """A saved graph. Its rows are those that were searched, so they come after any preparation."""
+
+    graph: "Graph" = field()
+    preparation: "Steps | None" = None
+    image_shape: tuple[int, int] | None = None
+
+    def points(self, recipe: Recipe) -> "Graph":
+        recipe.refuse("a saved graph", "n_neighbors", "metric", "search", "device")
+        recipe.refuse("a saved graph", "squared", "normalize", "n_components")
+        return self.graph
+
+    def new_points(self, graph: "Graph", fitted: Table, recipe: Recipe) -> Any:
+        raise ValueError("the new points must be rows, distances or neighbours, not a saved graph")
+
+    def stored_settings(self) -> dict[str, Any]:
+        return {"n_neighbors": self.graph.n_neighbors}
+
+    def link(self, new: Table, recipe: Recipe) -> Links:
+        """Give the probabilities of another table's points over the graph's."""
+        from entroscale.affinity import build_graph, conditional_matrix
+
+        fitted = self.points(replace(recipe, squared=False))
+        graph = build_graph(fitted, recipe.settings(perplexity=None))
+        points, settings = new.new_points(graph, self, recipe), recipe.settings()
+        neighbors, calibration = graph.query(points, settings.perplexity)
+        weights = calibration.probabilities
+        matrix = conditional_matrix(neighbors.indices, weights, graph.n_points, settings.n_jobs)
+        return Links(neighbors, calibration, matrix)
+
+
+def count_components(graph: "Graph") -> int:
+    """Count the parts of a graph that no edge joins."""
+    from scipy.sparse.csgraph import connected_components
+
+    # The matrix is symmetric, so its strong components serve, and need no transpose.
+    with progress.task("Counting components"):
+        return int(connected_components(graph.affinity, connection="strong", return_labels=False))
 
 
 def write_graph(path: Path, graph: "Graph", table: Table, conditional: bool = False) -> None:
@@ -28,9 +82,9 @@ def write_graph(path: Path, graph: "Graph", table: Table, conditional: bool = Fa
     suffix = output_format(path, GRAPH_SUFFIXES)
     check_result(graph.calibration.probabilities, "weight")
     if suffix == ".h5ad":
-        from entroscale.io.tables import _anndata
+        from entroscale.io.tables._h5ad import write_neighbors
 
-        _anndata.write_anndata(path, _anndata.with_graph(table, graph), table.storage)
+        write_neighbors(path, table, graph)
         return
     matrix = graph.conditional if conditional else graph.affinity
     if suffix != ".npz":
@@ -43,22 +97,28 @@ def write_graph(path: Path, graph: "Graph", table: Table, conditional: bool = Fa
     write_state(path, GRAPH_KIND, graph.to_state() | {"table": kept}, matrix)
 
 
-def saved_graph_table(state: State, path: Path, choices: Choices) -> Table:
+def saved_graph_table(arrays: dict[str, Array], path: Path, choices: Choices) -> GraphTable:
     """Give a saved graph as a table, with the names and the label that it was saved with."""
     from entroscale.affinity import Graph
 
+    kind, state = unpack_state(arrays, path)
+    if kind != GRAPH_KIND:
+        raise ValueError(f"it holds a saved {kind}, which is neither points nor a graph")
     if choices.columns or choices.drop:
         raise ValueError("it is a saved graph, whose columns are settled: build it again instead")
     with restoring(path):
         graph, kept = Graph.from_state(state), state.get("table", {})
         roles = (role for role in ("names", "label") if role in kept)
         carried = {role: Column.from_state(kept[role], graph.n_points) for role in roles}
-        table = Table(
+        # The names are those of the input's columns, which prepared rows no longer have.
+        is_as_given = graph.rows is not None and graph.source.steps is None
+        table = GraphTable(
             np.empty((graph.n_points, 0)) if graph.rows is None else graph.rows,
-            None if graph.feature_names is None else list(graph.feature_names),
+            list(graph.feature_names) if is_as_given and graph.feature_names is not None else None,
             names=carried.get("names"),
             label=carried.get("label"),
             graph=graph,
+            preparation=graph.source.steps,
         )
         if kept.get("image_shape") is not None:
             height, width = map(int, kept["image_shape"])
@@ -67,7 +127,7 @@ def saved_graph_table(state: State, path: Path, choices: Choices) -> Table:
             table = replace(table, image_shape=(height, width))
     for role, name in ("label", choices.label), ("names", choices.names):
         if name is not None:
-            find_column([carried[role].name] if role in carried else [], name, f"--{role}")
+            find_column([carried[role].name] if role in carried else [], name, Parameter(role))
     return table
 
 

@@ -1,18 +1,26 @@
 """What the reader gives, and the choices that a user can make for it."""
 
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from entroscale._core.extras import needs_extra
+from entroscale._core.messages import Message, Parameter, bad_parameter
 from entroscale._core.state import State, stored_array
 from entroscale._core.typing import Array, Sparse
+from entroscale._core.validation import is_sparse
+from entroscale.io.tables._recipe import Recipe
 
 if TYPE_CHECKING:
     from entroscale.affinity import Graph
-    from entroscale.io.tables._anndata import Storage
     from entroscale.neighbors import Neighbors
+    from entroscale.preparation import Steps
+
+_PRECOMPUTED = Parameter("metric", "precomputed")
+_FEWEST_DOUBTED = 5
 
 
 @dataclass(frozen=True)
@@ -45,13 +53,14 @@ class Choices:
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
-            raise ValueError(f"--decimal must be . or , but is {self.decimal!r}")
+            raise bad_parameter("decimal", f"must be . or , but is {self.decimal!r}")
         if self.transpose and self.label is not None:
-            raise ValueError("--label picks a column, but with --transpose those are the points")
+            conflict = Message("with ", Parameter("transpose", True), " those are the points")
+            raise bad_parameter("label", "picks a column, but ", conflict)
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError as error:
-            raise ValueError(f"--encoding: {error}") from error
+            raise ValueError(Message(Parameter("encoding"), f": {error}")) from error
 
 
 @dataclass(frozen=True)
@@ -75,8 +84,24 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Storage:
+    """How an `.h5ad` is stored. An output that is stored alike opens wherever its input did.
+
+    Attributes:
+        filters: The compression of its largest array, as arguments for h5py.
+        has_nullable_strings: Whether it holds a `string` column, which needs anndata 0.11.
+    """
+
+    filters: dict[str, Any] = field(default_factory=dict)
+    has_nullable_strings: bool = False
+
+
+@dataclass(frozen=True)
 class Table:
     """The points of a file, and what came with them.
+
+    This class is a table or a matrix. An image, lists of neighbours, a saved graph and an AnnData
+    each have a subclass. The attributes from `image_shape` on are None where they do not apply.
 
     Attributes:
         rows: The features, one row per point: an array or a CSR matrix.
@@ -89,10 +114,10 @@ class Table:
         notes: What was skipped or assumed in reading. A doubt is a warning instead.
         image_shape: The height and width, if the rows are the pixels of an image.
         graph: The graph, if the file is a saved one.
+        preparation: What was done to the rows before that graph was built.
         neighbors: The neighbours, if the file holds those in place of points.
         anndata: The AnnData, if the file is one.
         representation: The name of the AnnData's array that the rows are.
-        storage: How the AnnData's file was stored, for its output to be stored alike.
     """
 
     rows: Array | Sparse
@@ -102,9 +127,136 @@ class Table:
     set_aside: dict[str, str] = field(default_factory=dict)
     others: dict[int, Column] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    image_shape: tuple[int, int] | None = None
-    graph: "Graph | None" = None
-    neighbors: "Neighbors | None" = None
-    anndata: Any = None
-    representation: str | None = None
-    storage: "Storage | None" = None
+    image_shape: tuple[int, int] | None = field(default=None, init=False)
+    graph: "Graph | None" = field(default=None, init=False)
+    preparation: "Steps | None" = field(default=None, init=False)
+    neighbors: "Neighbors | None" = field(default=None, init=False)
+    anndata: Any = field(default=None, init=False)
+    representation: str | None = field(default=None, init=False)
+
+    def points(self, recipe: Recipe) -> Any:
+        """Give what `build_graph` takes: here rows, prepared rows or a matrix of distances."""
+        from entroscale.preparation import prepare
+
+        settings = recipe.settings()
+        if settings.metric == "precomputed":
+            recipe.refuse("distances", "search", "normalize", "n_components")
+            return self._distances_to(self, recipe)
+        recipe.refuse(Message("rows, without ", _PRECOMPUTED), "squared")
+        _point_out_distances(self.rows)
+        if not recipe.normalize and recipe.n_components is None:
+            return self.rows
+        steps: dict[str, Any] = {"normalize": recipe.normalize, "n_components": recipe.n_components}
+        return prepare(self.rows, self.columns, random_state=settings.random_state, **steps)
+
+    def new_points(self, graph: "Graph", fitted: "Table", recipe: Recipe) -> Any:
+        """Give what `graph.query` takes. Columns are matched to the fitted ones by name."""
+        if graph.rows is None:
+            return self._distances_to(fitted, recipe)
+        recipe.refuse("rows", "squared")
+        if graph.feature_names is None or self.columns is None:
+            return self.rows
+        known = set(self.columns)
+        if missing := [name for name in graph.feature_names if name not in known]:
+            raise ValueError(f"the new rows have no column {missing[0]!r}, which the graph used")
+        if unknown := known - set(graph.feature_names):
+            unused = f"the graph did not use the column {min(unknown)!r}: "
+            raise ValueError(Message(unused, Parameter("drop"), " it"))
+        return self._in_order(self.columns, list(graph.feature_names))
+
+    def stored_settings(self) -> dict[str, Any]:
+        """Give the settings under which a graph keeps all the neighbours that the file stores."""
+        return {}
+
+    def transposed(self) -> "Table":
+        """Give the table that has a point for each column of this one."""
+        return replace(
+            self,
+            rows=self.rows.T,
+            others={},
+            columns=None if self.names is None else list(map(str, self.names.values)),
+            names=None if self.columns is None else Column("name", np.array(self.columns, object)),
+        )
+
+    def lightness(self) -> Array | None:
+        """Give the image in grey, if the rows are its pixels."""
+        if self.image_shape is None or self.columns is None or "L" not in self.columns:
+            return None
+        return self.rows[:, self.columns.index("L")].reshape(self.image_shape)
+
+    def to_anndata(self) -> tuple[Any, Storage]:
+        """Give the AnnData that results are added to, and how to store it."""
+        with needs_extra("interop"):
+            from anndata import AnnData
+
+        data = AnnData(self.rows)
+        if self.columns is not None:
+            data.var_names = self.columns
+        if self.names is not None:
+            data.obs_names = list(map(str, self.names.values))
+        if self.label is not None:
+            data.obs[self.label.name] = self.label.values
+        return data, Storage()
+
+    def place_rows(self, graph: "Graph") -> str:
+        """Give the name under which scanpy finds a graph's rows in that AnnData."""
+        return "X"
+
+    def _distances_to(self, fitted: "Table", recipe: Recipe) -> Any:
+        """Columns that bear the fitted points' names are put in those points' order."""
+        names = [] if fitted.names is None else list(map(str, fitted.names.values))
+        matrix = self.rows
+        if self.columns and sorted(names) == sorted(self.columns):
+            matrix = self._in_order(self.columns, names)
+        return _roots(matrix) if recipe.squared else matrix
+
+    def _in_order(self, columns: list[str], wanted: list[str]) -> Any:
+        positions = {name: position for position, name in enumerate(columns)}
+        return self.rows if columns == wanted else self.rows[:, [positions[n] for n in wanted]]
+
+
+class FixedTable(Table):
+    """A table whose format says that its rows are the points."""
+
+    def transposed(self) -> Table:
+        raise bad_parameter("transpose", "applies only to a table or a matrix")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageTable(FixedTable):
+    """The pixels of an image, row by row."""
+
+    image_shape: tuple[int, int] = field()
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeighborTable(FixedTable):
+    """Lists of neighbours from another program. Its rows have no columns."""
+
+    neighbors: "Neighbors" = field()
+
+    def points(self, recipe: Recipe) -> "Neighbors":
+        recipe.refuse("distances", "search", "normalize", "n_components")
+        return self._listed(recipe)
+
+    def new_points(self, graph: "Graph", fitted: Table, recipe: Recipe) -> "Neighbors":
+        return self._listed(recipe)
+
+    def _listed(self, recipe: Recipe) -> "Neighbors":
+        given = self.neighbors
+        return replace(given, distances=_roots(given.distances)) if recipe.squared else given
+
+
+def _point_out_distances(rows: Any) -> None:
+    if rows.shape[0] == rows.shape[1] >= _FEWEST_DOUBTED and not rows.diagonal().any():
+        doubt = "the input is square with zeros on its diagonal, but its columns are used as "
+        advice = "features. If it holds distances, pass "
+        warnings.warn(Message(doubt, advice, _PRECOMPUTED), stacklevel=1)
+
+
+def _roots(squares: Any) -> Any:
+    """A negative number stays as it is, for `build_graph` to refuse or to take as padding."""
+    roots = squares.astype(np.result_type(squares.dtype, np.float32))
+    values = roots.data if is_sparse(roots) else roots
+    np.sqrt(values, out=values, where=values > 0)
+    return roots

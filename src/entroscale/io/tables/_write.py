@@ -2,7 +2,6 @@
 
 import colorsys
 from collections.abc import Collection, Mapping
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,8 @@ def output_format(path: PathLike, suffixes: Collection[str]) -> str:
     path = Path(path)
     if found := [suffix for suffix in suffixes if path.name.lower().endswith(suffix)]:
         if found[0] == ".h5ad":  # A missing extra must show before the work, not after it.
-            import_module("entroscale.io.tables._anndata")
+            with needs_extra("interop"):
+                import anndata  # noqa: F401
         return found[0]
     if path == STANDARD_STREAM or (path.exists() and not path.is_file() and not path.is_dir()):
         return ".csv"
@@ -61,11 +61,9 @@ def write_rows(
         with replacing(path) as draft, draft.open("wb") as stream:
             np.save(stream, values[:, 0] if key is None and len(results) == 1 else values)
     elif suffix == ".h5ad":
-        from entroscale.io.tables import _anndata
+        from entroscale.io.tables._h5ad import write_results
 
-        data = _anndata.annotated(table)
-        _anndata.add_results(data, results, key)
-        _anndata.write_anndata(path, data, table.storage)
+        write_results(path, table, results, key)
     else:
         from entroscale.io.tables._columnar import cells_for, write_columns
 

@@ -1,0 +1,37 @@
+"""How the points of a file are to become a graph."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from entroscale import affinity
+from entroscale._core.messages import bad_parameter
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What was asked of a graph. A table refuses whatever does not apply to it.
+
+    Attributes:
+        named: The fields of `Settings` that were given.
+        squared: Whether the file's distances are squared.
+        normalize: Whether rows get divisive normalization first.
+        n_components: The number of principal components that they are then reduced to.
+    """
+
+    named: dict[str, Any] = field(default_factory=dict)
+    squared: bool = False
+    normalize: bool = False
+    n_components: int | None = None
+
+    def __post_init__(self) -> None:
+        self.settings()
+
+    def settings(self, **changes: Any) -> "affinity.Settings":
+        """Give the settings, checked."""
+        return affinity.Settings(**self.named | changes)
+
+    def refuse(self, what: str, *names: str) -> None:
+        """Refuse the first of some parameters that was given, rather than ignore it."""
+        for name in names:
+            if name in self.named or getattr(self, name, None):
+                raise bad_parameter(name, "does not apply to ", what)
