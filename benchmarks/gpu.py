@@ -19,7 +19,7 @@ import torch
 
 from benchmarks import datasets
 from benchmarks.harness import REPEATS, SECONDS_FOR_REPEATS
-from entroscale.device._backend import as_device
+from entroscale.device._arrays import as_device
 from entroscale.torch import entropic_affinity
 
 K, PERPLEXITY = 90, 30

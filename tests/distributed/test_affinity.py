@@ -7,7 +7,7 @@ import pytest
 from entroscale import PerplexityWarning
 from entroscale.distributed import _affinity, _search, entropic_affinity
 from entroscale.distributed._sizes import MAX_GROUPS, block_starts
-from entroscale.distributed._tasks import Seat
+from entroscale.distributed._tasks import WorkerThread
 from tests.distributed.shared import assert_same_graph, blobs, lattice, local_graph, uneven
 from tests.neighbors.oracle import brute_force
 
@@ -57,7 +57,7 @@ def test_ties_go_to_the_lower_row(n_groups):
     ],
     ids=["huge", "tiny", "offset", "outlier", "two scales", "line"],
 )
-def test_no_wall_hides_a_neighbour(change):
+def test_no_plane_hides_a_neighbour(change):
     X = change(blobs(700))
     assert_same_graph(entropic_affinity(uneven(X), 4, n_groups=5), local_graph(X, perplexity=4))
 
@@ -83,11 +83,11 @@ def test_settings(settings):
     assert_same_graph(graph, local_graph(X, **settings))
 
 
-@pytest.mark.parametrize("n_seats", [10, 18])
-def test_a_group_for_each_of_many_threads(n_seats, monkeypatch):
-    monkeypatch.setattr(_affinity, "find_seats", lambda: [Seat(None, GIB)] * n_seats)
+@pytest.mark.parametrize("n_threads", [10, 18])
+def test_a_group_for_each_of_many_threads(n_threads, monkeypatch):
+    monkeypatch.setattr(_affinity, "worker_threads", lambda: [WorkerThread(None, GIB)] * n_threads)
     X = blobs(900)
-    graph = entropic_affinity(uneven(X), 4, n_groups=n_seats)
+    graph = entropic_affinity(uneven(X), 4, n_groups=n_threads)
     assert_same_graph(graph, local_graph(X, perplexity=4))
 
 
@@ -115,8 +115,8 @@ def test_copies_of_one_row_fill_no_one_group(questions):
 
 
 def test_groups_follow_the_threads_and_the_memory():
-    def n_groups(n_rows, n_seats, memory):
-        return len(block_starts(n_rows, 200, 90, [Seat(None, memory)] * n_seats)) - 1
+    def n_groups(n_rows, n_threads, memory):
+        return len(block_starts(n_rows, 200, 90, [WorkerThread(None, memory)] * n_threads)) - 1
 
     assert n_groups(500, 8, GIB) == 1
     assert n_groups(10**5, 8, GIB) == 8

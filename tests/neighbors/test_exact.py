@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 
 import entroscale as es
-from entroscale.neighbors import _direct
+from entroscale.neighbors.dense import _direct
 from tests.neighbors.oracle import assert_nearest, brute_force
 
 
 @pytest.fixture(autouse=True, params=["cells", "direct"])
-def _road(request, monkeypatch):
-    """Take each road whatever the size, since both must be right on every input."""
+def _each_search(request, monkeypatch):
+    """Take each search whatever the size, since both must be right on every input."""
     monkeypatch.setattr(_direct, "is_quicker", lambda *_: request.param == "direct")
 
 

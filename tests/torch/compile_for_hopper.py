@@ -14,6 +14,7 @@ from triton.runtime.jit import JITFunction, mangle_type
 
 from entroscale.device._roots import solve_rows
 from entroscale.device._scores import Points
+from entroscale.device._triton._roots import fused_roots
 from entroscale.device._triton._search import fused_round
 
 
@@ -41,7 +42,14 @@ def launch_all(n_queries, n_columns, k, dtype, squared):
     rows = torch.rand(6000, n_columns, dtype=dtype)
     next(fused_round(Points.of(rows, rows if squared else None), torch.arange(n_queries), k))
     values = torch.rand(n_queries, k + 1, dtype=dtype if squared else torch.float64).sort().values
-    solve_rows(values, np.full(n_queries, 1.5), squared=squared, dtype=dtype, tol=1e-10, fused=True)
+    solve_rows(
+        values,
+        np.full(n_queries, 1.5),
+        squared=squared,
+        dtype=dtype,
+        tol=1e-10,
+        inner_loop=fused_roots,
+    )
 
 
 if __name__ == "__main__":

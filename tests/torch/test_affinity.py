@@ -128,7 +128,7 @@ def test_a_full_device_gives_the_command_line_no_traceback(step, tmp_path, monke
     def full(*_, **__):
         raise torch.OutOfMemoryError("CUDA out of memory.")
 
-    monkeypatch.setattr(f"entroscale.device._backend.{step}", full)
+    monkeypatch.setattr(f"entroscale.device._arrays.{step}", full)
     np.save(tmp_path / "rows.npy", X)
     command = ["graph", str(tmp_path / "rows.npy"), "-o", str(tmp_path / "graph.npz")]
     result = CliRunner().invoke(app, [*command, "--device", "cpu:0"])

@@ -193,10 +193,10 @@ def test_eight_threads_at_once(route):
 
 
 def test_cpu_tensors_go_to_numba_and_others_to_pytorch():
-    from entroscale.device._tensors import choose_backend
+    from entroscale.device._backends import choose_backend
 
-    assert choose_backend("auto", torch.device("cpu")) == "numba"
-    assert choose_backend("auto", torch.device("cuda")) == "torch"
+    assert choose_backend("auto", torch.device("cpu")).name == "numba"
+    assert choose_backend("auto", torch.device("cuda")).name == "torch"
     with pytest.raises(ValueError, match="needs tensors on the CPU"):
         choose_backend("numba", torch.device("cuda"))
     X = blobs()

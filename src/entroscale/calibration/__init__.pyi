@@ -1,6 +1,4 @@
-from ._bounds import bound_constants as bound_constants
 from ._bounds import precision_bounds as precision_bounds
-from ._calibrate import SAFETY as SAFETY
 from ._calibrate import TOLERANCE as TOLERANCE
 from ._calibrate import calibrate as calibrate
 from ._calibrate import solve_rows as solve_rows
@@ -13,8 +11,6 @@ from ._result import Status as Status
 from ._result import count_rows as count_rows
 from ._result import warn_of_counts as warn_of_counts
 from ._result import warn_of_missed_targets as warn_of_missed_targets
-from ._rows import FAR as FAR
-from ._solvers import OVERSHOOT as OVERSHOOT
-from ._solvers import RESOLUTION as RESOLUTION
+from ._safeguards import Safeguards as Safeguards
 from ._solvers import SOLVERS as SOLVERS
 from ._target import Target as Target

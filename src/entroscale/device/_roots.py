@@ -3,6 +3,7 @@
 A row is solved in gaps, which are its squared distances less the smallest, in units of the ⌈K⌉-th.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,23 +11,13 @@ import torch
 from torch import Tensor
 
 from entroscale._core.typing import Floats
-from entroscale.calibration import (
-    FAR,
-    OVERSHOOT,
-    RESOLUTION,
-    SAFETY,
-    Calibration,
-    Status,
-    bound_constants,
-)
+from entroscale.calibration import Calibration, Safeguards, Status
 from entroscale.device._tensors import blocks, from_numpy, to_numpy
 
 _UPPER_BOUND_OVER_ROOT = 3.0
-# A longer row would not fit the registers of one Triton program.
-_WIDEST_FUSED_ROW = 4096
 
 
-class Brackets(NamedTuple):
+class RowBrackets(NamedTuple):
     """What an inner loop needs to know of each row. The last four are logarithms."""
 
     nearest: Tensor
@@ -52,10 +43,19 @@ class Roots(NamedTuple):
         return cls(torch.zeros_like(like), torch.zeros_like(like), counts)
 
 
+InnerLoop = Callable[[Tensor, RowBrackets, bool, float, Tensor], Roots]
+
+
 def solve_rows(
-    values: Tensor, targets: Floats, *, squared: bool, dtype: torch.dtype, tol: float, fused: bool
+    values: Tensor,
+    targets: Floats,
+    *,
+    squared: bool,
+    dtype: torch.dtype,
+    tol: float,
+    inner_loop: InnerLoop | None = None,
 ) -> Calibration:
-    """Calibrate checked distances, which are sorted unless `squared`. `fused` asks for Triton."""
+    """Calibrate checked distances, which are sorted unless `squared`."""
 
     def per_row(kind: torch.dtype = torch.float64) -> Tensor:
         return values.new_empty(len(values), dtype=kind)
@@ -68,26 +68,17 @@ def solve_rows(
         "status": per_row(torch.int8),
         "bandwidth": per_row(),
     }
+    loop, tol = inner_loop or find_roots, Safeguards.share_of_tolerance * tol
     for block in blocks(len(values), 8 * values.shape[1], values.device):
-        part = {name: whole[block] for name, whole in out.items()}
-        _solve_block(values[block], targets[block], squared, SAFETY * tol, fused, **part)
+        part = [whole[block] for whole in out.values()]
+        _solve_block(values[block], targets[block], squared, tol, loop, part)
     return Calibration(**out)
 
 
 def _solve_block(
-    values: Tensor,
-    wanted: Floats,
-    squared: bool,
-    tol: float,
-    fused: bool,
-    *,
-    probabilities: Tensor,
-    precision: Tensor,
-    perplexity: Tensor,
-    n_evaluations: Tensor,
-    status: Tensor,
-    bandwidth: Tensor,
+    values: Tensor, wanted: Floats, squared: bool, tol: float, loop: InnerLoop, out: list[Tensor]
 ) -> None:
+    probabilities, precision, perplexity, n_evaluations, status, bandwidth = out
     ranked = values.sort().values if squared else values
     targets, sizes = from_numpy(wanted, values.device), (values < torch.inf).sum(dim=1)
     places = torch.stack([torch.zeros_like(sizes), targets.ceil().long() - 1, sizes - 1], dim=1)
@@ -98,19 +89,14 @@ def _solve_block(
     # A row with no root goes through the loop with an empty bracket, and is settled after it.
     solvable = to_numpy(has_root)
     constants = np.ones((2, len(values)))
-    constants[:, solvable] = bound_constants(to_numpy(sizes)[solvable], wanted[solvable])
+    constants[:, solvable] = Safeguards.bound_constants(to_numpy(sizes)[solvable], wanted[solvable])
     low, high = from_numpy(constants, values.device)
     origin, unit = nearest.where(has_root, 0), pivot.where(has_root, 1)
     widest = _gaps(farthest, origin, unit, squared).where(has_root, 1)
     lower, upper = (low / widest).log(), high.log()
     start = (high / _UPPER_BOUND_OVER_ROOT).log().maximum(lower)
-    brackets = Brackets(origin, unit, lower, upper, start, targets.log())
-    if fused and values.shape[1] <= _WIDEST_FUSED_ROW:
-        from entroscale.device._triton._roots import find_roots
-
-        roots = find_roots(values, brackets, squared, tol, probabilities)
-    else:
-        roots = _find_roots(values, brackets, squared, tol, probabilities)
+    brackets = RowBrackets(origin, unit, lower, upper, start, targets.log())
+    roots = loop(values, brackets, squared, tol, probabilities)
 
     length = (unit - origin).sqrt()
     if not squared:
@@ -137,18 +123,18 @@ def _gaps(values: Tensor, nearest: Tensor, pivot: Tensor, squared: bool) -> Tens
     if not squared:
         # d² − d₁² is taken as (d − d₁)(d + d₁), in ratios, which neither cancel nor overflow.
         gaps *= (values / pivot).add_(nearest / pivot).div_(1 + nearest / pivot)
-    return gaps.clamp_(max=FAR)
+    return gaps.clamp_(max=Safeguards.far_gap)
 
 
-def _find_roots(
-    values: Tensor, brackets: Brackets, squared: bool, tol: float, probabilities: Tensor
+def find_roots(
+    values: Tensor, brackets: RowBrackets, squared: bool, tol: float, probabilities: Tensor
 ) -> Roots:
     """Take Halley's steps, and bisect in place of one that is undefined, outside or stalling."""
     nearest, pivot, lower, upper, point, target = brackets
     gaps = open_gaps = _gaps(values, nearest[:, None], pivot[:, None], squared)
     rows = torch.arange(len(values), device=values.device)
     roots = Roots.blank(point)
-    low, high = lower - OVERSHOOT, upper + OVERSHOOT
+    low, high = lower - Safeguards.overshoot, upper + Safeguards.overshoot
     last_step = older_step = torch.full_like(point, torch.inf)
     while True:
         entropy, slope, curvature = _entropy(open_gaps, point)
@@ -157,7 +143,7 @@ def _find_roots(
         roots.n_evaluations[rows] += 1
         low, high = point.where(error > 0, low), high.where(error > 0, point)
         left, right = low.maximum(lower), high.minimum(upper)
-        is_wide = right - left > RESOLUTION * (left.abs() + right.abs() + 1)
+        is_wide = right - left > Safeguards.resolution * (left.abs() + right.abs() + 1)
         unsolved = ((error.abs() > tol) & is_wide).nonzero()[:, 0]
         if not len(unsolved):
             break

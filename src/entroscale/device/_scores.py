@@ -84,7 +84,7 @@ DOUBLE = Format(torch.float64, torch.float64, 4)
 HALF = Format(torch.float16, torch.float16, 64)
 
 
-class Queries(NamedTuple):
+class RoundedQueries(NamedTuple):
     """The left factor of the product, with what the bound needs to know of each query."""
 
     factor: Tensor
@@ -115,25 +115,25 @@ class Scorer:
             self.factor[: len(ids), column] = piece = rest.to(form.rounded)
             rest = rest - piece
 
-    def queries(self, asked: Tensor) -> Queries:
+    def queries(self, asked: Tensor) -> RoundedQueries:
         """Make the left factor from the queries `asked`."""
         factor = self.factor.new_zeros((len(asked), self.factor.shape[1]))
         factor[:, self._n_columns : self._n_columns + _NORM_COLUMNS] = 1
-        return Queries(factor, *self._round(self._points.queries, asked, factor))
+        return RoundedQueries(factor, *self._round(self._points.queries, asked, factor))
 
-    def least_score(self, queries: Queries, distances: Tensor) -> Tensor:
+    def least_score(self, queries: RoundedQueries, distances: Tensor) -> Tensor:
         """Give the least that the product can score a row within a scaled distance of a query."""
         apart = distances * self._points.zoom
         apart, slack = self._allow_for_rounding(queries, apart)
         return (queries.lengths.square() - apart.square()) / 2 - slack
 
-    def greatest_distance(self, queries: Queries, scores: Tensor) -> Tensor:
+    def greatest_distance(self, queries: RoundedQueries, scores: Tensor) -> Tensor:
         """Give about the greatest scaled distance at which a row can have a score."""
         apart = (queries.lengths.square() - 2 * scores).clamp_(min=0).sqrt_()
         apart, slack = self._allow_for_rounding(queries, apart)
         return (apart.square() + 2 * slack).sqrt_() / self._points.zoom
 
-    def _allow_for_rounding(self, queries: Queries, apart: Tensor) -> tuple[Tensor, Tensor]:
+    def _allow_for_rounding(self, queries: RoundedQueries, apart: Tensor) -> tuple[Tensor, Tensor]:
         """Give how far apart two points can be once rounded, and the error of their score."""
         rounded = torch.finfo(self._form.rounded)
         summed = torch.finfo(torch.promote_types(self._form.stored, torch.float32))

@@ -5,7 +5,7 @@ scores are coarse and quick. The later ones are float64, with ever more candidat
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -31,8 +31,19 @@ class Answers(NamedTuple):
     is_sure: Tensor
 
 
-def search(rows: Tensor, queries: Tensor | None, k: int, fused: bool) -> tuple[Tensor, Tensor]:
-    """Give the indices and distances of the k nearest rows. `fused` makes round one Triton's."""
+def coarse_round(points: Points, asked: Tensor, k: int) -> Iterator[Answers]:
+    """Answer the queries `asked` from single-precision scores."""
+    ids = torch.arange(len(points.rows), device=asked.device)
+    return _round(points, asked, ids, k, _n_candidates(k), SINGLE)
+
+
+def search(
+    rows: Tensor,
+    queries: Tensor | None,
+    k: int,
+    first_round: Callable[[Points, Tensor, int], Iterator[Answers]] = coarse_round,
+) -> tuple[Tensor, Tensor]:
+    """Give the indices and distances of the k nearest rows."""
     points = Points.of(rows, queries)
     n_queries, device = len(points.queries), rows.device
     indices = torch.empty((n_queries, k), dtype=torch.int64, device=device)
@@ -47,25 +58,22 @@ def search(rows: Tensor, queries: Tensor | None, k: int, fused: bool) -> tuple[T
             advance(len(answers.asked) - len(unsure[-1]))
         return torch.cat(unsure)
 
-    asked, ids = torch.arange(n_queries, device=device), torch.arange(len(rows), device=device)
-    n_candidates = k + k // 2 + 16
+    n_candidates = _n_candidates(k)
     with (
         progress.task("Searching neighbours", n_queries) as advance,
         torch.autocast(device.type, enabled=False),
     ):
-        if fused:
-            from entroscale.device._triton import _search as kernels
-
-        if fused and kernels.suits(len(rows), k):
-            asked = settle(kernels.fused_round(points, asked, k))
-        else:
-            asked = settle(_round(points, asked, ids, k, n_candidates, SINGLE))
+        asked = settle(first_round(points, torch.arange(n_queries, device=device), k))
         if len(asked):
             ids = _without_spare_copies(points, k + 1)
         while len(asked):
             n_candidates *= 2
             asked = settle(_round(points, asked, ids, k, n_candidates, DOUBLE))
     return indices, distances.div_(points.scale)
+
+
+def _n_candidates(k: int) -> int:
+    return k + k // 2 + 16
 
 
 def _round(
@@ -100,10 +108,8 @@ def _highest_scores(
     They lie in the groups with the highest maxima, so `topk`, which is slow, sees few scores.
     """
     n_groups = len(right) // group_size
-    places, cutoff = (
-        left.new_empty((len(left), count), dtype=torch.int64),
-        left.new_empty(len(left)),
-    )
+    places = left.new_empty((len(left), count), dtype=torch.int64)
+    cutoff = left.new_empty(len(left))
     # The scores have no temporaries of their own size, so their blocks can be larger than others.
     parts = list(blocks(len(left), len(right) * right.itemsize // 4, left.device, _LEAST_QUERIES))
     room = left.new_empty((parts[0].stop, len(right)))

@@ -15,21 +15,28 @@ from entroscale.affinity import Settings
 from entroscale.calibration import Status, Target, warn_of_counts
 from entroscale.distributed import _search
 from entroscale.distributed._cluster import release_freed_memory
-from entroscale.distributed._groups import Group, deal_rows
-from entroscale.distributed._layout import find_layout, take_sample
+from entroscale.distributed._groups import Group, split_block
+from entroscale.distributed._partition import find_partition, take_sample
 from entroscale.distributed._result import DistributedGraph
 from entroscale.distributed._sizes import WAVE, block_starts
-from entroscale.distributed._tasks import Key, Seat, Tasks, block_keys, fetch, find_seats
-from entroscale.neighbors import ANGULAR_METRICS, check_directions, from_chords, unit_rows
+from entroscale.distributed._tasks import (
+    Key,
+    Tasks,
+    WorkerThread,
+    block_keys,
+    fetch,
+    worker_threads,
+)
+from entroscale.neighbors import Reduction, reduction_of
 
 Span: TypeAlias = tuple[int, int]
 """A block's first row, and the first row of the next."""
 
-METRICS = ("euclidean", *ANGULAR_METRICS)
+METRICS = ("euclidean", "cosine", "correlation")
 
 
-class Built(NamedTuple):
-    """A graph, with what the command line also tells of it."""
+class GraphReport(NamedTuple):
+    """A graph, with the figures that its summary needs."""
 
     graph: DistributedGraph
     bandwidth: da.Array
@@ -71,25 +78,27 @@ def entropic_affinity(
     return build(x, settings, n_groups).graph
 
 
-def build(x: da.Array, settings: Settings, n_groups: int | None = None) -> Built:
+def build(x: da.Array, settings: Settings, n_groups: int | None = None) -> GraphReport:
     """Do the work of `entropic_affinity`."""
     check_choice(settings.metric, "metric", METRICS)
-    x, metric, seats = _with_known_shape(x), str(settings.metric), find_seats()
+    x, threads = _with_known_shape(x), worker_threads()
     n_rows, dtype = x.shape[0], as_floats(np.empty(0, x.dtype), "x").dtype
     k = settings.plan(n_rows - 1)
     target = settings.target(k, n_rows)
-    starts = plan_blocks(x.shape, dtype, settings, seats, n_groups)
+    starts = plan_blocks(x.shape, dtype, settings, threads, n_groups)
     spans, sizes = list(pairwise(starts.tolist())), tuple(np.diff(starts).tolist())
 
     x = x.rechunk((sizes, -1), method="tasks").persist()
-    tasks = Tasks(seats, [x])
-    groups = _add_groups(tasks, block_keys(x), spans, metric)
-    del x  # So that the workers can drop each block once it is dealt out.
+    tasks = Tasks(threads, [x])
+    groups = _add_groups(tasks, block_keys(x), spans, reduction_of(settings.metric))
+    del x  # So that the workers can drop each block once it is split among the groups.
     solved = []
+    # A task has one thread, and gets only its own rows' part of the target.
+    serial = settings.aiming_at(None, n_jobs=1, device="cpu", random_state=0)
     for at, parts in enumerate(_add_search(tasks, groups, spans, k)):
         own = target.of_rows(slice(*spans[at]))
-        step = partial(_calibrated, span=spans[at], target=own, metric=metric, dtype=dtype)
-        if len(spans) > len(seats):
+        step = partial(_calibrated, span=spans[at], target=own, settings=serial, dtype=dtype)
+        if len(spans) > len(threads):
             step = partial(_after_release, step)
         solved.append(tasks.add("calibrate", (at,), step, parts))
 
@@ -108,19 +117,19 @@ def build(x: da.Array, settings: Settings, n_groups: int | None = None) -> Built
     n_tied, n_copied, errors = fetch(tallies).T
     # Every row has all k neighbours, so only ties can keep one from its target.
     warn_of_counts({Status.TIED: int(n_tied.sum())}, n_rows, bool(n_copied.any()))
-    return Built(DistributedGraph(*graph), bandwidth, int(n_tied.sum()), float(errors.max()))
+    return GraphReport(DistributedGraph(*graph), bandwidth, int(n_tied.sum()), float(errors.max()))
 
 
 def plan_blocks(
     shape: tuple[int, ...],
     dtype: np.dtype[Any],
     settings: Settings,
-    seats: Sequence[Seat],
+    threads: Sequence[WorkerThread],
     n_groups: int | None = None,
 ) -> Array:
     """Give the first row of each block that `build` will work in, and the end."""
-    row_bytes = shape[1] * (8 if settings.metric in ANGULAR_METRICS else dtype.itemsize)
-    return block_starts(shape[0], row_bytes, settings.plan(shape[0] - 1), seats, n_groups)
+    row_bytes = shape[1] * (8 if reduction_of(settings.metric).copies_rows else dtype.itemsize)
+    return block_starts(shape[0], row_bytes, settings.plan(shape[0] - 1), threads, n_groups)
 
 
 def _with_known_shape(x: da.Array) -> da.Array:
@@ -136,22 +145,22 @@ def _with_known_shape(x: da.Array) -> da.Array:
 
 
 def _add_groups(
-    tasks: Tasks, blocks: Sequence[Key], spans: Sequence[Span], metric: str
+    tasks: Tasks, blocks: Sequence[Key], spans: Sequence[Span], reduction: Reduction
 ) -> list[Key]:
     """Add the tasks that sort the rows into groups."""
-    samples, dealt = [], []
+    samples, shards = [], []
     for at, block in enumerate(blocks):
         sample = partial(take_sample, seed=at, n_groups=len(blocks))
-        step = partial(_on_checked, sample, metric, spans[at])
+        step = partial(_on_checked, sample, reduction, spans[at])
         samples.append(tasks.add("sample", (at,), step, block))
-    layout = tasks.add("layout", (0,), find_layout, samples)
+    partition = tasks.add("partition", (0,), find_partition, samples)
     for at, block in enumerate(blocks):
-        deal = partial(deal_rows, first_row=spans[at][0])
-        step = partial(_on_checked, deal, metric, spans[at])
-        dealt.append(tasks.add("deal", (at,), step, block, layout))
-    arriving = tasks.exchange("rows", dealt)
-    tasks.unseat(chain(samples, dealt, *arriving))
-    return [tasks.add("group", (at,), Group, each, layout) for at, each in enumerate(arriving)]
+        split = partial(split_block, first_row=spans[at][0])
+        step = partial(_on_checked, split, reduction, spans[at])
+        shards.append(tasks.add("split", (at,), step, block, partition))
+    arriving = tasks.exchange("rows", shards)
+    tasks.unpin(chain(samples, shards, *arriving))
+    return [tasks.add("group", (at,), Group, each, partition) for at, each in enumerate(arriving)]
 
 
 def _add_search(
@@ -159,9 +168,9 @@ def _add_search(
 ) -> list[list[Key]]:
     """Add the tasks of the search, and list for each block the parts of its neighbours."""
     n_groups = len(groups)
-    walls = [tasks.add("walls", (at,), Group.walls, group) for at, group in enumerate(groups)]
-    tasks.hurry("walls")
-    tasks.hurry("neighbors")
+    planes = [tasks.add("planes", (at,), Group.planes, group) for at, group in enumerate(groups)]
+    tasks.prioritize("planes")
+    tasks.prioritize("neighbors")
 
     search_own, answer = partial(_search.search_own, k=k), partial(_search.answer, k=k)
     merge_all = partial(_search.merge, span=(0, spans[-1][1]))
@@ -177,7 +186,7 @@ def _add_search(
         for offset in offsets:
             other = (at + offset) % n_groups
             out, back = (at, other), (other, at)
-            asks[out] = tasks.add("ask", out, _search.ask, group, found, walls[other])
+            asks[out] = tasks.add("ask", out, _search.ask, group, found, planes[other])
             replies[back] = tasks.add("answer", back, answer, groups[other], asks[out])
             answers.append(replies[back])
             if len(answers) == WAVE:
@@ -187,14 +196,16 @@ def _add_search(
 
     # A thread that answers before it has asked leaves the other idle. With more groups than
     # threads there is other work, and early questions would only pile up.
-    if n_groups <= len(tasks.seats):
-        tasks.hurry("ask")
+    if n_groups <= len(tasks.threads):
+        tasks.prioritize("ask")
         for pair, reply in replies.items():
-            tasks.put_off(reply, until=asks[pair])
+            tasks.defer(reply, until=asks[pair])
     return parts
 
 
-def _on_checked(step: Callable[..., Any], metric: str, span: Span, block: Any, *others: Any) -> Any:
+def _on_checked(
+    step: Callable[..., Any], reduction: Reduction, span: Span, block: Any, *others: Any
+) -> Any:
     """Run a step on a block's checked rows, in a form whose Euclidean distances rank them."""
     rows, (first_row, stop) = as_floats(block, "x"), span
     if len(rows) != stop - first_row:
@@ -202,10 +213,8 @@ def _on_checked(step: Callable[..., Any], metric: str, span: Span, block: Any, *
             "the chunks of x do not have the sizes that it declares: call x.compute_chunk_sizes()"
         )
     check_finite(rows, "x", first_row)
-    if metric in ANGULAR_METRICS:
-        check_directions(rows, metric, "x", first_row)
-        rows = unit_rows(rows, metric, Workers(1))
-    return step(rows, *others)
+    reduction.check(rows, "x", first_row)
+    return step(reduction.map_rows(rows, Workers(1)), *others)
 
 
 def _after_release(step: Callable[..., Any], *arguments: Any) -> Any:
@@ -215,17 +224,11 @@ def _after_release(step: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def _calibrated(
-    parts: Sequence[_search.Found],
-    *,
-    span: Span,
-    target: Target,
-    metric: str,
-    dtype: Any,
+    parts: Sequence[_search.Found], *, span: Span, target: Target, settings: Settings, dtype: Any
 ) -> dict[str, Array]:
     indices, distances = _search.gather(parts, *span)
-    if metric in ANGULAR_METRICS:
-        from_chords(distances)
-    calibration = Settings(n_jobs=1).calibrate(distances, target, dtype)
+    reduction_of(settings.metric).restore(distances)
+    calibration = settings.calibrate(distances, target, dtype)
     is_tied = (calibration.status == Status.TIED).reshape(len(indices), -1).any(axis=1)
     tallies = np.array(
         [[is_tied.sum(), (distances[is_tied, 0] == 0).sum(), target.worst_error(calibration)]]

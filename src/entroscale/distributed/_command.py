@@ -13,13 +13,13 @@ import pyarrow as pa
 from entroscale._core.typing import Array
 from entroscale._core.validation import check_choice
 from entroscale.affinity import Settings
-from entroscale.distributed._affinity import METRICS, Built, build, plan_blocks
+from entroscale.distributed._affinity import METRICS, GraphReport, build, plan_blocks
 from entroscale.distributed._cluster import connected
 from entroscale.distributed._edges import write_edges
 from entroscale.distributed._folder import POINTS, check_replaceable, replacing_folder, write_part
-from entroscale.distributed._source import Source
-from entroscale.distributed._tasks import Tasks, block_keys, find_seats
-from entroscale.io import from_numpy, unused_name
+from entroscale.distributed._source import ParquetTable
+from entroscale.distributed._tasks import Tasks, block_keys, worker_threads
+from entroscale.io import unused_name
 
 
 def parquet_graph(
@@ -31,7 +31,7 @@ def parquet_graph(
     *,
     keep: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Build the graph of a Parquet table on a cluster, as `entroscale graph --scheduler` does.
+    """Build the graph of a Parquet table on a cluster, and write it as an edge list.
 
     Args:
         source: A Parquet file, or a folder of them, that every worker can read.
@@ -47,7 +47,7 @@ def parquet_graph(
     """
     check_choice(settings.metric, "metric", METRICS)
     check_replaceable(output)
-    table = Source.open(source)
+    table = ParquetTable.open(source)
     first_row = table.rows(columns, 0, 1)
     with connected(scheduler, settings.n_jobs) as client, replacing_folder(output) as folder:
         built = build(_lazy_rows(table, columns, first_row, settings), settings)
@@ -71,13 +71,15 @@ def parquet_graph(
 
 def parquet_schema(source: Path) -> pa.Schema:
     """Give the Arrow schema of a Parquet file, or the one that fits every file of a folder."""
-    return Source.open(source).schema
+    return ParquetTable.open(source).schema
 
 
-def _lazy_rows(table: Source, columns: Sequence[str], like: Array, settings: Settings) -> da.Array:
+def _lazy_rows(
+    table: ParquetTable, columns: Sequence[str], like: Array, settings: Settings
+) -> da.Array:
     """Cut the table where `build` would, so that no row moves twice."""
     shape = int(table.starts[-1]), like.shape[1]
-    starts = plan_blocks(shape, like.dtype, settings, find_seats())
+    starts = plan_blocks(shape, like.dtype, settings, worker_threads())
     read = partial(_read_block, table=table, columns=columns, like=like, starts=starts)
     chunks = tuple(np.diff(starts).tolist()), shape[1:]
     rows: da.Array = da.map_blocks(read, chunks=chunks, meta=like[:0])
@@ -85,7 +87,12 @@ def _lazy_rows(table: Source, columns: Sequence[str], like: Array, settings: Set
 
 
 def _read_block(
-    block_id: tuple[int, int], *, table: Source, columns: Sequence[str], like: Array, starts: Array
+    block_id: tuple[int, int],
+    *,
+    table: ParquetTable,
+    columns: Sequence[str],
+    like: Array,
+    starts: Array,
 ) -> Array:
     start, stop = starts[block_id[0] : block_id[0] + 2].tolist()
     rows = table.rows(columns, start, stop)
@@ -97,11 +104,13 @@ def _read_block(
     return rows
 
 
-def _write_points(table: Source, keep: Sequence[str], built: Built, folder: Path) -> None:
+def _write_points(
+    table: ParquetTable, keep: Sequence[str], built: GraphReport, folder: Path
+) -> None:
     folder.mkdir()
     arrays = built.bandwidth, built.graph.status
     starts = np.cumsum([0, *built.bandwidth.chunks[0]]).tolist()
-    tasks, written = Tasks(find_seats(), arrays), []
+    tasks, written = Tasks(worker_threads(), arrays), []
     for at, (span, *blocks) in enumerate(
         zip(pairwise(starts), *map(block_keys, arrays), strict=True)
     ):
@@ -115,17 +124,17 @@ def _write_block(
     bandwidth: Array,
     status: Array,
     *,
-    table: Source,
+    table: ParquetTable,
     keep: Sequence[str],
     span: tuple[int, int],
     path: Path,
 ) -> int:
     kept = table.cells(keep, *span) if keep else {}
-    columns = {unused_name("row", keep): from_numpy(np.arange(*span, dtype=np.int32))}
+    columns = {unused_name("row", keep): np.arange(*span, dtype=np.int32)}
     columns |= {title: kept[title] for title in keep}
     for name, values in ("bandwidth", bandwidth), ("status", status):
         # With several perplexities there is a column for each.
         for column in values.reshape(len(values), -1).T:
-            columns[unused_name(name, columns)] = from_numpy(column)
+            columns[unused_name(name, columns)] = column
     write_part(columns, path)
     return len(status)

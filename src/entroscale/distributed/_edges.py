@@ -13,8 +13,8 @@ from entroscale._core.typing import Array
 from entroscale.affinity import conditional_matrix
 from entroscale.distributed._folder import write_part
 from entroscale.distributed._groups import split_by
-from entroscale.distributed._tasks import Tasks, block_keys, find_seats
-from entroscale.io import check_result, from_numpy
+from entroscale.distributed._tasks import Tasks, block_keys, worker_threads
+from entroscale.io import check_result
 
 
 class _Edges(NamedTuple):
@@ -27,7 +27,7 @@ def write_edges(indices: da.Array, weights: da.Array, folder: Path) -> int:
     """Write a file for each block of rows, and count the edges."""
     starts = np.cumsum([0, *indices.chunks[0]])
     indices, weights = (array.rechunk((indices.chunks[0], -1)) for array in (indices, weights))
-    tasks = Tasks(find_seats(), [indices, weights])
+    tasks = Tasks(worker_threads(), [indices, weights])
     blocks = list(zip(block_keys(indices), block_keys(weights), strict=True))
     sent = [
         tasks.add("reverse", (at,), partial(_reverse, starts=starts, block=at), *block)
@@ -76,5 +76,5 @@ def _write(
         "target": matrix.indices.astype(np.int32, copy=False),
         "weight": matrix.data,
     }
-    write_part({name: from_numpy(column) for name, column in columns.items()}, path)
+    write_part(columns, path)
     return int(matrix.nnz)

@@ -3,9 +3,10 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import parquet
@@ -14,7 +15,7 @@ from entroscale._core.access import Access
 from entroscale._core.atomic import STANDARD_STREAM, PathLike, replacing
 from entroscale._core.drafts import draft_prefix
 from entroscale.distributed._tasks import current_client
-from entroscale.io import GRAPH_SUFFIXES, Cells
+from entroscale.io import GRAPH_SUFFIXES
 
 POINTS = "_points"
 """The subfolder with a row for each point. Readers of the edges skip a name that starts with _."""
@@ -72,10 +73,9 @@ def replacing_folder(path: PathLike) -> Iterator[Path]:
     shutil.rmtree(earlier, ignore_errors=True)
 
 
-def write_part(columns: Mapping[str, Cells], path: Path) -> None:
+def write_part(columns: dict[str, Any], path: Path) -> None:
     """Write one file of the folder."""
-    table = pa.Table.from_arrays(list(columns.values()), names=list(columns))
-    table = table.replace_schema_metadata({_MARK: b"part of an edge list"})
+    table = pa.table(columns, metadata={_MARK: b"part of an edge list"})
     with replacing(path) as draft:
         parquet.write_table(table, draft, use_dictionary=False)
 

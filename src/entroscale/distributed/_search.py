@@ -1,7 +1,7 @@
 """The steps of the search. Each is one task, and changes none of its arguments.
 
 A group first searches itself, which gives each row a radius: its k-th distance so far. A row is
-then sent to just those groups whose walls are within that radius, and only nearer rows come back.
+then sent to just those groups whose planes are within that radius, and only nearer rows come back.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ import numpy as np
 from entroscale._core.arrays import read_only
 from entroscale._core.compile import strict_kernel
 from entroscale._core.typing import Array, Floats
-from entroscale.distributed._groups import Group, Walls
+from entroscale.distributed._groups import Group, Planes
 
 
 class Found(NamedTuple):
@@ -53,9 +53,9 @@ def search_own(group: Group, *, k: int) -> Found:
     return Found(group.ids, indices, distances)
 
 
-def ask(group: Group, found: Found, walls: Walls) -> Question:
-    """Pick the rows that the group with these walls must see."""
-    positions = group.near(walls, found.distances[:, -1])
+def ask(group: Group, found: Found, planes: Planes) -> Question:
+    """Pick the rows that the group with these planes must see."""
+    positions = group.near(planes, found.distances[:, -1])
     return Question(positions, group.rows[positions], found.distances[positions, -1])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from entroscale._core.typing import Array
 from entroscale._core.validation import as_count
-from entroscale.distributed._tasks import Seat
+from entroscale.distributed._tasks import WorkerThread
 
 MAX_ROWS = 2**31 - 1
 # There are about four tasks for each pair of groups, and one scheduler tracks them all.
@@ -22,7 +22,11 @@ _WORKING_SHARE = 0.5
 
 
 def block_starts(
-    n_rows: int, row_bytes: int, k: int, seats: Sequence[Seat], n_groups: int | None = None
+    n_rows: int,
+    row_bytes: int,
+    k: int,
+    threads: Sequence[WorkerThread],
+    n_groups: int | None = None,
 ) -> Array:
     """Cut the rows into even blocks, one for each group, and give their starts and the end.
 
@@ -31,8 +35,8 @@ def block_starts(
     if n_rows > MAX_ROWS:
         raise ValueError(f"there are {n_rows:,} rows; the limit is {MAX_ROWS:,}")
     if n_groups is None:
-        needed = _groups_needed(n_rows, row_bytes, k, min(seat.memory for seat in seats))
-        even = math.ceil(needed / len(seats)) * len(seats)
+        needed = _groups_needed(n_rows, row_bytes, k, min(thread.memory for thread in threads))
+        even = math.ceil(needed / len(threads)) * len(threads)
         n_groups = max(needed, min(even, MAX_GROUPS, n_rows // _LEAST_GROUP))
     elif as_count(n_groups, "n_groups") > MAX_GROUPS:
         raise ValueError(f"n_groups is {n_groups}; the limit is {MAX_GROUPS}")

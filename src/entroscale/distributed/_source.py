@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
+from entroscale._core.messages import Message, Parameter
 from entroscale._core.typing import Array
 from entroscale.io import decoded, kind_of, matrix_of, parquet_files
 
@@ -19,7 +20,7 @@ _BUFFER_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
-class Source:
+class ParquetTable:
     """Files in order. `starts` holds the number of each one's first row, and the end."""
 
     name: str
@@ -47,10 +48,9 @@ class Source:
         with _naming(self.name):
             for title, cells in features.items():
                 if kind_of(cells) not in ("numbers", "empty"):
-                    raise ValueError(
-                        f"column {title!r} is stored as {cells.type}, but a cluster reads only "
-                        "numbers: convert the column, or set it aside with --drop"
-                    )
+                    fault = f"column {title!r} is stored as {cells.type}, but a cluster reads only "
+                    remedy = "numbers: convert the column, or set it aside with "
+                    raise ValueError(Message(fault, remedy, Parameter("drop")))
             return matrix_of(features, lambda row: f"row {start + row + 1}")[0]
 
     def cells(self, columns: Sequence[str], start: int, stop: int) -> pa.Table:
@@ -96,4 +96,4 @@ def _naming(name: str) -> Iterator[None]:
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{name}: it is damaged, or is not Parquet: {error}") from error
     except ValueError as error:
-        raise ValueError(f"{name}: {error}") from error
+        raise ValueError(Message(f"{name}: ", error)) from error

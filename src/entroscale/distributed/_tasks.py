@@ -20,24 +20,24 @@ from entroscale._core.typing import Array
 Key: TypeAlias = tuple[Any, ...]
 
 
-class Seat(NamedTuple):
+class WorkerThread(NamedTuple):
     """One thread of a worker, with its share of that worker's memory."""
 
     address: str | None
     memory: float
 
 
-def find_seats() -> list[Seat]:
+def worker_threads() -> list[WorkerThread]:
     """List the threads that will run the tasks, with the workers taking turns."""
     client = current_client()
     if client is None:
         n_threads = thread_count(-1)
-        return [Seat(None, memory_limit() / n_threads)] * n_threads
+        return [WorkerThread(None, memory_limit() / n_threads)] * n_threads
     workers = client.run_on_scheduler(_describe_workers)
     if not workers:
         raise ValueError("the Dask cluster has no workers: start some, and wait for them to join")
     return [
-        Seat(address, (limit or memory_limit()) / n_threads)
+        WorkerThread(address, (limit or memory_limit()) / n_threads)
         for turn in range(max(n_threads for _, n_threads, _ in workers))
         for address, n_threads, limit in workers
         if turn < n_threads
@@ -50,8 +50,8 @@ class Tasks:
     Left to itself, Dask would carry a large group of rows to the few queries that need it.
     """
 
-    def __init__(self, seats: Sequence[Seat], inputs: Sequence[Any]) -> None:
-        self.seats, self._inputs = seats, inputs
+    def __init__(self, threads: Sequence[WorkerThread], inputs: Sequence[Any]) -> None:
+        self.threads, self._inputs = threads, inputs
         self._token = secrets.token_hex(8)
         self._tasks: dict[Key, Any] = {}
         self._workers: dict[Key, list[str | None]] = {}
@@ -61,26 +61,26 @@ class Tasks:
         """Add a task whose home is `place[0]`. Its arguments are keys, or lists of keys."""
         key = (f"{name}-{self._token}", *place)
         self._tasks[key] = (function, *arguments)
-        self._workers[key] = [self.seats[place[0] % len(self.seats)].address]
+        self._workers[key] = [self.threads[place[0] % len(self.threads)].address]
         return key
 
-    def unseat(self, keys: Iterable[Key]) -> None:
+    def unpin(self, keys: Iterable[Key]) -> None:
         """Let tasks run wherever their large argument already is, so that it need not move."""
         for key in keys:
             del self._workers[key]
 
-    def put_off(self, key: Key, until: Key) -> None:
+    def defer(self, key: Key, until: Key) -> None:
         """Let a task start only once another is done, though it does not need its result."""
         function, *arguments = self._tasks[key]
         self._tasks[key] = (partial(_after, function), until, *arguments)
 
-    def hurry(self, name: str) -> None:
+    def prioritize(self, name: str) -> None:
         """Put the tasks of this name before all others, since other workers wait for them."""
         self._urgent.add(f"{name}-{self._token}")
 
     def exchange(self, name: str, senders: Sequence[Key]) -> list[list[Key]]:
-        """From tasks that each give a parcel for every home, list the parcels of each home."""
-        self.hurry(name)
+        """From tasks that each give a shard for every home, list the shards of each home."""
+        self.prioritize(name)
         return [
             [self.add(name, (at, home), itemgetter(home), key) for at, key in enumerate(senders)]
             for home in range(len(senders))
@@ -95,7 +95,7 @@ class Tasks:
         the arrays' names to their chunks and types.
         """
         for name, (chunks, _) in outputs.items():
-            self.hurry(name)
+            self.prioritize(name)
             for home, part in enumerate(parts):
                 self.add(name, (home, *[0] * (len(chunks) - 1)), itemgetter(name), part)
         with progress.task(label):

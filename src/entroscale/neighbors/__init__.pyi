@@ -1,7 +1,3 @@
-from ._angular import ANGULAR_METRICS as ANGULAR_METRICS
-from ._angular import check_directions as check_directions
-from ._angular import from_chords as from_chords
-from ._angular import unit_rows as unit_rows
 from ._given import as_indices as as_indices
 from ._given import check_distances as check_distances
 from ._given import given_neighbors as given_neighbors
@@ -9,8 +5,11 @@ from ._given import least_in_rows as least_in_rows
 from ._index import METHODS as METHODS
 from ._index import NeighborIndex as NeighborIndex
 from ._index import as_neighbor_count as as_neighbor_count
-from ._index import check_query_columns as check_query_columns
 from ._index import nearest_neighbors as nearest_neighbors
+from ._metrics import Reduction as Reduction
+from ._metrics import reduction_of as reduction_of
+from ._protocol import Request as Request
+from ._protocol import Search as Search
 from ._result import Neighbors as Neighbors
-from ._rows import centre_row as centre_row
 from ._scale import power_of_two_scale as power_of_two_scale
+from .dense._quantizer import Quantizer as Quantizer

@@ -10,9 +10,10 @@ from entroscale._core.arrays import round_up
 from entroscale._core.compile import as_intp, strict_kernel
 from entroscale._core.simd import LANES
 from entroscale._core.threads import Workers
-from entroscale._core.typing import Array, Floats
+from entroscale._core.typing import Array
+from entroscale.neighbors._protocol import Lists
 from entroscale.neighbors._rows import scaled_lanes
-from entroscale.neighbors._sort import sort_pairs
+from entroscale.neighbors._sort import Pairs, new_pairs, sort_pairs
 
 
 class Copies(NamedTuple):
@@ -40,18 +41,16 @@ def find_copies(rows: Array, workers: Workers) -> Copies:
 
 
 def restore_copies(
-    copies: Copies, out: tuple[Array, Floats], answered: Array, are_indexed: bool, workers: Workers
+    copies: Copies, out: Lists, answered: Array, are_indexed: bool, workers: Workers
 ) -> None:
     """Turn the `answered` rows of `out`, lists of first copies, into lists of all rows.
 
     If the queries are the indexed rows, this also answers their copies.
     """
-    k = out[0].shape[1]
+    k = out.indices.shape[1]
 
     def restore(start: int, stop: int) -> None:
-        size = 2 * (k + 1) + LANES
-        scratch = np.empty(size, np.int32), np.empty(size)
-        _restore(copies.following, answered[start:stop], are_indexed, *out, *scratch)
+        _restore(copies.following, answered[start:stop], are_indexed, out, new_pairs(k))
 
     workers.map_blocks(restore, len(answered), max(1, (1 << 19) // k))
 
@@ -93,15 +92,8 @@ def _chain(
 
 
 @strict_kernel
-def _restore(
-    following: Array,
-    answered: Array,
-    are_indexed: bool,
-    indices: Array,
-    distances: Floats,
-    ids: Array,
-    keys: Floats,
-) -> None:
+def _restore(following: Array, answered: Array, are_indexed: bool, out: Lists, best: Pairs) -> None:
+    (indices, distances), (ids, keys) = out, best
     k = indices.shape[1]
     wanted = k + are_indexed
     for query in answered:

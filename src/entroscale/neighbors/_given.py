@@ -1,16 +1,17 @@
 """Neighbours and distances from elsewhere, put into the form that a search returns."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from entroscale._core.memory import require_memory
-from entroscale._core.threads import map_blocks
+from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Sparse
 from entroscale._core.validation import as_floats, as_rows, check_shape, check_sparse, is_sparse
 from entroscale.neighbors import _plausible
+from entroscale.neighbors._protocol import Lists, Request, Search
 from entroscale.neighbors._result import Neighbors
 
 _BLOCK_ENTRIES = 1 << 17
@@ -19,10 +20,38 @@ _BLOCK_ENTRIES = 1 << 17
 _Entries = Callable[[int, int], tuple[Array, Array]]
 
 
-class _Candidates(NamedTuple):
+@dataclass(frozen=True)
+class _GivenSearch(Search):
+    """A search among distances that are known. Any queries only say that the rows are new."""
+
     near: _Entries
     """Enough entries to hold each row's nearest."""
     whole: _Entries
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    recall: float | None = None
+    method: str | None = None
+
+    def fill(self, request: Request) -> float | None:
+        indices, distances = request.out
+
+        def select(start: int, stop: int) -> None:
+            columns, values = self.near(start, stop)
+            absent = (columns < 0) | (values == np.inf)
+            if request.queries is None:
+                absent |= columns == np.arange(start, stop)[:, None]
+            columns, values = _nearest_first(columns, values, absent)
+            kept = min(indices.shape[1], columns.shape[1])
+            indices[start:stop, :kept], indices[start:stop, kept:] = columns[:, :kept], -1
+            distances[start:stop, :kept], distances[start:stop, kept:] = values[:, :kept], np.inf
+
+        block = max(1, _BLOCK_ENTRIES // max(1, self.shape[1]))
+        request.workers.map_blocks(select, len(indices), block, "Reading neighbours")
+        return self.recall
+
+    def row(self, row: int) -> tuple[Array, Array]:
+        columns, values = self.whole(row, row + 1)
+        return columns[0], values[0]
 
 
 def given_neighbors(
@@ -40,40 +69,30 @@ def given_neighbors(
     Returns:
         The neighbours, in new arrays, and the float type that the distances came in.
     """
-    if isinstance(source, Neighbors):
-        candidates, shape, dtype = _of_lists(source, n_points)
-    elif is_sparse(source):
-        candidates, shape, dtype = _of_sparse(source, n_points, k)
-    else:
-        candidates, shape, dtype = _of_dense(source, n_points, k)
-    n_rows = shape[0]
-    width = max(1, min(shape[1], k or shape[1], n_points or n_rows - 1))
+    read = (
+        _of_lists
+        if isinstance(source, Neighbors)
+        else _of_sparse
+        if is_sparse(source)
+        else _of_dense
+    )
+    search = read(source, n_points, k)
+    n_rows, n_given = search.shape
+    width = max(1, min(n_given, k or n_given, n_points or n_rows - 1))
     require_memory(12 * n_rows * width, f"keeping {width:,} neighbours a row", "lower n_neighbors")
     indices = np.empty((n_rows, width), np.int32 if (n_points or n_rows) < 2**31 else np.int64)
-    distances = np.empty((n_rows, width))
+    out = Lists(indices, np.empty((n_rows, width)))
+    with Workers(n_jobs) as workers:
+        recall = search.fill(Request(None if n_points is None else source, out, workers))
 
-    def select(start: int, stop: int) -> int:
-        columns, values = candidates.near(start, stop)
-        absent = (columns < 0) | (values == np.inf)
-        if n_points is None:
-            absent |= columns == np.arange(start, stop)[:, None]
-        columns, values = _nearest_first(columns, values, absent)
-        kept = min(width, columns.shape[1])
-        indices[start:stop, :kept], indices[start:stop, kept:] = columns[:, :kept], -1
-        distances[start:stop, :kept], distances[start:stop, kept:] = values[:, :kept], np.inf
-        return int((indices[start:stop] >= 0).any(axis=0).sum())
-
-    block = max(1, _BLOCK_ENTRIES // max(1, shape[1]))
-    longest = max(map_blocks(select, n_rows, block, n_jobs, "Reading neighbours"))
+    longest = np.count_nonzero(indices.max(axis=0) >= 0)
     if longest < width:
-        indices, distances = (array[:, : max(1, longest)].copy() for array in (indices, distances))
+        out = Lists(*(array[:, : max(1, longest)].copy() for array in out))
     if longest == 0 and n_points is None:
         raise ValueError(f"none of the {n_rows} sample(s) of X has a neighbour other than itself")
-    if n_points is None and not (isinstance(source, Neighbors) and source.method):
-        _plausible.check_not_similarities(partial(_row_of, candidates.whole), n_rows, "X")
-    if isinstance(source, Neighbors):
-        return Neighbors(indices, distances, source.recall, method=source.method), dtype
-    return Neighbors(indices, distances), dtype
+    if n_points is None and not search.method:
+        _plausible.check_not_similarities(search.row, n_rows, "X")
+    return Neighbors(*out, recall, method=search.method), search.dtype
 
 
 def check_distances(values: Array, name: str, first_row: int = 0) -> None:
@@ -113,14 +132,7 @@ def as_indices(values: Any, shape: tuple[int, ...], n_points: int, name: str) ->
     return indices
 
 
-def _row_of(entries: _Entries, row: int) -> tuple[Array, Array]:
-    columns, values = entries(row, row + 1)
-    return columns[0], values[0]
-
-
-def _of_lists(
-    given: Neighbors, n_points: int | None
-) -> tuple[_Candidates, tuple[int, ...], np.dtype[Any]]:
+def _of_lists(given: Neighbors, n_points: int | None, k: int | None) -> _GivenSearch:
     distances = as_rows(given.distances, "distances", finite=False)
     indices = as_indices(given.indices, distances.shape, n_points or len(distances), "indices")
 
@@ -134,12 +146,11 @@ def _of_lists(
     def whole(start: int, stop: int) -> tuple[Array, Array]:
         return indices[start:stop].astype(np.int64), distances[start:stop]
 
-    return _Candidates(candidates, whole), distances.shape, distances.dtype
+    shape, dtype = distances.shape, distances.dtype
+    return _GivenSearch(candidates, whole, shape, dtype, given.recall, given.method)
 
 
-def _of_sparse(
-    matrix: Sparse, n_points: int | None, k: int | None
-) -> tuple[_Candidates, tuple[int, ...], np.dtype[Any]]:
+def _of_sparse(matrix: Sparse, n_points: int | None, k: int | None) -> _GivenSearch:
     _check_matrix_shape(matrix.shape, n_points)
     if matrix.format in ("bsr", "dia"):
         raise ValueError(
@@ -159,8 +170,8 @@ def _of_sparse(
     whole = _padded(others, data, lengths)
     if k:
         others, data, lengths = _trim_hubs(others, data, lengths, k)
-    candidates = _Candidates(_padded(others, data, lengths), whole)
-    return candidates, (matrix.shape[0], max(1, int(lengths.max()))), data.dtype
+    shape = matrix.shape[0], max(1, int(lengths.max()))
+    return _GivenSearch(_padded(others, data, lengths), whole, shape, data.dtype)
 
 
 def _padded(others: Array, data: Array, lengths: Array) -> _Entries:
@@ -188,9 +199,7 @@ def _trim_hubs(columns: Array, values: Array, lengths: Array, k: int) -> tuple[A
     return columns[kept], values[kept], np.minimum(lengths, limit)
 
 
-def _of_dense(
-    matrix: Any, n_points: int | None, k: int | None
-) -> tuple[_Candidates, tuple[int, ...], np.dtype[Any]]:
+def _of_dense(matrix: Any, n_points: int | None, k: int | None) -> _GivenSearch:
     distances = as_rows(matrix, finite=False)
     _check_matrix_shape(distances.shape, n_points)
     if n_points is None:
@@ -206,7 +215,7 @@ def _of_dense(
     def whole(start: int, stop: int) -> tuple[Array, Array]:
         return np.broadcast_to(np.arange(width), (stop - start, width)), distances[start:stop]
 
-    return _Candidates(candidates, whole), distances.shape, distances.dtype
+    return _GivenSearch(candidates, whole, distances.shape, distances.dtype)
 
 
 def _nearest_first(columns: Array, values: Array, absent: Array) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
-"""The public search: checks its arguments, and picks the road for the data and the metric."""
+"""The public search: checks its arguments, and picks the search for the data and the metric."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from copy import copy as shallow_copy
+from typing import Any
 
 import numpy as np
 
@@ -19,14 +19,12 @@ from entroscale._core.validation import (
     in_column_order,
     is_sparse,
 )
-from entroscale.neighbors._angular import ANGULAR_METRICS, check_directions, from_chords, unit_rows
-from entroscale.neighbors._cells import wall_bytes
-from entroscale.neighbors._dense import DenseSearch
+from entroscale.neighbors._metrics import REDUCTIONS, Metric, ReducedSearch, reduction_of
+from entroscale.neighbors._protocol import Lists, Request, Search
 from entroscale.neighbors._result import Neighbors
-from entroscale.neighbors._sparse import SparseSearch
-from entroscale.neighbors._whitening import WHITENED_METRICS, Whitening
-
-Metric: TypeAlias = str | Callable[..., float]
+from entroscale.neighbors._sparse import SPARSE_METRICS, SparseSearch
+from entroscale.neighbors.dense._cells import plane_bytes
+from entroscale.neighbors.dense._search import DenseSearch
 
 METHODS = ("auto", "exact", "approximate")
 ALWAYS_EXACT_ROWS = 100_000
@@ -43,8 +41,6 @@ class NeighborIndex:
         copy: Whether to keep a copy of a writable `X`, so that later changes to it do no harm.
     """
 
-    _columns: list[str] | None = None
-    _whitening: Whitening | None = None
     is_accepted = False
     """Whether the rows were searched before, as saved ones were. Those are never refused."""
 
@@ -63,12 +59,12 @@ class NeighborIndex:
             raise ValueError(f"metric must name a distance between rows; got {metric!r}")
         thread_count(n_jobs)
         as_generator(random_state)
-        self._metric = "euclidean" if metric in _EUCLIDEAN_NAMES else metric
+        self._reduction = reduction_of("euclidean" if metric in _EUCLIDEAN_NAMES else metric)
         self.method, self.n_jobs, self.random_state = method, n_jobs, random_state
         self._rows, self._columns = self._check_rows(X, "X"), column_names(X)
-        if copy and _is_callers_to_change(self._rows, X):
+        if copy and _borrows_memory(self._rows, X):
             self._rows = self._rows.copy()
-        self._search: Any = None
+        self._search: Search | None = None
         self._is_reused = True
 
     @property
@@ -83,7 +79,7 @@ class NeighborIndex:
     @property
     def metric(self) -> Metric:
         """The distance between rows."""
-        return self._metric
+        return self._reduction.metric
 
     def search(self, k: int, queries: Any = None, *, within: Floats | None = None) -> Neighbors:
         """Find the k nearest rows to each query, or to each row, itself aside.
@@ -96,9 +92,8 @@ class NeighborIndex:
         """
         check_choice(self.method, "method", METHODS)
         n = self._rows.shape[0]
-        k = as_neighbor_count(k, n, are_own=queries is None)
-        if queries is not None:
-            queries = self._check_queries(queries)
+        queries = None if queries is None else self._check_queries(queries)
+        k = as_neighbor_count(k, self._rows, queries)
         n_queries = n if queries is None else queries.shape[0]
         if within is not None:
             within = np.asarray(within, np.float64)
@@ -107,13 +102,13 @@ class NeighborIndex:
         job = f"finding {k:,} neighbours for each of {n_queries:,} rows"
         require_memory(12 * n_queries * k + self._bytes_held(), job, "ask for fewer neighbours")
 
-        indices, distances = out = np.empty((n_queries, k), np.int32), np.empty((n_queries, k))
+        may_miss = self.method == "approximate" or (self.method == "auto" and n > ALWAYS_EXACT_ROWS)
+        random = as_generator(self.random_state) if may_miss and within is None else None
+        indices, distances = out = Lists.empty(n_queries, k)
         with Workers(self.n_jobs) as workers:
-            recall = self._fill(out, queries, within, workers)
-        if self.metric in ANGULAR_METRICS:
-            from_chords(distances)
-        elif self.metric == "sqeuclidean":
-            np.square(distances, out=distances)
+            if self._search is None:
+                self._search = self._choose_search(workers, None if self._is_reused else n_queries)
+            recall = self._search.fill(Request(queries, out, workers, within, random))
         if within is not None:
             beyond = (distances > within[:, None]) & (indices >= 0)
             indices[beyond], distances[beyond] = -1, np.inf
@@ -125,69 +120,43 @@ class NeighborIndex:
         """Give a search among some of the rows, on the CPU, with the same distances as this one."""
         options = {"method": self.method, "n_jobs": self.n_jobs, "random_state": self.random_state}
         index = NeighborIndex(self._rows[points], metric=self.metric, copy=False, **options)
-        index._columns, index._whitening = self._columns, self._fitted_whitening()
+        self._reduction = self._reduction.fitted(self.rows)
+        index._columns, index._reduction = self._columns, self._reduction
         index.is_accepted = True
         return index
 
     def with_threads(self, n_jobs: int | None) -> "NeighborIndex":
         """Give the same search, with what it has built, on another number of threads."""
-        index = object.__new__(type(self))
-        vars(index).update(vars(self), n_jobs=n_jobs)
+        index = shallow_copy(self)
+        index.n_jobs, index._search = n_jobs, self._search
         return index
 
     def __getstate__(self) -> dict[str, Any]:
         # The index is quick to build again, and its layout may differ where this is unpickled.
-        state = {**vars(self), "_search": None}
-        state["rows"], state["metric"] = state.pop("_rows"), state.pop("_metric")
-        return state
+        return {**vars(self), "_search": None}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._rows, self._metric = vars(self).pop("rows"), vars(self).pop("metric")
-
-    def _fill(
-        self, out: tuple[Array, Floats], queries: Any, within: Floats | None, workers: Workers
-    ) -> float | None:
-        if self._search is None:
-            self._search = self._build(workers, None if self._is_reused else len(out[0]))
-        if not isinstance(self._search, DenseSearch):
-            self._search.search(queries, out, workers)
-            return None
-        if self.metric in ANGULAR_METRICS:
-            queries = None if queries is None else unit_rows(queries, str(self.metric), workers)
-            within = None if within is None else np.sqrt(2 * within)
-        elif self._whitening and queries is not None:
-            queries = self._whitening(queries, workers)
-        elif self.metric == "sqeuclidean" and within is not None:
-            within = np.sqrt(within)
-        is_large = len(self.rows) > ALWAYS_EXACT_ROWS
-        may_miss = self.method == "approximate" or (self.method == "auto" and is_large)
-        random = as_generator(self.random_state) if may_miss and within is None else None
-        return self._search.search(queries, out, workers, within, random)
-
-    def _build(self, workers: Workers, n_queries: int | None) -> Any:
-        if whitening := self._fitted_whitening():
-            return DenseSearch(whitening(self.rows, workers), n_queries)
-        if self.metric not in ("euclidean", "sqeuclidean", *ANGULAR_METRICS):
+    def _choose_search(self, workers: Workers, n_queries: int | None) -> Search:
+        """Build the search that suits the rows and the metric, for `n_queries` or for any."""
+        are_sparse = is_sparse(self._rows)
+        if are_sparse and self.metric in SPARSE_METRICS:
+            return SparseSearch(self._rows, self._reduction)
+        if are_sparse or str(self.metric) not in REDUCTIONS:
             from entroscale.neighbors._other_metrics import OtherSearch
 
             return OtherSearch(self._rows, self.metric, workers, self.is_accepted)
-        if is_sparse(self.rows):
-            return SparseSearch(self._rows, str(self.metric))
-        if self.metric in ANGULAR_METRICS:
-            return DenseSearch(unit_rows(self.rows, str(self.metric), workers), n_queries)
-        return DenseSearch(self.rows, n_queries)
+        self._reduction = self._reduction.fitted(self.rows)
+        rows = self._reduction.map_rows(self.rows, workers)
+        return ReducedSearch(self._reduction, self._euclidean_search(rows, n_queries))
 
-    def _fitted_whitening(self) -> Whitening | None:
-        if not self._whitening and self.metric in WHITENED_METRICS and not is_sparse(self._rows):
-            self._whitening = Whitening(self.rows, str(self.metric))
-        return self._whitening
+    def _euclidean_search(self, rows: Array, n_queries: int | None) -> Search:
+        """Give the search of dense rows. An index on a device overrides this."""
+        return DenseSearch(rows, n_queries)
 
     def _bytes_held(self) -> int:
         if is_sparse(self.rows):
             return int(64 * self.rows.size)
-        per_value = 13 if self.metric in (*ANGULAR_METRICS, *WHITENED_METRICS) else 5
-        return int(self.rows.size * per_value + wall_bytes(*self.rows.shape))
+        per_value = 13 if self._reduction.copies_rows else 5
+        return int(self.rows.size * per_value + plane_bytes(*self.rows.shape))
 
     def _check_rows(self, values: Any, name: str) -> Array | Sparse:
         if isinstance(values, np.ndarray) and values.dtype not in (np.float32, np.float64):
@@ -195,33 +164,34 @@ class NeighborIndex:
         rows = as_sparse_rows(values, name) if is_sparse(values) else as_rows(values, name)
         if rows.shape[0] > _MAX_ROWS:
             raise ValueError(f"{name} has {rows.shape[0]:,} rows; the limit is {_MAX_ROWS:,}")
-        if self.metric in ANGULAR_METRICS:
-            check_directions(rows, str(self.metric), name)
+        self._reduction.check(rows, name)
         return rows
 
     def _check_queries(self, values: Any) -> Array | Sparse:
         """Give the queries in the form of the rows, dense or sparse."""
         queries = self._check_rows(in_column_order(values, self._columns, "queries"), "queries")
-        check_query_columns(queries.shape[1], self.rows.shape[1])
         if is_sparse(self.rows):
             return queries if is_sparse(queries) else as_sparse_rows(queries, "queries")
+        _check_columns(self._rows, queries)  # Wide sparse queries must not be made dense first.
         return queries if isinstance(queries, np.ndarray) else queries.toarray()
 
 
-def as_neighbor_count(k: object, n_rows: int, are_own: bool) -> int:
-    """Require a k that the rows can supply, to their own number or to new points."""
-    count = as_count(k, "k")
-    if count > (available := n_rows - are_own):
+def as_neighbor_count(k: object, rows: Any, queries: Any) -> int:
+    """Require a k that the rows can supply to themselves, or to queries with their columns."""
+    count, n_rows = as_count(k, "k"), rows.shape[0]
+    if queries is not None:
+        _check_columns(rows, queries)
+    if count > (available := n_rows - (queries is None)):
         raise ValueError(f"k is {k}, but {n_rows} row(s) give at most {available} neighbour(s)")
     return count
 
 
-def check_query_columns(n_given: int, n_expected: int) -> None:
-    if n_given != n_expected:
-        raise ValueError(f"queries has {n_given} columns, but X has {n_expected}")
+def _check_columns(rows: Any, queries: Any) -> None:
+    if queries.shape[1] != rows.shape[1]:
+        raise ValueError(f"queries has {queries.shape[1]} columns, but X has {rows.shape[1]}")
 
 
-def _is_callers_to_change(rows: Array | Sparse, given: Any) -> bool:
+def _borrows_memory(rows: Array | Sparse, given: Any) -> bool:
     """Tell rows that may borrow the caller's memory, unless it is a file mapped read-only."""
     if is_sparse(rows) or (isinstance(given, np.memmap) and given.mode == "r"):
         return False

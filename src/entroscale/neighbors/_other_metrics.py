@@ -1,6 +1,5 @@
 """Exact search under any other metric, through scikit-learn."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -18,9 +17,9 @@ from entroscale._core.validation import check_choice, is_sparse
 from entroscale.neighbors._copies import find_copies, restore_copies
 from entroscale.neighbors._domains import check_categories, check_domain
 from entroscale.neighbors._given import least_in_rows
+from entroscale.neighbors._metrics import Metric
 from entroscale.neighbors._plausible import check_not_similarities, without_rounding
-
-Metric = str | Callable[..., float]
+from entroscale.neighbors._protocol import Lists, Request, Search
 
 _PAIRS_PER_BLOCK = 1 << 20
 _STEPS_PER_BLOCK = 1 << 28
@@ -34,7 +33,7 @@ _NAMES = sorted({*VALID_METRICS["brute"], *_SYNONYMS} - {"precomputed"})
 _SAMPLE = 48
 
 
-class OtherSearch:
+class OtherSearch(Search):
     """scikit-learn's distances and trees, with our rules for ties and for the point itself."""
 
     def __init__(
@@ -61,16 +60,14 @@ class OtherSearch:
             self._distinct = self._rows[self._copies.firsts]
             self._tree = _TREES[metric](self._distinct, 30, metric=metric)
 
-    def search(
-        self, queries: Array | Sparse | None, out: tuple[Array, Floats], workers: Workers
-    ) -> None:
-        """Fill `out` with the neighbours of the queries, or of the rows themselves."""
+    def fill(self, request: Request) -> None:
+        queries, out, workers, _, _ = request
         are_own = queries is None
         if self._checks_domain and isinstance(queries, np.ndarray):
             check_domain(queries, self._metric, "queries")
         asked = self._rows if are_own else self._prepare(queries)
         ids = self._copies.firsts if are_own and self._tree else np.arange(asked.shape[0])
-        fill = self._climb if self._tree else self._compare
+        fill = self._query_tree if self._tree else self._compare
 
         def search(start: int, stop: int) -> None:
             fill(asked, ids[start:stop], are_own, out)
@@ -83,7 +80,7 @@ class OtherSearch:
             workers.map_blocks(search, len(ids), block, "Searching neighbours")
         if self._tree and len(self._copies.firsts) < len(self._rows):
             restore_copies(self._copies, out, ids.astype(np.int32), are_own, workers)
-        if (far := np.isinf(out[1][:, -1])).any():
+        if (far := np.isinf(out.distances[:, -1])).any():
             raise ValueError(
                 f"the metric {self._metric!r} gives row {far.argmax()} (counted from 0) a distance "
                 "that is not finite: drop the row, or use another metric"
@@ -107,17 +104,17 @@ class OtherSearch:
         points, name = np.arange(len(values)), f"the metric {self._metric!r}"
         check_not_similarities(lambda row: (points, values[row]), len(values), name)
 
-    def _climb(self, asked: Array, ids: Array, are_own: bool, out: tuple[Array, Floats]) -> None:
+    def _query_tree(self, asked: Array, ids: Array, are_own: bool, out: Lists) -> None:
         """Answer some queries from the tree, with the first of each set of copies."""
         assert self._tree is not None
-        firsts, k = self._copies.firsts, out[0].shape[1]
+        firsts, k = self._copies.firsts, out.indices.shape[1]
         n_asked = k + 2
         # Ask for more until a tie at the k-th place is seen whole.
         while len(ids):
             distances, places = self._tree.query(asked[ids], min(n_asked, len(firsts)))
             farthest = distances[:, -1].copy()
             _write_nearest(firsts[places], distances, ids, are_own, out)
-            ids = ids[(out[1][ids, -1] >= farthest) & (n_asked < len(firsts))]
+            ids = ids[(out.distances[ids, -1] >= farthest) & (n_asked < len(firsts))]
             n_asked *= 2
             if n_asked > len(firsts) // _COST_IN_TREE:
                 break
@@ -128,9 +125,7 @@ class OtherSearch:
             places, distances = least_in_rows(distances, min(k + 1, len(firsts)))
             _write_nearest(firsts[places], distances, some, are_own, out)
 
-    def _compare(
-        self, asked: Array | Sparse, ids: Array, are_own: bool, out: tuple[Array, Floats]
-    ) -> None:
+    def _compare(self, asked: Array | Sparse, ids: Array, are_own: bool, out: Lists) -> None:
         """Answer some queries from their distances to every row."""
         distances = self._distances(asked[ids], self._rows)
         if are_own:
@@ -142,7 +137,7 @@ class OtherSearch:
                 f"between row {ids[query]} of {'X' if are_own else 'queries'} and row {row} of X "
                 "(counted from 0): drop the row at fault, or use another metric"
             )
-        _write_nearest(*least_in_rows(distances, out[0].shape[1]), ids, are_own, out)
+        _write_nearest(*least_in_rows(distances, out.indices.shape[1]), ids, are_own, out)
 
     def _distances(self, queries: Array | Sparse, rows: Array | Sparse) -> Floats:
         if self._metric in ("braycurtis", "dice", "sokalsneath"):
@@ -168,13 +163,13 @@ def _ratios(queries: Array, rows: Array, metric: str) -> Floats:
 
 
 def _write_nearest(
-    indices: Array, distances: Floats, ids: Array, are_own: bool, out: tuple[Array, Floats]
+    indices: Array, distances: Floats, ids: Array, are_own: bool, out: Lists
 ) -> None:
     """Sort the candidates of the queries `ids` into their rows of `out`, and pad short ones."""
     if are_own:
         is_own = indices == ids[:, None]
         indices[is_own], distances[is_own] = -1, np.inf
-    order = np.lexsort((indices, distances))[:, : out[0].shape[1]]
+    order = np.lexsort((indices, distances))[:, : out.indices.shape[1]]
     for table, values, padding in zip(out, (indices, distances), (-1, np.inf), strict=True):
         table[ids, : order.shape[1]] = np.take_along_axis(values, order, axis=1)
         table[ids, order.shape[1] :] = padding

@@ -1,13 +1,27 @@
 """A bitonic sort of (distance, row number) pairs, with no branch that depends on the data."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from entroscale._core import simd
 from entroscale._core.compile import inlined, subroutine
 from entroscale._core.simd import LANES, Lanes
-from entroscale._core.typing import Array
+from entroscale._core.typing import Array, Floats
 
 _LAST_ID = np.iinfo(np.int32).max
+
+
+class Pairs(NamedTuple):
+    """One query's candidates."""
+
+    ids: Array
+    keys: Floats
+
+
+def new_pairs(k: int) -> Pairs:
+    """Give room for twice k candidates, with the spare entries that vector stores need."""
+    return Pairs(np.empty(2 * k + 4 * LANES, np.int32), np.zeros(2 * k + 4 * LANES))
 
 
 @inlined

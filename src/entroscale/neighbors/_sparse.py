@@ -8,12 +8,14 @@ from entroscale._core import simd
 from entroscale._core.arrays import padded_zeros
 from entroscale._core.compile import as_intp, strict_kernel, subroutine
 from entroscale._core.simd import LANES
-from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats, Sparse
-from entroscale.neighbors._angular import ANGULAR_METRICS
+from entroscale.neighbors._metrics import Reduction
+from entroscale.neighbors._protocol import Lists, Request, Search
 from entroscale.neighbors._scale import power_of_two_scale, wider_scale
-from entroscale.neighbors._sort import sort_pairs
+from entroscale.neighbors._sort import Pairs, new_pairs, sort_pairs
 
+_ANGULAR = ("cosine", "correlation")
+SPARSE_METRICS = ("euclidean", "sqeuclidean", *_ANGULAR)
 # A column this full is quicker to add whole, and takes at most five times its sparse memory.
 _FULL_SHARE = 1 / 8
 # Below this share of |a|² + |b|², the formula |a|² + |b|² − 2a·b has lost too many digits.
@@ -21,11 +23,13 @@ _CANCELLED = 2.0**-8
 _STEPS_PER_BLOCK = 1 << 28
 
 
-class _Rows(NamedTuple):
+class _ScaledRows(NamedTuple):
     """CSR rows in the search's units. Row i stands for its values less `shifts[i]` everywhere."""
 
     starts: Array
     columns: Array
+    slots: Array
+    """The place of each entry's column in `_Columns`."""
     values: Floats
     shifts: Floats
     squares: Floats
@@ -44,14 +48,25 @@ class _Columns(NamedTuple):
     values: Floats
 
 
-class SparseSearch:
-    """The index of CSR rows. Under an angular metric it gives the distances between unit rows."""
+class _SparseJob(NamedTuple):
+    rows: _ScaledRows
+    columns: _Columns
+    queries: _ScaledRows
+    skips_self: bool
+    unit: float
+    longest: int
+    """The most entries in any of `rows`."""
+    out: Lists
 
-    def __init__(self, rows: Sparse, metric: str, scale: float | None = None) -> None:
+
+class SparseSearch(Search):
+    """The search of CSR rows. It makes unit rows itself, since centring would make them dense."""
+
+    def __init__(self, rows: Sparse, reduction: Reduction, scale: float | None = None) -> None:
         from scipy.sparse import csr_array
 
-        self._given, self._metric = rows, metric
-        self._is_angular = metric in ANGULAR_METRICS
+        self._given, self._reduction = rows, reduction
+        self._is_angular = reduction.metric in _ANGULAR
         self._scale = 1.0 if self._is_angular else scale or power_of_two_scale(rows.data, "X")
         self._n_columns, self._longest = rows.shape[1], int(np.diff(rows.indptr).max())
         # Hashed features leave most columns empty, and then only those in use are listed.
@@ -66,9 +81,9 @@ class SparseSearch:
         self._slots = np.argsort(np.lexsort((-counts, ~is_subtracted)))
         n, n_full = rows.shape[0], int((counts >= _FULL_SHARE * rows.shape[0]).sum())
         self._n_subtracted = int(is_subtracted.sum())
-        self._rows, slots = self._prepare(rows)
+        self._rows = self._prepare(rows)
         by_slot = csr_array(
-            (self._rows.values, slots, self._rows.starts), shape=(n, len(counts))
+            (self._rows.values, self._rows.slots, self._rows.starts), shape=(n, len(counts))
         ).T.tocsr()
         full = padded_zeros(n_full, n, np.float64)
         for slot in range(n_full):
@@ -76,26 +91,26 @@ class SparseSearch:
             full[slot, by_slot.indices[entries]] = by_slot.data[entries]
         lists = by_slot.indptr.astype(np.intp), by_slot.indices.astype(np.uint32), by_slot.data
         self._columns = _Columns(full, self._n_subtracted, *lists)
-        self._own_slots = slots
 
-    def search(self, queries: Sparse, out: tuple[Array, Floats], workers: Workers) -> None:
-        """Fill `out` with the neighbours of CSR queries, or of the rows themselves."""
+    def fill(self, request: Request) -> None:
+        queries, out = request.queries, request.out
         may_overflow = queries is not None and not self._is_angular
         if may_overflow and (scale := wider_scale(queries.data, self._scale, 2.0**400)):
-            SparseSearch(self._given, self._metric, scale).search(queries, out, workers)
+            SparseSearch(self._given, self._reduction, scale).fill(request)
             return
-        asked, slots = (self._rows, self._own_slots) if queries is None else self._prepare(queries)
-        n, (n_queries, k) = len(self._rows.starts) - 1, out[0].shape
+        rows, (n_queries, k) = self._rows, out.indices.shape
+        asked, n = rows if queries is None else self._prepare(queries), len(rows.starts) - 1
+        job = _SparseJob(
+            rows, self._columns, asked, queries is None, 1 / self._scale, self._longest, out
+        )
 
         def search(start: int, stop: int) -> None:
-            size = 2 * k + 4 * LANES
-            scratch = padded_zeros(1, n, np.float64)[0], np.empty(size), np.empty(size, np.int32)
-            index = self._rows, self._columns, 1 / self._scale, self._longest
-            point = np.zeros(self._n_subtracted)
-            _search(*index, asked, slots, queries is None, start, stop, *out, point, *scratch)
+            point, products = np.zeros(self._n_subtracted), padded_zeros(1, n, np.float64)[0]
+            _search(job, start, stop, point, products, new_pairs(k))
 
-        block = max(1, min(_STEPS_PER_BLOCK // (n + len(self._rows.values)), n_queries // 16))
-        workers.map_blocks(search, n_queries, block, "Searching neighbours")
+        block = max(1, min(_STEPS_PER_BLOCK // (n + len(rows.values)), n_queries // 16))
+        request.workers.map_blocks(search, n_queries, block, "Searching neighbours")
+        self._reduction.restore(out.distances)
 
     def _places(self, columns: Array) -> Array:
         """Find columns among those listed. Any other gets one more place, whose slot is empty."""
@@ -105,8 +120,8 @@ class SparseSearch:
         is_listed = np.append(self._listed, -1)[places] == columns
         return np.where(is_listed, places, len(self._listed))
 
-    def _prepare(self, rows: Sparse) -> tuple[_Rows, Array]:
-        """Give the rows in the search's units, and the slot of each entry."""
+    def _prepare(self, rows: Sparse) -> _ScaledRows:
+        """Give the rows in the search's units."""
         slots = self._slots[self._places(rows.indices)]
         n, n_columns = rows.shape
         lengths = np.diff(rows.indptr)
@@ -116,7 +131,7 @@ class SparseSearch:
         squares[n:] = np.nan
         if self._is_angular:
             values /= np.maximum.reduceat(np.abs(values), rows.indptr[:-1])[owners]
-            if self._metric == "correlation":
+            if self._reduction.metric == "correlation":
                 shifts[:n] = np.bincount(owners, values, n) / n_columns
             centred = np.bincount(owners, (values - shifts[owners]) ** 2, n)
             norms = np.sqrt(centred + (n_columns - lengths) * shifts[:n] ** 2)
@@ -128,7 +143,7 @@ class SparseSearch:
         else:
             squares[:n] = np.bincount(owners, values**2 * (slots >= self._n_subtracted), n)
         starts, columns = rows.indptr.astype(np.intp), rows.indices.astype(np.intp)
-        return _Rows(starts, columns, values, shifts, squares, int(n_columns)), slots
+        return _ScaledRows(starts, columns, slots, values, shifts, squares, int(n_columns))
 
 
 def _dwarfs_the_rest(rows: Sparse, places: Array, n_places: int) -> Array:
@@ -141,26 +156,14 @@ def _dwarfs_the_rest(rows: Sparse, places: Array, n_places: int) -> Array:
 
 @strict_kernel
 def _search(
-    rows: _Rows,
-    columns: _Columns,
-    unit: float,
-    longest: int,
-    queries: _Rows,
-    slots: Array,
-    skips_self: bool,
-    start: int,
-    stop: int,
-    indices: Array,
-    distances: Floats,
-    point: Floats,
-    products: Floats,
-    keys: Floats,
-    ids: Array,
+    job: _SparseJob, start: int, stop: int, point: Floats, products: Floats, best: Pairs
 ) -> None:
+    rows, columns, queries, skips_self, unit, longest, (indices, distances) = job
+    ids, keys = best
     k, zeros = indices.shape[1], simd.splat(0.0)
     for query in range(start, stop):
         for at in range(queries.starts[query], queries.starts[query + 1]):
-            slot, value = slots[at], queries.values[at]
+            slot, value = queries.slots[at], queries.values[at]
             if slot < columns.n_subtracted:
                 point[slot] = value
             elif slot < len(columns.full):
@@ -219,7 +222,7 @@ def _search(
 
 
 @subroutine
-def _squared_distance(a: _Rows, a_row: int, b: _Rows, b_row: int) -> float:
+def _squared_distance(a: _ScaledRows, a_row: int, b: _ScaledRows, b_row: int) -> float:
     i, i_end = a.starts[a_row], a.starts[a_row + 1]
     j, j_end = b.starts[b_row], b.starts[b_row + 1]
     shift = a.shifts[a_row] - b.shifts[b_row]

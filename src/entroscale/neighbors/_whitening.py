@@ -7,8 +7,6 @@ from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import check_finite
 
-WHITENED_METRICS = ("mahalanobis", "seuclidean")
-
 
 class Whitening:
     """The map to unit variance that some rows define. It drops directions with no variance."""

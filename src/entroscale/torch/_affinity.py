@@ -6,8 +6,9 @@ from torch import Tensor
 
 from entroscale.affinity import Settings
 from entroscale.calibration import TOLERANCE
-from entroscale.device import as_points, choose_backend, not_traced
+from entroscale.device import choose_backend
 from entroscale.torch._calibrate import plain_perplexity, solve
+from entroscale.torch._inputs import as_points, not_traced
 from entroscale.torch._neighbors import find_neighbors
 
 
@@ -53,11 +54,13 @@ def entropic_affinity(
         PerplexityWarning: Once, if some rows have more tied neighbours than the perplexity.
     """
     rows = as_points(x, "x", min_rows=2)
-    backend = choose_backend(backend, rows.device)
+    chosen = choose_backend(backend, rows.device)
     settings = Settings(perplexity=plain_perplexity(perplexity), n_neighbors=n_neighbors)
     k = settings.plan(len(rows) - 1)
     target = settings.target(k, len(rows)).value
-    indices, distances = find_neighbors(rows, None, k, backend)
+    indices, distances = find_neighbors(rows, None, k, chosen)
     perplexity = perplexity if isinstance(perplexity, Tensor) else target
-    solved: Any = solve(distances, perplexity, False, rows.dtype, TOLERANCE, backend)
+    solved: Any = solve(
+        distances, perplexity, chosen, squared=False, dtype=rows.dtype, tol=TOLERANCE
+    )
     return Affinity(indices, distances, solved.probabilities, solved.precision, solved.status)

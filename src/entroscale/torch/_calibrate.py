@@ -6,18 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from entroscale import calibration as on_arrays
-from entroscale.calibration import Calibration, as_targets, check_tolerance, warn_of_missed_targets
-from entroscale.device import (
-    as_floats,
-    as_table,
-    blocks,
-    choose_backend,
-    not_traced,
-    solve_rows,
-    to_numpy,
+from entroscale.calibration import (
+    TOLERANCE,
+    Calibration,
+    as_targets,
+    check_tolerance,
+    warn_of_missed_targets,
 )
+from entroscale.device import Backend, blocks, choose_backend, to_numpy
 from entroscale.neighbors import check_distances
+from entroscale.torch._inputs import as_floats, as_table, not_traced
 
 _FIELDS = [field.name for field in fields(Calibration)]
 
@@ -26,7 +24,7 @@ _FIELDS = [field.name for field in fields(Calibration)]
 def calibrate(
     sq_distances: Tensor,
     perplexity: Any,
-    tol: float = on_arrays.TOLERANCE,
+    tol: float = TOLERANCE,
     *,
     backend: str = "auto",
 ) -> Calibration:
@@ -54,15 +52,13 @@ def calibrate(
     check_tolerance(tol)
     if not values.detach().min() >= 0:
         check_distances(to_numpy(values), "sq_distances")
-    backend = choose_backend(backend, values.device)
-    return solve(values, perplexity, True, values.dtype, float(tol), backend)
+    chosen = choose_backend(backend, values.device)
+    return solve(values, perplexity, chosen, squared=True, dtype=values.dtype, tol=float(tol))
 
 
-def solve(
-    values: Tensor, perplexity: Any, squared: bool, dtype: torch.dtype, tol: float, backend: str
-) -> Calibration:
-    """Calibrate checked distances, which are sorted unless `squared`, with gradients."""
-    results = _Solve.apply(values, perplexity, squared, dtype, tol, backend)  # type: ignore[no-untyped-call]
+def solve(values: Tensor, perplexity: Any, backend: Backend, **options: Any) -> Calibration:
+    """Calibrate checked distances with gradients. The options are those of `backend.solve`."""
+    results = _Solve.apply(values, perplexity, backend, options)  # type: ignore[no-untyped-call]
     named = dict(zip(_FIELDS, results, strict=True))
     warn_of_missed_targets(to_numpy(named["status"]), to_numpy(values.amin(dim=1, keepdim=True)))
     return Calibration(**named)
@@ -77,34 +73,17 @@ def plain_perplexity(perplexity: Any) -> Any:
 class _Solve(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any,
-        values: Tensor,
-        perplexity: Any,
-        squared: bool,
-        dtype: torch.dtype,
-        tol: float,
-        backend: str,
+        ctx: Any, values: Tensor, perplexity: Any, backend: Backend, options: dict[str, Any]
     ) -> tuple[Tensor, ...]:
         targets = as_targets(plain_perplexity(perplexity), *values.shape)
-        if backend == "numba":
-            solved = on_arrays.solve_rows(
-                to_numpy(values),
-                targets,
-                squared=squared,
-                dtype="float32" if dtype == torch.float32 else "float64",
-                n_jobs=torch.get_num_threads(),
-                tol=tol,
-            )
-        else:
-            fused = backend == "triton"
-            solved = solve_rows(values, targets, squared=squared, dtype=dtype, tol=tol, fused=fused)
-        results = [torch.as_tensor(getattr(solved, name), device=values.device) for name in _FIELDS]
+        solved = backend.solve(values, targets, **options)
+        results = [getattr(solved, name) for name in _FIELDS]
         probabilities, precision, reached, n_evaluations, status, bandwidth = results
         ctx.mark_non_differentiable(reached, n_evaluations, status)
         ctx.set_materialize_grads(False)
         learned = perplexity if ctx.needs_input_grad[1] else None
         ctx.save_for_backward(values, learned, probabilities, precision, bandwidth)
-        ctx.squared = squared
+        ctx.squared = options["squared"]
         return tuple(results)
 
     @staticmethod
@@ -132,7 +111,7 @@ class _Solve(torch.autograd.Function):
         of_perplexity = None
         if learned is not None:
             of_perplexity = (of_entropy.to(learned.device) / learned).sum_to_size(learned.shape)
-        return of_values, of_perplexity, None, None, None, None
+        return of_values, of_perplexity, None, None
 
 
 def _pull_back(

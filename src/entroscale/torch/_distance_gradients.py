@@ -8,7 +8,8 @@ from torch import Tensor
 
 from entroscale._core.compile import strict_kernel
 from entroscale._core.typing import Array, Floats
-from entroscale.device import blocks, not_traced, to_numpy
+from entroscale.device import blocks, to_numpy
+from entroscale.torch._inputs import not_traced
 
 
 @not_traced

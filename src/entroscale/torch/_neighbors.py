@@ -5,17 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from entroscale import neighbors
-from entroscale.device import (
-    as_points,
-    choose_backend,
-    not_traced,
-    require_device_memory,
-    search,
-    to_numpy,
-)
-from entroscale.neighbors import Neighbors, as_neighbor_count, check_query_columns
+from entroscale._core.memory import require_memory
+from entroscale.device import Backend, choose_backend
+from entroscale.neighbors import Neighbors, as_neighbor_count
 from entroscale.torch._distance_gradients import distance_gradients
+from entroscale.torch._inputs import as_points, not_traced
 
 
 @not_traced
@@ -40,21 +34,23 @@ def nearest_neighbors(
         differentiable in `x` and `queries`; one that is 0 has no gradient.
     """
     rows = as_points(x, "x")
-    k = as_neighbor_count(k, len(rows), queries is None)
     if queries is not None:
         queries = as_points(queries, "queries")
-        check_query_columns(queries.shape[1], rows.shape[1])
         if queries.device != rows.device:
             raise ValueError(f"queries is on {queries.device}, but x is on {rows.device}")
+    k = as_neighbor_count(k, rows, queries)
     found = find_neighbors(rows, queries, k, choose_backend(backend, rows.device))
     return Neighbors(found[0], found[1], 1.0, method="exact")
 
 
-def find_neighbors(rows: Tensor, queries: Tensor | None, k: int, backend: str) -> tuple[Any, Any]:
+def find_neighbors(
+    rows: Tensor, queries: Tensor | None, k: int, backend: Backend
+) -> tuple[Any, Any]:
     """Give the indices and the differentiable distances, for checked arguments."""
     n_queries = len(rows if queries is None else queries)
     job = f"finding {k:,} neighbours for each of {n_queries:,} rows"
-    require_device_memory(20 * n_queries * k, rows.device, job, "ask for fewer neighbours")
+    if rows.device.type == "cpu":  # A GPU's allocator refuses at once, without our help.
+        require_memory(20 * n_queries * k, job, "ask for fewer neighbours")
     indices, distances = _Search.apply(rows, queries, k, backend)  # type: ignore[no-untyped-call]
     return indices, distances
 
@@ -62,20 +58,9 @@ def find_neighbors(rows: Tensor, queries: Tensor | None, k: int, backend: str) -
 class _Search(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, rows: Tensor, queries: Tensor | None, k: int, backend: str
+        ctx: Any, rows: Tensor, queries: Tensor | None, k: int, backend: Backend
     ) -> tuple[Tensor, Tensor]:
-        if backend == "numba":
-            found = neighbors.nearest_neighbors(
-                to_numpy(rows),
-                k,
-                queries=None if queries is None else to_numpy(queries),
-                method="exact",
-                n_jobs=torch.get_num_threads(),
-            )
-            indices = torch.from_numpy(found.indices.astype("int64"))
-            distances = torch.from_numpy(found.distances)
-        else:
-            indices, distances = search(rows, queries, k, fused=backend == "triton")
+        indices, distances = backend.search(rows, queries, k)
         ctx.mark_non_differentiable(indices)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(rows, queries, indices, distances)
@@ -88,7 +73,7 @@ class _Search(torch.autograd.Function):
             return None, None, None, None
         rows, queries, indices, distances = ctx.saved_tensors
         # Gradients are on in a backward pass only if it is to be differentiated in turn.
-        compiled = ctx.backend == "numba" and not torch.is_grad_enabled()
+        compiled = ctx.backend.name == "numba" and not torch.is_grad_enabled()
         asked, edges = rows if queries is None else queries, (indices, distances)
         of_rows, of_asked = distance_gradients(rows, asked, edges, upstream, compiled)
         if queries is None:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.forward_ad import unpack_dual
 
-from entroscale.device import as_floats
 from entroscale.radial import as_positive
+from entroscale.torch._inputs import as_floats
 
 if TYPE_CHECKING:
     from entroscale import radial

@@ -1,4 +1,4 @@
-"""Fused kernels for the inner loops. Only `backend="triton"` imports them."""
+"""Fused kernels for the inner loops. Only `backend="triton"` imports their files."""
 
 import os
 

@@ -5,18 +5,23 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from entroscale.calibration import FAR, OVERSHOOT, RESOLUTION
+from entroscale.calibration import Safeguards
 from entroscale.device import _triton
-from entroscale.device._roots import Brackets, Roots
+from entroscale.device._roots import Roots, RowBrackets, find_roots
 
-_FAR, _OVERSHOOT, _RESOLUTION = map(tl.constexpr, (FAR, OVERSHOOT, RESOLUTION))
+_FAR = tl.constexpr(Safeguards.far_gap)
+_OVERSHOOT, _RESOLUTION = tl.constexpr(Safeguards.overshoot), tl.constexpr(Safeguards.resolution)
+# A longer row would not fit the registers of one program.
+_WIDEST_ROW = 4096
 
 
-def find_roots(
-    values: Tensor, brackets: Brackets, squared: bool, tol: float, probabilities: Tensor
+def fused_roots(
+    values: Tensor, brackets: RowBrackets, squared: bool, tol: float, probabilities: Tensor
 ) -> Roots:
     """Solve each row within its bracket, and write its probabilities."""
     n_rows, width = values.shape
+    if width > _WIDEST_ROW:
+        return find_roots(values, brackets, squared, tol, probabilities)
     roots = Roots.blank(brackets.start)
     columns = triton.next_power_of_2(width)
     # One warp to a row needs no barriers, and repeats the row's own arithmetic least.

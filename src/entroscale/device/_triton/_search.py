@@ -14,7 +14,7 @@ from torch import Tensor
 from entroscale._core.arrays import round_up
 from entroscale.device import _triton
 from entroscale.device._scores import HALF, Points, Scorer
-from entroscale.device._search import Answers
+from entroscale.device._search import Answers, coarse_round
 from entroscale.device._tensors import blocks
 from entroscale.device._triton import _products, _ranks
 
@@ -23,14 +23,13 @@ _MAX_NEIGHBORS = 1000
 _GROUPS_PER_NEIGHBOR = 5
 
 
-def suits(n_rows: int, k: int) -> bool:
-    """Tell whether the rows fill the groups, and a query's candidates fit one program."""
-    return k <= _MAX_NEIGHBORS and n_rows >= _n_groups(k)
-
-
 def fused_round(points: Points, asked: Tensor, k: int) -> Iterator[Answers]:
     """Answer the queries `asked`. One with more candidates than there is room for is unsure."""
     n_rows, device = len(points.rows), asked.device
+    # The rows must fill the groups, and a query's candidates must fit one program.
+    if k > _MAX_NEIGHBORS or n_rows < _n_groups(k):
+        yield from coarse_round(points, asked, k)
+        return
     # Shuffling spreads a query's neighbours over the groups, however the rows were sorted.
     ids = torch.randperm(n_rows, generator=torch.Generator(device).manual_seed(0), device=device)
     n_groups, room = _n_groups(k), triton.next_power_of_2(2 * k + 32)

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from entroscale._core import simd
 from entroscale._core.arrays import aligned_zeros, round_up
 from entroscale._core.compile import inlined, subroutine
+from entroscale._core.numba_internals import alloca_once_value, for_range
 from entroscale._core.simd import LANES
 from entroscale._core.typing import Array
 
@@ -136,8 +136,8 @@ def _emit_tile(
         lanes = [integer(first_lane + LANES * vector) for vector in range(_TILE_VECTORS)]
         places = list(product(map(integer, range(TILE_ROWS)), lanes))
         starts = [_INTEGERS(None) if coded else from_panel(last, lane) for _, lane in places]
-        sums = [cgutils.alloca_once_value(builder, start) for start in starts]
-        with cgutils.for_range(builder, depth) as loop:
+        sums = [alloca_once_value(builder, start) for start in starts]
+        with for_range(builder, depth) as loop:
             # The next panel follows this one, and a large index is not in any cache.
             next_line = builder.add(loop.index, builder.extract_value(panel.shape, 0))
             for lane in lanes:

@@ -3,14 +3,14 @@
 import numpy as np
 
 from entroscale._core import simd
-from entroscale._core.arrays import round_up
+from entroscale._core.arrays import read_only, round_up
 from entroscale._core.compile import as_intp, strict_kernel
 from entroscale._core.simd import LANES
-from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats
-from entroscale.neighbors._candidates import WIDEST_WHOLE_ROW, add_squares
+from entroscale.neighbors._protocol import Lists, Request
 from entroscale.neighbors._rows import scaled_lanes
-from entroscale.neighbors._sort import sort_pairs
+from entroscale.neighbors._sort import Pairs, new_pairs, sort_pairs
+from entroscale.neighbors.dense._candidates import WIDEST_WHOLE_ROW, add_squares
 
 # A pair's fixed cost, and an index's, in columns compared.
 _COST_OF_PAIR = 64
@@ -29,20 +29,20 @@ def is_quicker(shape: tuple[int, ...], n_queries: int, k: int, is_last: bool) ->
     return 2 * k >= n_rows or (is_last and n_queries <= _QUERIES_PER_INDEX)
 
 
-def compare_all(
-    rows: Array, queries: Array | None, scale: float, out: tuple[Array, Floats], workers: Workers
-) -> None:
-    """Fill `out` with the neighbours of the queries, or of the rows themselves."""
-    asked = rows if queries is None else queries
-    size = 2 * out[0].shape[1] + 4 * LANES
+def compare_all(rows: Array, scale: float, request: Request) -> None:
+    """Answer a request from the distances between all pairs."""
+    are_own = request.queries is None
+    asked = rows if are_own else read_only(request.queries)
 
     def search(start: int, stop: int) -> None:
-        point = np.empty(round_up(rows.shape[1], LANES))
-        scratch = point, np.zeros(size), np.empty(size, np.int32)
-        _compare(rows, asked, queries is None, scale, start, stop, *out, *scratch)
+        point, best = (
+            np.empty(round_up(rows.shape[1], LANES)),
+            new_pairs(request.out.indices.shape[1]),
+        )
+        _compare(rows, asked, are_own, scale, (start, stop), request.out, point, best)
 
     block = max(1, _COST_OF_INDEX // (len(rows) * (rows.shape[1] + _COST_OF_PAIR)))
-    workers.map_blocks(search, len(asked), block, "Searching neighbours")
+    request.workers.map_blocks(search, len(asked), block, "Searching neighbours")
 
 
 @strict_kernel
@@ -51,16 +51,14 @@ def _compare(
     queries: Array,
     skips_self: bool,
     scale: float,
-    start: int,
-    stop: int,
-    indices: Array,
-    distances: Floats,
+    span: tuple[int, int],
+    out: Lists,
     point: Floats,
-    keys: Floats,
-    ids: Array,
+    best: Pairs,
 ) -> None:
+    (indices, distances), (ids, keys) = out, best
     k = indices.shape[1]
-    for query in range(start, stop):
+    for query in range(span[0], span[1]):
         for column in range(0, len(point), LANES):
             simd.store(point, column, scaled_lanes(queries, query, column, scale))
         n, threshold, itself = as_intp(0), np.inf, query if skips_self else -1

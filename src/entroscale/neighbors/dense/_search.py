@@ -1,4 +1,4 @@
-"""Euclidean search in dense rows."""
+"""The dense search, which picks between brute force and cells, and handles extreme values."""
 
 from functools import cached_property
 
@@ -7,15 +7,16 @@ import numpy as np
 from entroscale._core import progress
 from entroscale._core.arrays import read_only
 from entroscale._core.threads import Workers
-from entroscale._core.typing import Array, Floats
-from entroscale.neighbors import _direct, _recall
-from entroscale.neighbors._cells import Cells, build_cells
+from entroscale._core.typing import Array
 from entroscale.neighbors._copies import find_copies, restore_copies
-from entroscale.neighbors._fills import Fills, find_fills
-from entroscale.neighbors._kmeans import Centres
+from entroscale.neighbors._protocol import Lists, Request, Search
 from entroscale.neighbors._scale import largest_at, power_of_two_scale, wider_scale
-from entroscale.neighbors._scan import Queries, scan
-from entroscale.neighbors._tiles import PANEL
+from entroscale.neighbors.dense import _direct, _recall
+from entroscale.neighbors.dense._cells import CellIndex, build_cells
+from entroscale.neighbors.dense._fills import Fills, find_fills
+from entroscale.neighbors.dense._kmeans import Centres
+from entroscale.neighbors.dense._scan import GroupedQueries, scan
+from entroscale.neighbors.dense._tiles import PANEL
 
 # Ranking one neighbour takes about as long as this many multiplications in a tile.
 _COST_OF_NEIGHBOR = 2500
@@ -24,8 +25,8 @@ _FEW_QUERIES = 2000
 _HEADROOM = 2.0**10
 
 
-class DenseSearch:
-    """The search of some rows. Threads may share one.
+class DenseSearch(Search):
+    """The Euclidean search of dense rows.
 
     The cells are built by the first search that needs them. Given `n_queries`, it will answer no
     more than that many, which may not repay clustering.
@@ -38,7 +39,7 @@ class DenseSearch:
         self._n_queries, self._may_encode = n_queries, scale is None
 
     @cached_property
-    def _coded(self) -> tuple[Fills, "DenseSearch"] | None:
+    def _without_fills(self) -> tuple[Fills, "DenseSearch"] | None:
         """The fill values among the rows, if there are any, and the search of the rows without."""
         fills = find_fills(self._rows, largest_at(self._scale)) if self._may_encode else None
         if fills is None:
@@ -50,34 +51,27 @@ class DenseSearch:
     def _centres(self) -> Centres:
         return Centres(self._cells.centres, self._rows.shape[1])
 
-    def search(
-        self,
-        queries: Array | None,
-        out: tuple[Array, Floats],
-        workers: Workers,
-        within: Floats | None = None,
-        random: np.random.Generator | None = None,
-    ) -> float | None:
-        """Fill `out`. Given `random`, the search may be approximate: if so, give its recall."""
+    def fill(self, request: Request) -> float | None:
+        queries, out, workers, within, random = request
         if queries is not None and wider_scale(queries, self._scale, _HEADROOM):
             # In the units of the farthest query, the others would lose their differences.
             is_far = np.abs(queries).max(axis=1) >= np.float64(largest_at(self._scale))
-            near, recall = np.where(is_far[:, None], 0, queries), None
-            if not is_far.all():
-                recall = self.search(near, out, workers, within, random)
-            self._answer_apart(np.flatnonzero(is_far), queries, out, workers, within)
+            near = request._replace(queries=np.where(is_far[:, None], 0, queries))
+            recall = None if is_far.all() else self.fill(near)
+            self._answer_apart(np.flatnonzero(is_far), request)
             return recall
-        n_queries, k = out[0].shape
+        n_queries, k = out.indices.shape
         if _direct.is_quicker(self._rows.shape, n_queries, k, self._is_single_use):
-            asked = None if queries is None else read_only(queries)
-            _direct.compare_all(self._rows, asked, self._scale, out, workers)
+            _direct.compare_all(self._rows, self._scale, request)
             return None
-        if self._coded:
-            return self._search_coded(*self._coded, queries, out, workers, within, random)
+        if self._without_fills:
+            return self._search_coded(*self._without_fills, request)
         if not hasattr(self, "_cells"):
             self._copies = find_copies(self._rows, workers)
             firsts = self._copies.firsts
-            self._cells: Cells = build_cells(self._rows, firsts, self._scale, workers, self._prunes)
+            self._cells: CellIndex = build_cells(
+                self._rows, firsts, self._scale, workers, self._prunes
+            )
 
         grouped = self._own_queries() if queries is None else self._group(queries, workers)
         plan = _recall.EXACT
@@ -90,70 +84,57 @@ class DenseSearch:
             restore_copies(self._copies, out, np.sort(grouped.ids), queries is None, workers)
         return None if plan is _recall.EXACT else plan.recall
 
-    def _search_coded(
-        self,
-        fills: Fills,
-        coded: "DenseSearch",
-        queries: Array | None,
-        out: tuple[Array, Floats],
-        workers: Workers,
-        within: Floats | None,
-        random: np.random.Generator | None,
-    ) -> float | None:
-        asked, is_open = None, np.zeros(len(out[0]), bool)
+    def _search_coded(self, fills: Fills, coded: Search, request: Request) -> float | None:
+        """Search the rows with their fill values coded, and again where the codes may mislead."""
+        queries, out, _, within, _ = request
+        is_unsure = np.zeros(len(out.indices), bool)
         if queries is not None:
-            asked, is_open = fills.encode(queries, np.result_type(queries, self._rows))
-        recall = coded.search(asked, out, workers, within, random)
-        is_open |= np.minimum(out[1][:, -1], np.inf if within is None else within) >= fills.reach
-        if is_open.any():
-            self._answer_apart(np.flatnonzero(is_open), queries, out, workers, within)
+            queries, is_unsure = fills.encode(queries, np.result_type(queries, self._rows))
+        recall = coded.fill(request._replace(queries=queries))
+        radii = np.minimum(out.distances[:, -1], np.inf if within is None else within)
+        if (is_unsure := is_unsure | (radii >= fills.reach)).any():
+            self._answer_apart(np.flatnonzero(is_unsure), request)
         return recall
 
-    def _answer_apart(
-        self,
-        ids: Array,
-        queries: Array | None,
-        out: tuple[Array, Floats],
-        workers: Workers,
-        within: Floats | None,
-    ) -> None:
+    def _answer_apart(self, ids: Array, request: Request) -> None:
         """Answer some queries exactly, in units that hold both them and the rows."""
-        asked, k = (self._rows if queries is None else queries)[ids], out[0].shape[1]
-        shape = len(ids), k + (queries is None)
-        found = np.empty(shape, np.int32), np.empty(shape)
+        queries, out, workers, within, _ = request
+        asked, k = (self._rows if queries is None else queries)[ids], out.indices.shape[1]
+        found = Lists.empty(len(ids), k + (queries is None))
         scale = wider_scale(asked, self._scale, 1) or self._scale
         radii = None if within is None else within[ids]
-        DenseSearch(self._rows, len(ids), scale).search(asked, found, workers, radii)
-        kept = np.ones(shape, bool)
+        DenseSearch(self._rows, len(ids), scale).fill(Request(asked, found, workers, radii))
+        kept = np.ones(found.indices.shape, bool)
         if queries is None:
-            kept = found[0] != ids[:, None]
+            kept = found.indices != ids[:, None]
             kept[kept.all(axis=1), -1] = False
-        out[0][ids], out[1][ids] = (table[kept].reshape(-1, k) for table in found)
+        out.indices[ids], out.distances[ids] = (table[kept].reshape(-1, k) for table in found)
 
-    def _own_queries(self) -> Queries:
+    def _own_queries(self) -> GroupedQueries:
         cells, filled = self._cells, self._cells.ids >= 0
         homes = np.arange(len(cells.radii), dtype=np.int32)
         homes = np.repeat(homes, PANEL * np.diff(cells.panel_starts))
-        return Queries(self._rows, cells.ids[filled], homes[filled], True)
+        return GroupedQueries(self._rows, cells.ids[filled], homes[filled], True)
 
-    def _group(self, queries: Array, workers: Workers) -> Queries:
+    def _group(self, queries: Array, workers: Workers) -> GroupedQueries:
         queries, every = read_only(queries), np.arange(len(queries), dtype=np.int32)
         if not self._prunes:
-            return Queries(queries, every, np.zeros_like(every), False)
+            return GroupedQueries(queries, every, np.zeros_like(every), False)
         homes = self._centres.nearest(queries, every, self._cells.scale, workers)
         ids = every[np.argsort(homes)]
-        return Queries(queries, ids, homes[ids], False)
+        return GroupedQueries(queries, ids, homes[ids], False)
 
     def _plan(
-        self, queries: Queries, k: int, workers: Workers, random: np.random.Generator
+        self, queries: GroupedQueries, k: int, workers: Workers, random: np.random.Generator
     ) -> _recall.Plan:
         rows = self._rows
 
         def try_out(positions: Array, stretch: float) -> _recall.Trial:
             sample = queries._replace(ids=queries.ids[positions], homes=queries.homes[positions])
-            out = np.empty((len(positions), k), np.int32), np.empty((len(positions), k))
+            out = Lists.empty(len(positions), k)
             places = np.arange(len(positions), dtype=np.int32)
             n_pairs = scan(rows, self._cells, sample, out, workers, stretch, places=places)
-            return _recall.Trial(out[1], n_pairs * rows.shape[1] + out[1].size * _COST_OF_NEIGHBOR)
+            cost = n_pairs * rows.shape[1] + out.distances.size * _COST_OF_NEIGHBOR
+            return _recall.Trial(out.distances, cost)
 
         return _recall.plan_search(try_out, len(queries.ids), random)

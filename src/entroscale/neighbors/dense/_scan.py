@@ -1,6 +1,6 @@
 """The search of the cells, for a block of queries that share their nearest cell.
 
-Cells are visited nearest first. A query skips a cell whose wall is farther than its k-th
+Cells are visited nearest first. A query skips a cell whose plane is farther than its k-th
 candidate. Float32 products only pick candidates, with their rounding error allowed for, and the
 survivors are ranked by float64 differences.
 """
@@ -16,11 +16,18 @@ from entroscale._core.compile import as_intp, strict_kernel, subroutine
 from entroscale._core.simd import LANES
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats
-from entroscale.neighbors._candidates import STRIP, WIDEST_WHOLE_ROW, add_squares, append_hits, thin
-from entroscale.neighbors._cells import LARGEST_CELL, Cells, point_towards
+from entroscale.neighbors._protocol import Lists
 from entroscale.neighbors._rows import centre_row, scaled_lanes
 from entroscale.neighbors._sort import sort_pairs
-from entroscale.neighbors._tiles import (
+from entroscale.neighbors.dense._candidates import (
+    STRIP,
+    WIDEST_WHOLE_ROW,
+    add_squares,
+    append_hits,
+    thin,
+)
+from entroscale.neighbors.dense._cells import LARGEST_CELL, CellIndex, point_towards
+from entroscale.neighbors.dense._tiles import (
     PANEL,
     TILE_ROWS,
     empty_panels,
@@ -40,7 +47,7 @@ _PRODUCTS_PER_THREAD = 1 << 26
 _UNDERFLOW = 2.0**-100
 
 
-class Queries(NamedTuple):
+class GroupedQueries(NamedTuple):
     """Rows to be answered, grouped by their nearest cell."""
 
     rows: Array
@@ -74,7 +81,7 @@ class _Space(NamedTuple):
     panels: Array
 
     order: Array
-    walls: Floats
+    planes: Floats
     tile: Array
     lengths: Floats
     projections: Array
@@ -88,9 +95,9 @@ class _Space(NamedTuple):
 
 def scan(
     rows: Array,
-    cells: Cells,
-    queries: Queries,
-    out: tuple[Array, Floats],
+    cells: CellIndex,
+    queries: GroupedQueries,
+    out: Lists,
     workers: Workers,
     stretch: float,
     *,
@@ -101,10 +108,10 @@ def scan(
     """Write each query's neighbours to its row of `out`, and count the pairs that were compared.
 
     `places` names other rows of `out`, in the order of `queries.ids`. With a `stretch` above 1
-    the walls seem that much farther, and the search is approximate. `within` holds a distance for
+    the planes seem that much farther, and the search is approximate. `within` holds a distance for
     each of `queries.rows` past which nothing need be found.
     """
-    k, n_queries = out[0].shape[1], len(queries.ids)
+    k, n_queries = out.indices.shape[1], len(queries.ids)
     radii = np.empty(0) if within is None else within * cells.scale
     job = _Job(rows, queries.rows, queries.are_indexed, stretch, radii, *out)
     places = queries.ids if places is None else places
@@ -119,7 +126,7 @@ def scan(
 
     def search(first: int, last: int) -> int:
         if not hasattr(local, "space"):
-            local.space = _work_space(len(cells.walls), rows.shape[1], largest, k)
+            local.space = _work_space(len(cells.planes), rows.shape[1], largest, k)
         blocks = starts[first : last + 1]
         return _search(cells, job, local.space, queries.ids, queries.homes, places, blocks)
 
@@ -155,7 +162,7 @@ def _work_space(n_cells: int, n_columns: int, n_queries: int, k: int) -> _Space:
         active=np.empty(n_slots, np.int32),
         panels=empty_panels(n_queries, n_columns),
         order=np.empty(n_cells + LANES, np.int32),
-        walls=np.empty(n_cells + LANES),
+        planes=np.empty(n_cells + LANES),
         tile=padded_zeros(TILE_ROWS, n_columns),
         lengths=np.empty(TILE_ROWS),
         projections=padded_zeros(TILE_ROWS, n_slots + LANES),
@@ -168,7 +175,13 @@ def _work_space(n_cells: int, n_columns: int, n_queries: int, k: int) -> _Space:
 
 @strict_kernel
 def _search(
-    cells: Cells, job: _Job, space: _Space, ids: Array, homes: Array, places: Array, blocks: Array
+    cells: CellIndex,
+    job: _Job,
+    space: _Space,
+    ids: Array,
+    homes: Array,
+    places: Array,
+    blocks: Array,
 ) -> int:
     n_pairs = 0
     k = job.indices.shape[1] + job.skips_self
@@ -189,16 +202,16 @@ def _search(
         for q in range(len(queries), len(panels) * PANEL):
             space.reaches[q] = np.nan
 
-        n_cells = len(cells.walls)
+        n_cells = len(cells.planes)
         for cell in range(n_cells):
-            space.walls[cell], space.order[cell] = cells.walls[cell, home], cell
-        sort_pairs(space.walls, space.order, n_cells)
+            space.planes[cell], space.order[cell] = cells.planes[cell, home], cell
+        sort_pairs(space.planes, space.order, n_cells)
 
         for first in range(0, n_cells, TILE_ROWS):
             reach = simd.splat(np.float32(0))
             for q in range(0, len(queries), LANES):
                 reach = simd.maximum(simd.load(space.reaches, q), reach)
-            if space.walls[first] - spread > simd.largest(reach):
+            if space.planes[first] - spread > simd.largest(reach):
                 break
             others = space.order[first : min(first + TILE_ROWS, n_cells)]
             point_towards(cells.centres, home, others, space.tile, space.lengths)
@@ -206,7 +219,7 @@ def _search(
             for i in range(len(others)):
                 n_active = 0
                 for q in range(0, len(queries), LANES):
-                    gaps = simd.load(space.projections[i], q) + space.walls[first + i]
+                    gaps = simd.load(space.projections[i], q) + space.planes[first + i]
                     reached = gaps <= simd.load(space.reaches, q)
                     simd.store_packed(space.active, n_active, simd.lane_numbers() + q, reached)
                     n_active += simd.count(reached)
@@ -237,7 +250,7 @@ def _set_threshold(
 
 @subroutine
 def _visit(
-    cells: Cells, job: _Job, space: _Space, queries: Array, cell: int, n_active: int, k: int
+    cells: CellIndex, job: _Job, space: _Space, queries: Array, cell: int, n_active: int, k: int
 ) -> int:
     """Compare the active queries with one cell's rows, and count the pairs."""
     first, last = cells.panel_starts[cell], cells.panel_starts[cell + 1]
@@ -285,7 +298,9 @@ def _visit(
 
 
 @subroutine
-def _rank(cells: Cells, job: _Job, space: _Space, queries: Array, first: int, last: int) -> None:
+def _rank(
+    cells: CellIndex, job: _Job, space: _Space, queries: Array, first: int, last: int
+) -> None:
     """Sort some queries' candidates by their true distances, taken from differences."""
     width, scale = job.rows.shape[1], cells.scale
     for strip in range(0, width, len(space.query)):

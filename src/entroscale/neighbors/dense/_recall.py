@@ -1,4 +1,4 @@
-"""How far the walls may be stretched before an approximate search misses too many neighbours."""
+"""How far the planes may be stretched before an approximate search misses too many neighbours."""
 
 from collections.abc import Callable
 from typing import NamedTuple

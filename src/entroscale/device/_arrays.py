@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import is_sparse
 from entroscale.calibration import TOLERANCE, Calibration
 from entroscale.device._roots import solve_rows
 from entroscale.device._search import search
 from entroscale.device._tensors import from_numpy, to_numpy
-from entroscale.neighbors import ANGULAR_METRICS, NeighborIndex, unit_rows
+from entroscale.neighbors import NeighborIndex, Request, Search
 
 
 def as_device(name: Any) -> torch.device:
@@ -56,24 +55,25 @@ class DeviceIndex(NeighborIndex):
     def __init__(self, X: Any, device: Any, *, metric: Any, n_jobs: int | None) -> None:
         self.device = as_device(device)
         super().__init__(X, metric=metric, method="exact", n_jobs=n_jobs)
-        if is_sparse(self.rows) or self.metric not in ("euclidean", *ANGULAR_METRICS):
+        if is_sparse(self.rows) or self.metric not in ("euclidean", "cosine", "correlation"):
             raise ValueError(
                 f"a search on {self.device} needs dense rows, and the Euclidean, cosine or "
                 "correlation metric: use the device 'cpu'"
             )
 
-    @_as_memory_error()
-    def _fill(
-        self, out: tuple[Array, Floats], queries: Any, within: Floats | None, workers: Workers
-    ) -> None:
-        def upload(points: Array) -> torch.Tensor:
-            if self.metric in ANGULAR_METRICS:
-                points = unit_rows(points, str(self.metric), workers)
-            return from_numpy(points, self.device)
+    def _euclidean_search(self, rows: Array, n_queries: int | None) -> Search:
+        return _DeviceSearch(rows, self.device)
 
-        asked = None if queries is None else upload(queries)
-        found = search(upload(self.rows), asked, out[0].shape[1], fused=False)
-        for array, tensor in zip(out, found, strict=True):
+
+class _DeviceSearch(Search):
+    def __init__(self, rows: Array, device: torch.device) -> None:
+        self._rows, self._device = rows, device
+
+    @_as_memory_error()
+    def fill(self, request: Request) -> None:
+        asked = None if request.queries is None else from_numpy(request.queries, self._device)
+        found = search(from_numpy(self._rows, self._device), asked, request.out.indices.shape[1])
+        for array, tensor in zip(request.out, found, strict=True):
             torch.from_numpy(array).copy_(tensor)
 
 
@@ -86,6 +86,5 @@ def solve_distances(distances: Floats, targets: Floats, dtype: Any, device: Any)
         squared=False,
         dtype=torch.float32 if dtype == np.float32 else torch.float64,
         tol=TOLERANCE,
-        fused=False,
     )
     return Calibration(**{f.name: to_numpy(getattr(solved, f.name)) for f in fields(solved)})

@@ -1,4 +1,4 @@
-"""Rows sorted into cells, with the walls between cells that let a search skip most of them.
+"""Rows sorted into cells, with separating planes that let a search skip most cells.
 
 Each cell keeps its rows in float32 as offsets from its own centre. Rounding errors are then
 relative to local distances, whatever the data's offset or the spread of other clusters.
@@ -14,9 +14,9 @@ from entroscale._core.compile import as_intp, strict_kernel, subroutine
 from entroscale._core.simd import LANES
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats
-from entroscale.neighbors import _kmeans
 from entroscale.neighbors._rows import centre_row
-from entroscale.neighbors._tiles import (
+from entroscale.neighbors.dense import _kmeans
+from entroscale.neighbors.dense._tiles import (
     PANEL,
     TILE_ROWS,
     coding_pays,
@@ -33,7 +33,7 @@ LARGEST_CELL = 1024
 _MOST_SPLITS = 3
 
 
-class Cells(NamedTuple):
+class CellIndex(NamedTuple):
     """The index of an exact search. Lengths are in scaled units."""
 
     scale: float
@@ -49,12 +49,19 @@ class Cells(NamedTuple):
     """A row's offset x from its centre is held as −2x, and starts from (1 − rounding)·|x|²."""
     ids: Array
     """The row in each slot of the panels, or −1."""
-    walls: Array
-    """Along the line from centre i to centre j, no row of cell j comes before `walls[j, i]`."""
+    planes: Array
+    """How far along the line from centre i to centre j the rows of cell j begin, at `[j, i]`."""
 
 
-def build_cells(rows: Array, ids: Array, scale: float, workers: Workers, prunes: bool) -> Cells:
-    """Index `rows[ids]`. Unless it `prunes`, the cells are runs of rows with no walls."""
+class _Scratch(NamedTuple):
+    tile: Array
+    products: Array
+    lengths: Floats
+    squares: Floats
+
+
+def build_cells(rows: Array, ids: Array, scale: float, workers: Workers, prunes: bool) -> CellIndex:
+    """Index `rows[ids]`. Unless it `prunes`, the cells are runs of rows with no planes."""
     cell_size = _cell_size(len(ids), rows.shape[1])
     groups = _partition(rows, ids, scale, cell_size, workers, _MOST_SPLITS if prunes else 0)
     sizes = np.array([len(members) for members in groups])
@@ -64,7 +71,7 @@ def build_cells(rows: Array, ids: Array, scale: float, workers: Workers, prunes:
     slots[np.arange(len(members)) + np.repeat((slot_starts - starts)[:-1], sizes)] = members
     n_cells, n_columns = len(groups), rows.shape[1]
     coded = coding_pays(n_columns)
-    cells = Cells(
+    cells = CellIndex(
         scale=scale,
         coded=coded,
         rounding=product_rounding(n_columns, coded),
@@ -73,22 +80,22 @@ def build_cells(rows: Array, ids: Array, scale: float, workers: Workers, prunes:
         panel_starts=slot_starts // PANEL,
         panels=empty_panels(len(slots), n_columns, coded),
         ids=slots,
-        walls=np.full((n_cells, n_cells), -np.inf, np.float32),
+        planes=np.full((n_cells, n_cells), -np.inf, np.float32),
     )
-    walled = np.arange(n_cells if prunes else 0, dtype=np.int32)
+    separated = np.arange(n_cells if prunes else 0, dtype=np.int32)
 
     def fill(first: int, last: int) -> None:
         tile, products = padded_zeros(TILE_ROWS, n_columns), padded_zeros(TILE_ROWS, LARGEST_CELL)
-        scratch = tile, products, np.empty(TILE_ROWS), np.empty(LARGEST_CELL)
-        _fill(rows, cells, first, last, walled, *scratch)
+        scratch = _Scratch(tile, products, np.empty(TILE_ROWS), np.empty(LARGEST_CELL))
+        _fill(rows, cells, first, last, separated, scratch)
 
-    block = max(1, (1 << 27) // (cell_size * max(len(walled), 64) * cells.centres.shape[1]))
+    block = max(1, (1 << 27) // (cell_size * max(len(separated), 64) * cells.centres.shape[1]))
     workers.map_blocks(fill, n_cells, block, "Indexing rows")
     return cells
 
 
-def wall_bytes(n_rows: int, n_columns: int) -> int:
-    """Estimate the memory of the walls, which outgrow the rows at some ten million of them."""
+def plane_bytes(n_rows: int, n_columns: int) -> int:
+    """Estimate the memory of the planes, which outgrow the rows at some ten million of them."""
     return 4 * (n_rows // _cell_size(n_rows, n_columns)) ** 2
 
 
@@ -126,7 +133,7 @@ def point_towards(centres: Floats, home: int, others: Array, tile: Array, length
     """Fill the tile with unit vectors from one centre towards others, and give their distances."""
     for i in range(len(others)):
         length = np.sqrt(centre_row(centres, as_intp(others[i]), 1.0, centres[home], tile[i]))
-        # Centres too close for float32 have no direction, and so no wall.
+        # Centres too close for float32 have no direction, and so no plane.
         lengths[i], factor = (length, 1 / length) if length > 2.0**-80 else (0.0, 0.0)
         for column in range(0, tile.shape[1], LANES):
             simd.store(tile[i], column, simd.load(tile[i], column) * factor)
@@ -134,20 +141,13 @@ def point_towards(centres: Floats, home: int, others: Array, tile: Array, length
 
 @strict_kernel
 def _fill(
-    rows: Array,
-    cells: Cells,
-    first: int,
-    last: int,
-    walled: Array,
-    tile: Array,
-    products: Array,
-    lengths: Floats,
-    squares: Floats,
+    rows: Array, cells: CellIndex, first: int, last: int, separated: Array, scratch: _Scratch
 ) -> None:
+    tile, products, lengths, squares = scratch
     for cell in range(first, last):
         panels = cells.panels[cells.panel_starts[cell] : cells.panel_starts[cell + 1]]
         ids = cells.ids[cells.panel_starts[cell] * PANEL : cells.panel_starts[cell + 1] * PANEL]
-        # The points start from 0 until the walls, which need bare products, are measured.
+        # The points start from 0 until the planes, which need bare products, are measured.
         size, radius, point = as_intp(0), 0.0, tile[0]
         while size < len(ids) and ids[size] >= 0:
             square = centre_row(rows, as_intp(ids[size]), cells.scale, cells.centres[cell], point)
@@ -159,8 +159,8 @@ def _fill(
             size += 1
         cells.radii[cell] = radius
 
-        for at in range(0, len(walled), TILE_ROWS):
-            others = walled[at : at + TILE_ROWS]
+        for at in range(0, len(separated), TILE_ROWS):
+            others = separated[at : at + TILE_ROWS]
             point_towards(cells.centres, cell, others, tile, lengths)
             if cells.coded:
                 for i in range(len(others)):
@@ -172,8 +172,8 @@ def _fill(
                 least = simd.splat(np.float32(np.inf))
                 for slot in range(0, len(ids), LANES):
                     least = simd.minimum(simd.load(products[i], slot), least)
-                wall = lengths[i] + simd.smallest(least) / 2
-                cells.walls[cell, at + i] = wall - cells.rounding * (lengths[i] + radius)
+                plane = lengths[i] + simd.smallest(least) / 2
+                cells.planes[cell, at + i] = plane - cells.rounding * (lengths[i] + radius)
 
         for slot in range(size):
             panels[slot // PANEL, -1, slot % PANEL] = (1 - cells.rounding) * squares[slot]

@@ -9,7 +9,7 @@ from entroscale._core.simd import LANES
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats
 from entroscale.neighbors._rows import centre_row, scaled_lanes
-from entroscale.neighbors._tiles import PANEL, TILE_ROWS, empty_panels, multiply
+from entroscale.neighbors.dense._tiles import PANEL, TILE_ROWS, empty_panels, multiply
 
 _SAMPLE_PER_CENTRE = 32
 _ITERATIONS = 4

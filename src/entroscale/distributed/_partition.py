@@ -1,6 +1,6 @@
 """Cells for the whole data, found from a sample, and the groups of equal size that they form.
 
-The layout decides the speed, and never the result.
+The partition decides the speed, and never the result.
 """
 
 from collections.abc import Sequence
@@ -8,11 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entroscale._core.arrays import read_only
 from entroscale._core.blas import serial_blas
-from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats
-from entroscale.neighbors import _kmeans, power_of_two_scale
+from entroscale.neighbors import Quantizer
 
 _CELLS_PER_GROUP = 16
 _SAMPLE_PER_GROUP = 1024
@@ -20,51 +18,44 @@ _SAMPLE_PER_CELL = 8
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
-class Sample(NamedTuple):
+class BlockSample(NamedTuple):
     """What a block tells of itself."""
 
     rows: Array
     extremes: Floats
 
 
-class Layout(NamedTuple):
+class Partition(NamedTuple):
     """Cells in a line, with near ones close together. Group g takes the stretch from g to g + 1."""
 
-    scale: float
-    """The power of two by which the rows are multiplied."""
-    centres: Floats
+    cells: Quantizer
     edges: Floats
     """Where each cell's stretch of the line begins, the end included."""
 
     def assign(self, rows: Array, ids: Array) -> tuple[Array, Array]:
         """Give each row's cell and group. `ids` are the rows' numbers in the whole data."""
-        every = np.arange(len(rows), dtype=np.int32)
-        centres = _kmeans.Centres(self.centres, rows.shape[1])
-        cells = centres.nearest(read_only(rows), every, self.scale, Workers(1))
+        cells = self.cells.assign(rows)
         # A cell that spans groups is spread over them, so a million copies of a row swamp none.
         places = self.edges[cells] + (ids * _GOLDEN_RATIO % 1) * np.diff(self.edges)[cells]
         return cells, np.minimum(places, self.edges[-1] - 1).astype(np.uint8)
 
 
-def take_sample(rows: Array, *, seed: int, n_groups: int) -> Sample:
+def take_sample(rows: Array, *, seed: int, n_groups: int) -> BlockSample:
     """Draw a block's part of a sample that is no larger than one block."""
     size = min(_SAMPLE_PER_GROUP, -(-len(rows) // n_groups))
     chosen = np.random.default_rng(seed).choice(len(rows), size, replace=False)
-    return Sample(rows[chosen], np.array([rows.min(), rows.max()], np.float64))
+    return BlockSample(rows[chosen], np.array([rows.min(), rows.max()], np.float64))
 
 
-def find_layout(samples: Sequence[Sample]) -> Layout:
-    """Lay out as many groups as there are samples."""
-    rows = read_only(np.concatenate([sample.rows for sample in samples]))
-    scale = power_of_two_scale(np.concatenate([sample.extremes for sample in samples]), "x")
+def find_partition(samples: Sequence[BlockSample]) -> Partition:
+    """Form as many groups as there are samples."""
+    rows, extremes = map(np.concatenate, zip(*samples, strict=True))
     n_cells = min(_CELLS_PER_GROUP * len(samples), -(-len(rows) // _SAMPLE_PER_CELL))
-    every, workers = np.arange(len(rows), dtype=np.int32), Workers(1)
-    members, starts = _kmeans.cluster(rows, every, scale, n_cells, workers)
-    centres, sizes = _kmeans.means(rows, members, starts, scale, workers), np.diff(starts)
+    scale, centres, sizes = Quantizer.fit(rows, extremes, n_cells)
     with serial_blas():
         order = _line_up(centres, sizes, np.arange(len(sizes)), len(samples))
     edges = np.concatenate([[0], np.cumsum(sizes[order])]) * len(samples) / len(rows)
-    return Layout(scale, centres[order], edges)
+    return Partition(Quantizer(scale, centres[order], sizes[order]), edges)
 
 
 def _line_up(centres: Floats, sizes: Array, cells: Array, n_groups: int) -> Array:

@@ -1,0 +1,1 @@
+"""Euclidean search in dense rows."""
