@@ -60,5 +60,6 @@ def test_failed_map_is_an_error(shell, blobs, monkeypatch, spot, divergence):
 
 
 def test_figure_of_nan_is_an_error(shell, blobs, monkeypatch):
-    monkeypatch.setattr("entroscale.radial.multi_information", lambda *_, **__: np.float32("nan"))
+    name = "entroscale.io.coding._dependence.multi_information"
+    monkeypatch.setattr(name, lambda *_, **__: np.float32("nan"))
     assert "'multi_information_at_least' came out as NaN" in shell.error("dependence blobs.csv")

@@ -17,6 +17,7 @@ from PIL import Image
 from pyarrow import parquet
 from scipy import sparse
 
+import entroscale as es
 from entroscale.io import Choices, read_table
 from entroscale.io.tables._parquet import sample_parquet
 
@@ -272,3 +273,22 @@ def test_label_that_cycles_is_pointed_out():
     np.save("a.npy", np.column_stack([np.linspace(0, 1, 5000), np.arange(5000) % 10]))
     with pytest.warns(UserWarning, match="'2' looks like class labels"):
         read_table("a.npy")
+
+
+def test_every_table_has_the_attributes_of_all_kinds():
+    np.save("a.npy", VALUES)
+    np.savez("a.npz", indices=np.zeros((12, 1), int), distances=np.ones((12, 1)))
+    Image.new("RGB", (4, 3), "white").save("a.png")
+    write_anndata("a.h5ad")
+    es.save(es.EntropicAffinity().fit(VALUES), "graph.npz")
+    attributes = "image_shape", "graph", "preparation", "neighbors", "anndata", "representation"
+    expected = {
+        "a.npy": [],
+        "a.npz": ["neighbors"],
+        "a.png": ["image_shape"],
+        "a.h5ad": ["anndata", "representation"],
+        "graph.npz": ["graph"],
+    }
+    for name, held in expected.items():
+        table = read_table(name)
+        assert [each for each in attributes if getattr(table, each) is not None] == held

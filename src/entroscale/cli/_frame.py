@@ -116,9 +116,9 @@ def _errors_shown(terminal: Terminal, no_feature: str | None) -> Iterator[None]:
     The reader doubts a column of few values, unaware that the command takes `no_feature` out.
     """
 
-    def show(warning: object, *_: object, **__: object) -> None:
-        if no_feature is None or getattr(warning, "column", "").casefold() != no_feature.casefold():
-            terminal.warn(warning)
+    def show(message: object, *_: object, **__: object) -> None:
+        if no_feature is None or getattr(message, "column", "").casefold() != no_feature.casefold():
+            terminal.warn(message)
 
     try:
         with warnings.catch_warnings():
