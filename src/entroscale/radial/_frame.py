@@ -33,8 +33,8 @@ class Frame:
         self.variance = model.scale_unit if model else 1.0
         self.measure: Measure = Lengths(self.mean)
 
-    def enter(self, rows: Array, room: Floats) -> tuple[Array, Floats]:
-        """Give rows in this frame, in `room` if they change, and their squared lengths."""
+    def enter(self, rows: Array, scratch: Floats) -> tuple[Array, Floats]:
+        """Give rows in this frame, in `scratch` if they change, and their squared lengths."""
         return rows, self.measure(rows)
 
     def leave(self, rows: Array, gains: Floats, out: Floats) -> None:
@@ -57,8 +57,8 @@ class WhiteFrame(Frame):
         self.measure = self._whiten = Projection(self.mean, whitening)
         self._colour = Projection(np.zeros(model.dim), colouring)
 
-    def enter(self, rows: Array, room: Floats) -> tuple[Array, Floats]:
-        return room, self._whiten(rows, room)
+    def enter(self, rows: Array, scratch: Floats) -> tuple[Array, Floats]:
+        return scratch, self._whiten(rows, scratch)
 
     def leave(self, rows: Array, gains: Floats, out: Floats) -> None:
         self._colour(rows, out)

@@ -191,7 +191,7 @@ class Ellipsoid:
 
     def part(self, dims: Array) -> Floats:
         """Give the shape of some dimensions."""
-        return self.matrix[np.ix_(dims, dims)]
+        return np.asarray(self.matrix[np.ix_(dims, dims)])
 
     def given(self, known: Array, rest: Array, offsets: Floats) -> tuple[Floats, Floats]:
         """Give the shift and the shape of `rest` for a Gaussian whose `known` are at `offsets`."""

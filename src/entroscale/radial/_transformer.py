@@ -57,15 +57,14 @@ class RadialTransformer:
 
     def fit(self, X: ArrayLike) -> Self:
         """Fit the t model to the rows of `X`."""
+        return self.fit_columns(X, column_names(X))
+
+    def fit_columns(self, X: ArrayLike, names: Sequence[str] | None) -> Self:
+        """Fit as if `X` were a data frame with these names."""
         self.check_parameters()
         rows = as_rows(X, finite=False)
-        self._fit(rows, column_names(X))
-        return self
-
-    def fit_columns(self, rows: Array, names: Sequence[str] | None) -> Self:
-        """Fit to an array as if it were a data frame with these names."""
-        self.check_parameters()
-        self._fit(as_rows(rows, finite=False), names)
+        model = self._fit_model(rows)
+        self._adopt(model and model.with_names(names), rows.shape[1])
         self._name_inputs(names)
         return self
 
@@ -83,10 +82,6 @@ class RadialTransformer:
         thread_count(self.n_jobs)
         if not isinstance(self.whiten, bool | np.bool_):
             raise ValueError(f"whiten must be True or False; got {self.whiten!r}")
-
-    def _fit(self, rows: Array, names: Sequence[str] | None) -> None:
-        model = self._fit_model(rows)
-        self._adopt(model and model.with_names(names), rows.shape[1])
 
     def _fit_model(self, rows: Array) -> MultivariateT | None:
         if self.whiten:
