@@ -377,3 +377,9 @@ def test_doubt_carries_its_column(read):
     with pytest.warns(UserWarning, match="class labels") as caught:
         read(with_names(lambda i: i * 2 % 3, "k"))
     assert caught[0].message.column == "k"
+
+
+def test_comma_and_space_between_whole_numbers_is_one_separator(read):
+    rows = "".join(f"r{i}, {i * i}, {7 - i * 3}, 4\n" for i in range(4))
+    table = read("name, x, y, z\n" + rows)
+    assert (table.columns, table.names.values[-1]) == (HEADER, "r3")

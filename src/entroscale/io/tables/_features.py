@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from operator import attrgetter
 
 import pyarrow as pa
 
 from entroscale._core.messages import Message, Parameter
-from entroscale.io.tables._arrow import Cells, from_numpy, is_text, map_columns, to_numpy, to_texts
+from entroscale.io.tables._arrow import Cells, is_text, map_columns, to_numpy, to_texts
 from entroscale.io.tables._cells import TextColumn, decimal_mark
 from entroscale.io.tables._doubts import (
     check_last_row,
@@ -17,6 +16,8 @@ from entroscale.io.tables._doubts import (
 from entroscale.io.tables._selection import ROW_NAMES, distinct_titles, select
 from entroscale.io.tables._stacking import bad_cell, decoded, kind_of, matrix_of
 from entroscale.io.tables._table import Choices, Column, Table
+
+_CELLS_SAMPLED = 100
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,9 @@ def table_of(grid: Grid, choices: Choices) -> Table:
         raise ValueError("it has no rows of data")
     titles, selection = distinct_titles(grid.header), select(grid.header, choices, grid.index)
     columns = [decoded(cells) for cells in grid.columns]
-    texts = {i: TextColumn(columns[i]) for i in selection.candidates if is_text(columns[i])}
-    kinds = {i: kind_of(columns[i]) for i in selection.candidates}
-    kinds |= zip(texts, map_columns(attrgetter("kind"), list(texts.values())), strict=True)
+    written = [i for i in selection.candidates if is_text(columns[i])]
+    texts = dict(zip(written, map_columns(TextColumn, [columns[i] for i in written]), strict=True))
+    kinds = {i: texts[i].kind if i in texts else kind_of(columns[i]) for i in selection.candidates}
     used = [i for i, kind in kinds.items() if kind == "numbers"]
     set_aside = selection.set_aside | {i: kind for i, kind in kinds.items() if kind != "numbers"}
     if choices.columns and (unfit := [i for i in kinds if i in set_aside]):
@@ -52,7 +53,7 @@ def table_of(grid: Grid, choices: Choices) -> Table:
         raise ValueError(f"it has no column of numbers to use, only {found}")
 
     for i in texts.keys() & set_aside.keys():
-        warn_of_dressed_numbers(titles[i], texts[i].head)
+        warn_of_dressed_numbers(titles[i], to_texts(columns[i][:_CELLS_SAMPLED]).tolist())
 
     notes = list(grid.notes)
     parsed = _parse({titles[i]: texts[i] for i in used if i in texts}, choices, grid.locate, notes)
@@ -92,13 +93,13 @@ def _parse(
 ) -> dict[str, Cells]:
     """Turn text into numbers, with one decimal mark for the whole file."""
     mark = choices.decimal or decimal_mark(columns, locate)
-    misfits = {title: column.first_misfit(mark) for title, column in columns.items()}
-    if found := [(row, title) for title, row in misfits.items() if row is not None]:
-        row, title = min(found, key=lambda misfit: misfit[0])
+    fits = {title: column.fits[mark] for title, column in columns.items()}
+    if misfits := [(int(fit.argmin()), title) for title, fit in fits.items() if not fit.all()]:
+        row, title = min(misfits, key=lambda misfit: misfit[0])
         raise bad_cell(locate(row), title, columns[title].cells[row].as_py())
     for title, column in columns.items():
         if cell := column.grouped_cell(mark):
             notes.append(f"read thousands separators, as in {cell!r} in column {title!r}")
             break
-    values = map_columns(lambda column: from_numpy(column.values(mark)), list(columns.values()))
+    values = map_columns(lambda column: column.numbers(mark), list(columns.values()))
     return dict(zip(columns, values, strict=True))

@@ -1,6 +1,7 @@
 """The rows below the header, parsed by Arrow on every core."""
 
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
@@ -80,6 +81,7 @@ class Body:
         """Open the text at its first row, without the padding that Arrow would take for cells."""
         above = islice(self.text.lines(), self.layout.first_line - 1)
         start, stream = sum(len(line.encode()) for line in above), self.text.open()
+        start += len(BOM_UTF8) if stream.read(len(BOM_UTF8)) == BOM_UTF8 else 0
         stream.seek(start)
         first_lines = b"\n".join(stream.read(_BYTES_SAMPLED).splitlines()).rstrip()
         stream.seek(start)

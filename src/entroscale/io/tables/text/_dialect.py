@@ -70,7 +70,7 @@ def _digits_in(rows: list[list[str]], decimal: str | None) -> int:
     numbers = [cell for fields in rows for cell in fields if is_value(cell)]
     if rows and len(rows[0]) == 1 and decimal != ",":  # Then 1,5 is two columns.
         numbers = [cell for cell in numbers if "," not in cell and " " not in cell]
-    return sum(map(len, numbers))
+    return sum(len(cell.rstrip(",")) for cell in numbers)  # In "1, 2" the comma separates.
 
 
 def _is_spaced_numbers(fields: list[str]) -> bool:

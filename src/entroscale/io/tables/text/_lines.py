@@ -21,7 +21,7 @@ class Text:
 
     def lines(self) -> Iterator[str]:
         """Give each line, with its end."""
-        with io.TextIOWrapper(self.open(), "utf-8", newline="") as stream:
+        with io.TextIOWrapper(self.open(), "utf-8-sig", newline="") as stream:
             for line in iter(partial(stream.readline, LONGEST_LINE), ""):
                 if len(line) == LONGEST_LINE:
                     raise ValueError(f"it has a line of over {LONGEST_LINE:,} characters")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from entroscale._core.messages import Message, Parameter
-from entroscale._core.typing import Array, Floats
+from entroscale._core.typing import Floats
 from entroscale.io.tables._cells import is_boolean, is_number, is_plain
 
 _HEADER, _NO_HEADER = Parameter("header", True), Parameter("header", False)
@@ -45,13 +45,15 @@ def _stands_out(values: Floats, are_whole: bool) -> bool:
     is_sorted = ((steps > 0).all(axis=1) | (steps < 0).all(axis=1)) & (n_columns > 1)
     low, high = values[1:].min(axis=0), values[1:].max(axis=0)
     # A few numbers are often in order, or evenly spaced, by chance.
-    traits: list[Array] = [
-        is_sorted & (n_columns > 7),
-        is_sorted & (n_columns > 3) & np.isclose(steps, steps[:, :1], 1e-6, 0).all(axis=1),
-        are_whole & ((values >= 1900) & (values <= 2100)).all(axis=1),
-        (is_sorted | are_whole)
-        & ((np.maximum(values - high, low - values) > 2 * (high - low)).mean(axis=1) > 0.5),
-    ]
+    traits = np.array(
+        [
+            is_sorted & (n_columns > 7),
+            is_sorted & (n_columns > 3) & np.isclose(steps, steps[:, :1], 1e-6, 0).all(axis=1),
+            are_whole & ((values >= 1900) & (values <= 2100)).all(axis=1),
+            (is_sorted | are_whole)
+            & ((np.maximum(values - high, low - values) > 2 * (high - low)).mean(axis=1) > 0.5),
+        ]
+    )
     return any(trait[0] and trait[1:].mean() < 0.1 for trait in traits)
 
 

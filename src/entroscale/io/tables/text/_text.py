@@ -24,7 +24,7 @@ def read_text(path: Path, choices: Choices) -> Table:
     with opener() as stream:
         encoding = choices.encoding or json.detect_encoding(stream.read(4))  # By byte-order mark.
     try:
-        if codecs.lookup(encoding).name != "utf-8":
+        if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
             with opener() as stream:
                 opener = partial(pa.BufferReader, stream.read().decode(encoding).encode())
         return _table_of(Text(opener), choices)
