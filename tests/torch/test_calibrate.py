@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import entroscale as es
 from tests.affinity import oracle
-from tests.affinity.test_calibrate import ALL_HARD, HARD, PERPLEXITIES
+from tests.calibration.test_calibrate import ALL_HARD, HARD, PERPLEXITIES
 from tests.torch.routes import TRITON, every_route, needs_triton, tensor_routes
 
 pytestmark = pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")

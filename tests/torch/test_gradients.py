@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import entroscale as es
-from tests.affinity.test_calibrate import ALL_HARD
+from tests.calibration.test_calibrate import ALL_HARD
 from tests.torch.routes import TRITON, default_routes, every_route, torch
 
 pytestmark = pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")

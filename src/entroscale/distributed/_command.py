@@ -17,9 +17,8 @@ from entroscale.distributed._affinity import METRICS, GraphReport, build, plan_b
 from entroscale.distributed._cluster import connected
 from entroscale.distributed._edges import write_edges
 from entroscale.distributed._folder import POINTS, check_replaceable, replacing_folder, write_part
-from entroscale.distributed._source import ParquetTable
 from entroscale.distributed._tasks import Tasks, block_keys, worker_threads
-from entroscale.io import unused_name
+from entroscale.io import ParquetTable, unused_name
 
 
 def parquet_graph(

@@ -3,6 +3,8 @@
 A threshold and a buffer that is thinned now and then cost far less than a heap.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from entroscale._core import simd
@@ -16,23 +18,32 @@ WIDEST_WHOLE_ROW, STRIP = 1024, 256
 _FETCH_AHEAD = 8
 
 
-@inlined
-def append_hits(
-    lower: Array,
-    upper: Array,
-    ids: Array,
-    n: int,
-    scores: Array,
-    slot_ids: Array,
-    hits: Array,
-    threshold: float,
-    base: float,
-    width: float,
-) -> int:
-    """Add the slots whose lower bound, `base + score`, is within the threshold; give the total.
+class Candidates(NamedTuple):
+    """Row numbers, with a lower and an upper bound on each one's squared distance."""
 
-    The upper bounds lie `width` higher. `hits` is work space.
+    lower: Array
+    upper: Array
+    ids: Array
+
+
+class Scores(NamedTuple):
+    """One query's products with the slots of a cell."""
+
+    values: Array
+    ids: Array
+    base: float
+    """A slot's lower bound is this plus its value."""
+    width: float
+    """Its upper bound lies this much higher."""
+
+
+@inlined
+def append_hits(held: Candidates, n: int, new: Scores, threshold: float, hits: Array) -> int:
+    """Add to n candidates the slots whose lower bound is within the threshold; give the total.
+
+    `hits` is work space.
     """
+    (lower, upper, ids), (scores, slot_ids, base, width) = held, new
     limit = np.float32(threshold - base)
     # Listing the vectors first spares a mispredicted branch for each.
     n_hits = 0

@@ -22,6 +22,8 @@ from entroscale.neighbors._sort import sort_pairs
 from entroscale.neighbors.dense._candidates import (
     STRIP,
     WIDEST_WHOLE_ROW,
+    Candidates,
+    Scores,
     add_squares,
     append_hits,
     thin,
@@ -63,6 +65,7 @@ class _Job(NamedTuple):
     queries: Array
     skips_self: bool
     stretch: float
+    """The factor by which the planes seem farther."""
     within: Floats
     indices: Array
     distances: Floats
@@ -270,18 +273,11 @@ def _visit(
         for i in range(n_rows):
             q = as_intp(space.active[at + i])
             lower, upper, ids = space.lower[q], space.upper[q], space.ids[q]
-            n = append_hits(
-                lower,
-                upper,
-                ids,
-                space.counts[q],
-                space.scores[i],
-                slot_ids,
-                space.hits,
-                space.thresholds[q],
-                (1 - cells.rounding) * space.lengths[i] - _UNDERFLOW,
-                2 * cells.rounding * (space.lengths[i] + sq_radius) + 2 * _UNDERFLOW,
-            )
+            base = (1 - cells.rounding) * space.lengths[i] - _UNDERFLOW
+            width = 2 * cells.rounding * (space.lengths[i] + sq_radius) + 2 * _UNDERFLOW
+            held = Candidates(lower, upper, ids)
+            new = Scores(space.scores[i], slot_ids, base, width)
+            n = append_hits(held, space.counts[q], new, space.thresholds[q], space.hits)
             if n > space.counts[q] and n > k + k // 3 + 4:
                 n, bound = thin(lower, upper, ids, n, k)
                 if n > 2 * k + 4 * LANES:  # Ties, or gaps too fine for float32.

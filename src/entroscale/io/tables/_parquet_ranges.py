@@ -12,7 +12,8 @@ from pyarrow import parquet
 
 from entroscale._core.messages import Message, Parameter
 from entroscale._core.typing import Array
-from entroscale.io import decoded, kind_of, matrix_of, parquet_files
+from entroscale.io.tables._parquet import parquet_files
+from entroscale.io.tables._stacking import decoded, kind_of, matrix_of
 
 # A row group can be as large as the file, so it is read a little at a time.
 _BATCH_ROWS = 8192
