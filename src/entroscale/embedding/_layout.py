@@ -58,7 +58,7 @@ class Layout:
             return move(self._optimizer, points, self.forces, step, self._shift, start, stop)
 
         sums = self._workers.map_blocks(work, points.n, 4 * _ROWS_AT_ONCE)
-        self._shift = np.add.reduce(sums) / -points.n
+        self._shift = sum(sums[1:], sums[0]) / -points.n
 
     def sort(self) -> None:
         """Number the points along a Z-shaped curve over the map."""

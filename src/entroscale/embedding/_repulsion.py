@@ -49,12 +49,9 @@ class ExactRepulsion:
         self.rows_at_once = LANES * (1 + _PAIRS_AT_ONCE // (LANES * n))
 
     def prepare(self, points: MapPoints, forces: Forces) -> list[Callable[[], float]]:
-        def push(start: int) -> float:
-            stop = min(start + self.rows_at_once, points.n)
-            _exact(self._kernel, points.planes, points, True, forces, start, stop)
-            return float(forces.density[start:stop].sum(dtype=np.float64))
-
-        return [partial(push, start) for start in range(0, points.n, self.rows_at_once)]
+        push = partial(_exact, self._kernel, points.planes, points, True, forces)
+        n, block = points.n, self.rows_at_once
+        return [partial(push, start, min(start + block, n)) for start in range(0, n, block)]
 
     def fix(self, points: MapPoints) -> None:
         self._fixed = points
@@ -73,7 +70,8 @@ def _exact(
     forces: Forces,
     start: int,
     stop: int,
-) -> None:
+) -> float:
+    """Write the push on some points and their densities, and give the sum of those."""
     fixed, n, (_, push, density) = sources.planes, sources.n, forces
     has_z, size, fixed_size = len(sources.axes) == 3, moving.shape[1], fixed.shape[1]
     zero = simd.splat(np.float32(0))
@@ -101,3 +99,7 @@ def _exact(
         store(push, size + point, push_y)
         if has_z:
             store(push, 2 * size + point, push_z)
+    kernel_sum = 0.0
+    for point in range(start, stop):
+        kernel_sum += entry(density, point)
+    return kernel_sum
