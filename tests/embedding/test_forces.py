@@ -10,7 +10,7 @@ import entroscale as es
 from entroscale._core.threads import Workers
 from entroscale.embedding._attraction import Edges
 from entroscale.embedding._kernels import Cauchy
-from entroscale.embedding._layout import Layout, MapMethod
+from entroscale.embedding._layout import MapLayout, MapMethod
 from entroscale.embedding._mesh import MeshRepulsion
 from entroscale.embedding._optimizers import Step
 from entroscale.embedding._points import Forces, MapPoints
@@ -42,7 +42,7 @@ def test_a_step_follows_the_exact_gradient(n, n_dims, tolerance, exaggeration):
     expected = oracle.gradient(affinity, start, exaggeration)
     rate = 1 / np.abs(expected).max()
     with Workers(2) as workers:
-        layout = Layout(METHOD, affinity, np.arange(n), start, workers)
+        layout = MapLayout(METHOD, affinity, np.arange(n), start, workers)
         layout.sort()
         assert layout.kl_divergence() == pytest.approx(oracle.kl_divergence(affinity, start), 1e-3)
         layout.take(Step(exaggeration / layout.total_weight, 1.0, 4 * rate))
@@ -130,6 +130,6 @@ def test_another_kernel_and_optimizer_need_no_loops_of_their_own(n, tolerance):
     rate = 1 / np.abs(expected).max()
     method = MapMethod(LightTail(), exact_or_mesh, lambda points: Plain(0 * points.planes), True)
     with Workers(1) as workers:
-        layout = Layout(method, affinity, np.arange(n), start, workers)
+        layout = MapLayout(method, affinity, np.arange(n), start, workers)
         layout.take(Step(1 / layout.total_weight, 1.0, rate))
     assert relative_error(layout.points.positions() - start, rate * expected) < tolerance

@@ -31,7 +31,7 @@ class MapMethod(NamedTuple):
     is_normalized: bool
 
 
-class Layout:
+class MapLayout:
     """Some `rows` of a symmetric CSR `affinity` as points, which it keeps in its own order."""
 
     def __init__(

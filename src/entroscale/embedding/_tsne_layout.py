@@ -13,7 +13,7 @@ from entroscale._core.validation import as_generator
 from entroscale.affinity import Graph
 from entroscale.embedding._copies import DistinctRows
 from entroscale.embedding._kernels import Cauchy
-from entroscale.embedding._layout import Layout, MapMethod
+from entroscale.embedding._layout import MapLayout, MapMethod
 from entroscale.embedding._optimizers import Momentum, Step
 from entroscale.embedding._placement import FixedMap
 from entroscale.embedding._repulsion import exact_or_mesh
@@ -50,7 +50,7 @@ def embed(
     else:
         start = init[distinct.firsts]
     with Workers(n_jobs) as workers:
-        layout = Layout(METHOD, affinity, rows, start, workers)
+        layout = MapLayout(METHOD, affinity, rows, start, workers)
         _descend(layout, options, rng)
         positions, divergence = layout.positions(), layout.kl_divergence()
     if not np.isfinite(positions).all() or not np.isfinite(divergence):
@@ -67,7 +67,7 @@ def place(graph: Graph, embedding: Floats, X: Any, options: Options, n_jobs: int
     return fixed.place(neighbors, calibration.probabilities, steps, n_jobs)
 
 
-def _descend(layout: Layout, options: Options, rng: np.random.Generator) -> None:
+def _descend(layout: MapLayout, options: Options, rng: np.random.Generator) -> None:
     n, n_early, limit = layout.points.n, min(_EARLY_STEPS, options.max_iter // 3), np.inf
     given = options.learning_rate
     with progress.task("Laying out", options.max_iter) as advance:
@@ -86,7 +86,7 @@ def _descend(layout: Layout, options: Options, rng: np.random.Generator) -> None
             advance(1)
 
 
-def _exaggeration_limit(layout: Layout) -> float:
+def _exaggeration_limit(layout: MapLayout) -> float:
     """Give the most exaggeration under which no axis of the map shrinks to nothing.
 
     A map narrower than the kernel is pushed apart at rate 1, and pulled together along an axis
