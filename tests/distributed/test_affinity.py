@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from entroscale import PerplexityWarning
+from entroscale.affinity import Settings, build_graph
 from entroscale.distributed import _affinity, _search, entropic_affinity
 from entroscale.distributed._sizes import MAX_GROUPS, block_starts
 from entroscale.distributed._tasks import WorkerThread
@@ -158,3 +159,14 @@ def test_chunks_that_are_not_as_declared_are_named():
     x = da.from_array(blobs(300), chunks=(100, -1)).map_blocks(lambda block: block[::2])
     with pytest.raises(ValueError, match="compute_chunk_sizes"):
         entropic_affinity(x, n_groups=3)
+
+
+def test_the_workers_calibrate_with_the_solver_of_the_settings():
+    X = np.random.default_rng(0).normal(size=(300, 4))
+    settings = Settings(perplexity=5, solver="bisection")
+    graph = _affinity.build(da.from_array(X, chunks=100), settings, 2).graph
+    expected = build_graph(X, settings).calibration.precision
+    assert not np.array_equal(
+        expected, build_graph(X, Settings(perplexity=5)).calibration.precision
+    )
+    np.testing.assert_array_equal(graph.precision.compute(), expected)

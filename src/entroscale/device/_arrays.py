@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from entroscale._core.messages import bad_parameter
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import is_sparse
 from entroscale.calibration import TOLERANCE, Calibration
@@ -24,16 +25,19 @@ def as_device(name: Any) -> torch.device:
     except (RuntimeError, TypeError):
         device = None
     if device is None or device.type not in ("cpu", "cuda"):
-        raise ValueError(f"device must be 'cpu', 'cuda' or one such as 'cuda:1'; got {name!r}")
+        raise bad_parameter(
+            "device", f"must be 'cpu', 'cuda' or one such as 'cuda:1'; got {name!r}"
+        )
     if device.type == "cpu":
         return device
     # The count alone includes GPUs whose driver is too old to use.
     count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if (device.index or 0) >= count:
         found = f"finds {count} GPU(s)" if torch.backends.cuda.is_built() else "has no CUDA support"  # type: ignore[no-untyped-call]
-        raise ValueError(
-            f"device is {str(device)!r}, but there is no such GPU: PyTorch {torch.__version__} "
-            f"{found}. Use the device 'cpu'"
+        raise bad_parameter(
+            "device",
+            f"is {str(device)!r}, but there is no such GPU: PyTorch {torch.__version__} "
+            f"{found}. Use the device 'cpu'",
         )
     return device
 

@@ -35,7 +35,8 @@ class Partition(NamedTuple):
     def assign(self, rows: Array, ids: Array) -> tuple[Array, Array]:
         """Give each row's cell and group. `ids` are the rows' numbers in the whole data."""
         cells = self.cells.assign(rows)
-        # A cell that spans groups is spread over them, so a million copies of a row swamp none.
+        # Multiples of the golden ratio spread a cell's rows evenly over the groups that share it,
+        # so that a million copies of a row swamp none.
         places = self.edges[cells] + (ids * _GOLDEN_RATIO % 1) * np.diff(self.edges)[cells]
         return cells, np.minimum(places, self.edges[-1] - 1).astype(np.uint8)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from entroscale._core.messages import bad_parameter
 from entroscale._core.typing import Array
 from entroscale._core.validation import as_count
 from entroscale.distributed._tasks import WorkerThread
@@ -12,7 +13,7 @@ from entroscale.distributed._tasks import WorkerThread
 MAX_ROWS = 2**31 - 1
 # There are about four tasks for each pair of groups, and one scheduler tracks them all.
 MAX_GROUPS = 256
-# How many other groups a group has questions out to at once.
+# A group sends its queries to this many others at a time.
 WAVE = 8
 _LEAST_GROUP = 1000
 _BYTES_PER_EDGE = 48
@@ -39,13 +40,13 @@ def block_starts(
         even = math.ceil(needed / len(threads)) * len(threads)
         n_groups = max(needed, min(even, MAX_GROUPS, n_rows // _LEAST_GROUP))
     elif as_count(n_groups, "n_groups") > MAX_GROUPS:
-        raise ValueError(f"n_groups is {n_groups}; the limit is {MAX_GROUPS}")
+        raise bad_parameter("n_groups", f"is {n_groups}; the limit is {MAX_GROUPS}")
     n_groups = min(n_groups, n_rows)
     return np.arange(n_groups + 1) * n_rows // n_groups
 
 
 def _groups_needed(n_rows: int, row_bytes: int, k: int, memory: float) -> int:
-    # A group's rows are held as they came, indexed and in each question of a wave.
+    # A group's rows are held as they came, in its index, and once for each group in a wave.
     working_bytes = n_rows * ((WAVE + 4) * row_bytes + _BYTES_PER_EDGE * k) / _WORKING_SHARE
     needed = math.ceil(working_bytes / max(memory - _IDLE_BYTES, memory / 4))
     if needed > MAX_GROUPS:

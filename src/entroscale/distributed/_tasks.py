@@ -1,4 +1,4 @@
-"""Dask task graphs whose tasks each have a home worker."""
+"""Dask task graphs whose tasks are each pinned to a worker, their home."""
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from entroscale._core.memory import require_memory
+from entroscale._core.messages import Message, Parameter
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Sparse
 from entroscale._core.validation import as_floats, as_rows, check_shape, check_sparse, is_sparse
@@ -79,7 +80,8 @@ def given_neighbors(
     search = read(source, n_points, k)
     n_rows, n_given = search.shape
     width = max(1, min(n_given, k or n_given, n_points or n_rows - 1))
-    require_memory(12 * n_rows * width, f"keeping {width:,} neighbours a row", "lower n_neighbors")
+    remedy = Message("lower ", Parameter("n_neighbors"))
+    require_memory(12 * n_rows * width, f"keeping {width:,} neighbours a row", remedy)
     indices = np.empty((n_rows, width), np.int32 if (n_points or n_rows) < 2**31 else np.int64)
     out = Lists(indices, np.empty((n_rows, width)))
     with Workers(n_jobs) as workers:

@@ -7,6 +7,7 @@ import numpy as np
 
 from entroscale._core.arrays import read_only
 from entroscale._core.memory import require_memory
+from entroscale._core.messages import bad_parameter
 from entroscale._core.threads import Workers, thread_count
 from entroscale._core.typing import Array, Floats, Sparse
 from entroscale._core.validation import (
@@ -56,7 +57,7 @@ class NeighborIndex:
     ) -> None:
         check_choice(method, "method", METHODS)
         if metric == "precomputed" or not (isinstance(metric, str) or callable(metric)):
-            raise ValueError(f"metric must name a distance between rows; got {metric!r}")
+            raise bad_parameter("metric", f"must name a distance between rows; got {metric!r}")
         thread_count(n_jobs)
         as_generator(random_state)
         self._reduction = reduction_of("euclidean" if metric in _EUCLIDEAN_NAMES else metric)

@@ -8,6 +8,7 @@ import numpy as np
 
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats, Sparse
+from entroscale._core.validation import is_sparse
 from entroscale.neighbors._protocol import Request, Search
 from entroscale.neighbors._whitening import Whitening
 
@@ -97,7 +98,9 @@ class _Whitened(Reduction):
     copies_rows = True
 
     def fitted(self, rows: Array) -> Self:
-        return replace(self, whitening=self.whitening or Whitening(rows, str(self.metric)))
+        if self.whitening or is_sparse(rows):  # The search refuses sparse rows.
+            return self
+        return replace(self, whitening=Whitening(rows, str(self.metric)))
 
     def map_rows(self, rows: Array, workers: Workers) -> Array:
         assert self.whitening is not None
