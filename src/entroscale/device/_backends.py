@@ -1,7 +1,7 @@
 """The back ends that search and calibrate tensors, and the one place that chooses among them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -27,6 +27,7 @@ class Backend:
     name: str
     search: Callable[[Tensor, Tensor | None, int], tuple[Tensor, Tensor]]
     solve: Callable[..., Calibration]
+    """Numba's results are arrays."""
 
 
 def choose_backend(name: str, device: torch.device) -> Backend:
@@ -66,9 +67,4 @@ def _solve_with_numba(
     values: Tensor, targets: Floats, *, dtype: torch.dtype, **options: Any
 ) -> Calibration:
     kind, n_jobs = "float32" if dtype == torch.float32 else "float64", torch.get_num_threads()
-    solved = calibration.solve_rows(to_numpy(values), targets, dtype=kind, n_jobs=n_jobs, **options)
-    tensors: dict[str, Any] = {
-        field.name: torch.as_tensor(getattr(solved, field.name), device=values.device)
-        for field in fields(solved)
-    }
-    return Calibration(**tensors)
+    return calibration.solve_rows(to_numpy(values), targets, dtype=kind, n_jobs=n_jobs, **options)

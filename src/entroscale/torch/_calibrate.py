@@ -77,7 +77,7 @@ class _Solve(torch.autograd.Function):
     ) -> tuple[Tensor, ...]:
         targets = as_targets(plain_perplexity(perplexity), *values.shape)
         solved = backend.solve(values, targets, **options)
-        results = [getattr(solved, name) for name in _FIELDS]
+        results = [torch.as_tensor(getattr(solved, name), device=values.device) for name in _FIELDS]
         probabilities, precision, reached, n_evaluations, status, bandwidth = results
         ctx.mark_non_differentiable(reached, n_evaluations, status)
         ctx.set_materialize_grads(False)

@@ -65,8 +65,8 @@ def are_far(rows: Array, ids: Array, scale: float, workers: Workers) -> Array:
     origin[: rows.shape[1]] = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64) * scale
 
     def measure(start: int, stop: int) -> None:
-        point = padded_zeros(1, rows.shape[1])[0]
-        _measure(rows, scale, origin, point, ids[start:stop], squares[start:stop])
+        point = padded_zeros(1, rows.shape[1])
+        centre_rows(rows, scale, origin, point, ids[start:stop], squares[start:stop])
 
     workers.map_blocks(measure, len(ids), max(1, (1 << 21) // len(origin)))
     is_far: Array = squares > _FAR**2 * np.median(squares)
@@ -109,11 +109,12 @@ def _average(rows: Array, scale: float, members: Array, starts: Array, out: Floa
 
 
 @strict_kernel
-def _measure(
-    rows: Array, scale: float, origin: Floats, point: Array, ids: Array, squares: Floats
+def centre_rows(
+    rows: Array, scale: float, origin: Floats, out: Array, ids: Array, squares: Floats
 ) -> None:
+    """Measure `rows[ids]` from an origin. Their offsets go to `out`, as far as it has room."""
     for i in range(len(ids)):
-        squares[i] = centre_row(rows, as_intp(ids[i]), scale, origin, point)
+        squares[i] = centre_row(rows, as_intp(ids[i]), scale, origin, out[min(i, len(out) - 1)])
 
 
 @strict_kernel

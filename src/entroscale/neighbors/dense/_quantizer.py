@@ -5,10 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from entroscale._core.arrays import read_only
-from entroscale._core.compile import as_intp, strict_kernel
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats
-from entroscale.neighbors._rows import centre_row
 from entroscale.neighbors._scale import power_of_two_scale
 from entroscale.neighbors.dense import _kmeans
 
@@ -37,14 +35,6 @@ class Quantizer(NamedTuple):
 
     def offsets(self, rows: Array, ids: Array, cell: int, out: Array) -> Floats:
         """Write the scaled offsets of `rows[ids]` from a centre, and give their lengths."""
-        lengths, centre = np.empty(len(ids)), np.array(self.centres[cell])
-        _centre(read_only(rows), ids.astype(np.int32), self.scale, centre, out, lengths)
-        return lengths
-
-
-@strict_kernel
-def _centre(
-    rows: Array, ids: Array, scale: float, centre: Floats, offsets: Array, lengths: Floats
-) -> None:
-    for at in range(len(ids)):
-        lengths[at] = np.sqrt(centre_row(rows, as_intp(ids[at]), scale, centre, offsets[at]))
+        squares, centre, ids = np.empty(len(ids)), self.centres[cell].copy(), ids.astype(np.int32)
+        _kmeans.centre_rows(read_only(rows), self.scale, centre, out, ids, squares)
+        return np.sqrt(squares)
