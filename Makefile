@@ -16,7 +16,7 @@ demo: $(VENV)/with-plot
 		--plot build/demo/map.png --report build/demo/report.html
 
 test: $(VENV)/with-test
-	$($(CPU)) $(BIN)/python -m pytest $(TESTS)
+	$($(CPU)) $(BIN)/python -m pytest --numprocesses auto --dist loadfile $(TESTS)
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check

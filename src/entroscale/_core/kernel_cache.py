@@ -58,7 +58,9 @@ class _Entries:
 
     def _path(self, key: Any) -> Path:
         function, (signature, processor, _) = self._dispatcher.py_func, key
-        variant = repr((signature, processor, sys.implementation.cache_tag))
+        # A record's type shows the types of its fields, but not their order by name.
+        fields = [getattr(each, "fields", None) for each in signature]
+        variant = repr((signature, fields, processor, sys.implementation.cache_tag))
         name = f"{function.__module__}.{function.__name__}"
         return self._folder / f"{name}.{hashlib.sha256(variant.encode()).hexdigest()[:16]}.nbc"
 

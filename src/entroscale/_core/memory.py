@@ -1,5 +1,6 @@
 """Refusal of jobs that cannot fit in memory, before they start."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -32,9 +33,11 @@ def _machine_limit() -> int:
 
 def memory_limit() -> int:
     """Give the bytes that this process may use: the machine's, its group's or its ulimit."""
-    if hasattr(psutil, "RLIMIT_AS"):
-        soft_limit, _ = psutil.Process().rlimit(psutil.RLIMIT_AS)
-        if soft_limit != psutil.RLIM_INFINITY:
+    if sys.platform == "linux":
+        import resource
+
+        soft_limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+        if soft_limit != resource.RLIM_INFINITY:
             return min(int(soft_limit), _machine_limit())
     return _machine_limit()
 

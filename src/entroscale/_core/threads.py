@@ -17,6 +17,7 @@ from typing import Any, Self, TypeVar
 
 from entroscale._core import progress
 from entroscale._core.blas import is_serial, serial_blas
+from entroscale._core.messages import bad_parameter
 
 T = TypeVar("T")
 
@@ -42,7 +43,9 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None:
         return 1
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be a whole number other than 0, or None; got {n_jobs!r}")
+        raise bad_parameter(
+            "n_jobs", f"must be a whole number other than 0, or None; got {n_jobs!r}"
+        )
     return int(n_jobs) if n_jobs > 0 else max(1, _usable_cpus() + 1 + int(n_jobs))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from entroscale._core.messages import bad_parameter
 from entroscale._core.typing import Floats
 from entroscale._core.validation import as_floats
 
@@ -15,19 +16,20 @@ def as_perplexities(values: Any, name: str = "perplexity") -> Floats:
     """Give a copy of a number or a flat list of numbers, each finite and at least 1."""
     array = np.asarray(values)
     if array.dtype.kind not in "iuf" or array.ndim > 1 or array.size == 0:
-        raise ValueError(f"{name} must be a number or a flat list of numbers; got {values!r}")
+        raise bad_parameter(name, f"must be a number or a flat list of numbers; got {values!r}")
     if (bad := np.flatnonzero(~((array >= 1) & np.isfinite(array)))).size:
         place = f" at position {bad[0]}" if array.ndim else ""
-        raise ValueError(f"{name} must be finite and at least 1; got {array.flat[bad[0]]}{place}")
+        raise bad_parameter(name, f"must be finite and at least 1; got {array.flat[bad[0]]}{place}")
     return array.astype(np.float64)
 
 
 def check_reachable(perplexities: Floats, n_neighbors: int) -> None:
     """Refuse a perplexity above the number of neighbours."""
     if (largest := float(perplexities.max())) > n_neighbors:
-        raise ValueError(
-            f"perplexity {largest:.15g} is more than the number of neighbours of a point: "
-            f"the largest value allowed here is {n_neighbors}"
+        raise bad_parameter(
+            "perplexity",
+            f"{largest:.15g} is more than the number of neighbours of a point: "
+            f"the largest value allowed here is {n_neighbors}",
         )
 
 
@@ -35,9 +37,10 @@ def as_targets(perplexity: Any, n_rows: int, n_neighbors: int) -> Floats:
     """Give each row's perplexity, from one number or from one for each row."""
     targets = as_perplexities(perplexity)
     if targets.ndim and len(targets) != n_rows:
-        raise ValueError(
-            f"perplexity must be one number, or one for each of the {n_rows} rows, but it holds "
-            f"{len(targets)}. To average several, give them to EntropicAffinity as perplexities"
+        raise bad_parameter(
+            "perplexity",
+            f"must be one number, or one for each of the {n_rows} rows, but it holds "
+            f"{len(targets)}. To average several, give them to EntropicAffinity as perplexities",
         )
     check_reachable(targets, n_neighbors)
     return targets if targets.ndim else np.full(n_rows, targets)

@@ -92,7 +92,7 @@ def _link(source: Source, output: Path, options: Neighborhood, onto: Path) -> Su
 
 
 def _on_cluster(source: Source, output: Path, options: Neighborhood, scheduler: str) -> Summary:
-    from entroscale.distributed import parquet_graph, parquet_schema
+    from entroscale.distributed import parquet_graph
     from entroscale.io import ROW_NAMES, naming_errors, sample_parquet
 
     recipe = options.recipe()
@@ -103,7 +103,7 @@ def _on_cluster(source: Source, output: Path, options: Neighborhood, scheduler: 
     if source.transpose:
         raise ValueError("--transpose does not apply to --scheduler")
     settings = recipe.settings()
-    schema = parquet_schema(source.path)
+    schema = io.ParquetTable.open(source.path).schema
     with naming_errors(str(source.path)):
         sample = sample_parquet(source.path, schema, source.choices())
     kept = [title for title, why in sample.set_aside.items() if why in (ROW_NAMES, "label")]

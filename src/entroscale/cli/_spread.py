@@ -45,8 +45,6 @@ def spread(
     graph = job.graph(SPREADING)
     alpha = ALPHA if alpha is None else alpha
     shares, _ = spread_labels(graph, codes, alpha, n_jobs=options.jobs)
-    totals = shares.sum(axis=1, keepdims=True)
-    shares /= np.where(totals > 0, totals, 1)  # `LabelSpreading` ends so, which moves a last bit.
     predicted, confidence = classes[shares.argmax(axis=1)], shares.max(axis=1)
     if n_unreached := np.count_nonzero(confidence == 0):
         predicted = np.where(confidence == 0, "", predicted.astype(str))

@@ -5,7 +5,7 @@ from entroscale._core.extras import needs_extra
 with needs_extra("distributed"):
     from entroscale.distributed._affinity import entropic_affinity
     from entroscale.distributed._cluster import local_cluster
-    from entroscale.distributed._command import parquet_graph, parquet_schema
+    from entroscale.distributed._command import parquet_graph
     from entroscale.distributed._result import DistributedGraph
 
 __all__ = [
@@ -13,5 +13,4 @@ __all__ = [
     "entropic_affinity",
     "local_cluster",
     "parquet_graph",
-    "parquet_schema",
 ]

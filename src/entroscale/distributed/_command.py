@@ -8,7 +8,6 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-import pyarrow as pa
 
 from entroscale._core.typing import Array
 from entroscale._core.validation import check_choice
@@ -66,11 +65,6 @@ def parquet_graph(
         "worst_error": built.worst_error,
         "workers": n_workers,
     }
-
-
-def parquet_schema(source: Path) -> pa.Schema:
-    """Give the Arrow schema of a Parquet file, or the one that fits every file of a folder."""
-    return ParquetTable.open(source).schema
 
 
 def _lazy_rows(

@@ -1,7 +1,6 @@
 """A map on its way: a kernel, a repulsion and an optimizer at work on a graph."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -99,10 +98,14 @@ class MapLayout:
         """Compute the pull beside the repulsion's tasks. Give the kernel's sum over all pairs."""
         points, block = self.points, self._repulsion.rows_at_once
 
-        def pull(start: int) -> float:
-            self._edges.pull(points, points, self.forces.pull, start, min(start + block, points.n))
-            return 0.0
+        tasks, starts = self._repulsion.prepare(points, self.forces), range(0, points.n, block)
+        # A lone task runs beside the pull. Many share its blocks, which halves the handovers.
+        lead = int(len(tasks) == 1)
 
-        tasks = self._repulsion.prepare(points, self.forces)
-        tasks += [partial(pull, start) for start in range(0, points.n, block)]
-        return sum(self._workers.map_blocks(lambda task, _: tasks[task](), len(tasks), 1))
+        def work(task: int, _: int) -> float:
+            if 0 <= (start := (task - lead) * block) < points.n:
+                stop = min(start + block, points.n)
+                self._edges.pull(points, points, self.forces.pull, start, stop)
+            return tasks[task]() if task < len(tasks) else 0.0
+
+        return sum(self._workers.map_blocks(work, max(len(tasks), len(starts) + lead), 1))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from entroscale._core.messages import bad_parameter
 from entroscale._core.threads import map_blocks
 from entroscale._core.typing import Array, Floats
 from entroscale.affinity import Graph, copy_groups, exponential
@@ -88,5 +89,7 @@ def unchosen(
 def as_contamination(value: object) -> float:
     """Require a share of the rows that can be called outliers."""
     if not isinstance(value, Real) or not 0 < float(value) <= 0.5:
-        raise ValueError(f"contamination must be a share above 0 and at most 0.5; got {value!r}")
+        raise bad_parameter(
+            "contamination", f"must be a share above 0 and at most 0.5; got {value!r}"
+        )
     return float(value)

@@ -8,6 +8,7 @@ from scipy.linalg import qr
 from scipy.sparse import diags
 
 from entroscale._core.blas import serial_blas
+from entroscale._core.messages import bad_parameter
 from entroscale._core.typing import Array, Floats
 from entroscale._core.warnings import warn_caller
 from entroscale.affinity import Graph, copy_groups, graph_of_groups, numbered_in_order
@@ -26,7 +27,7 @@ def spectral_clusters(
 ) -> Array:
     """Give each point's cluster, as `SpectralClustering` does."""
     if n_clusters > graph.n_points:
-        raise ValueError(f"n_clusters is {n_clusters}, but X has only {graph.n_points} rows")
+        raise bad_parameter("n_clusters", f"is {n_clusters}, but X has only {graph.n_points} rows")
     copies = copy_groups(graph.neighbors)
     distinct = graph_of_groups(graph, copies)
     masses = np.bincount(copies)

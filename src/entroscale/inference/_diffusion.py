@@ -18,6 +18,7 @@ from entroscale._core import progress
 from entroscale._core.blas import serial_blas
 from entroscale._core.compile import strict_kernel
 from entroscale._core.memory import require_memory
+from entroscale._core.messages import bad_parameter
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats, Sparse
 from entroscale.affinity import Graph, copy_groups, graph_of_groups, symmetric_matrix
@@ -87,7 +88,7 @@ def spread_labels(
 def as_fraction(value: object, name: str) -> float:
     """Require a number strictly between 0 and 1."""
     if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise ValueError(f"{name} must be a number above 0 and below 1; got {value!r}")
+        raise bad_parameter(name, f"must be a number above 0 and below 1; got {value!r}")
     return float(value)
 
 

@@ -108,7 +108,8 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
                 UserWarning,
             )
         self.classes_ = classes
-        self._adopt(_uniform_where_empty(shares), is_unreached)
+        shares[is_unreached] = 1 / len(classes)
+        self._adopt(shares, is_unreached)
         return self._keep_graph(graph)
 
     def predict_proba(self, X: Any) -> Floats:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from entroscale.radial import Divisive
 
 
-class Projection(NamedTuple):
+class PrincipalAxes(NamedTuple):
     """The projection on principal axes. Sparse rows are not made dense for it."""
 
     mean: Array
@@ -47,7 +47,7 @@ class Steps:
     columns: list[str] | None
     n_columns: int
     normalization: "Divisive | None" = None
-    projection: Projection | None = None
+    projection: PrincipalAxes | None = None
 
     def transform(self, X: Any) -> Array | Sparse:
         """Prepare new rows as the fitted ones were."""
@@ -79,7 +79,7 @@ class Steps:
             normalization = Divisive.from_state(part)
         if part := state.get("pca"):
             mean = stored_array(part, "mean", "f", (None,))
-            projection = Projection(mean, stored_array(part, "axes", "f", (None, len(mean))))
+            projection = PrincipalAxes(mean, stored_array(part, "axes", "f", (None, len(mean))))
         return cls(columns, n_columns, normalization, projection)
 
 
@@ -130,7 +130,7 @@ def _checked(rows: Any) -> Array | Sparse:
     return as_sparse_rows(rows) if is_sparse(rows) else as_rows(rows)
 
 
-def _principal_axes(rows: Array | Sparse, n_components: int, random_state: Any) -> Projection:
+def _principal_axes(rows: Array | Sparse, n_components: int, random_state: Any) -> PrincipalAxes:
     from sklearn.decomposition import PCA
 
     if n_components > (most := min(rows.shape) - is_sparse(rows)):
@@ -142,4 +142,4 @@ def _principal_axes(rows: Array | Sparse, n_components: int, random_state: Any) 
     with progress.task("Finding principal components"):
         centred = rows if is_sparse(rows) else rows - mean
         model = PCA(n_components, random_state=random_state, copy=False).fit(centred)
-    return Projection(mean, model.components_)
+    return PrincipalAxes(mean, model.components_)

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from entroscale import affinity, embedding, inference, radial
 from entroscale._core import progress
 from entroscale._core.atomic import PathLike, replacing
 from entroscale._core.state import State, stored_array
@@ -119,6 +118,8 @@ def restoring(path: PathLike) -> Iterator[None]:
 
 
 def _saveable_class(kind: str) -> Any:
+    from entroscale import affinity, embedding, inference, radial
+
     homes = (
         package for package in (affinity, embedding, inference, radial) if kind in dir(package)
     )
