@@ -69,7 +69,7 @@ def test_a_fitted_graph_is_neither_searched_again_nor_changed(model, monkeypatch
 @pytest.mark.parametrize("kind", [es.SpectralClustering, es.LabelSpreading])
 def test_a_perplexity_named_for_the_graph_goes_before_the_default(kind):
     graph = es.EntropicAffinity(12).fit(ROWS)
-    assert kind().fit(graph, LABELS).graph_ is graph.graph_
+    assert kind().fit(graph, LABELS).graph_.calibration is graph.calibration_
     narrowed = kind(n_neighbors=20).fit(graph, LABELS).graph_
     assert (narrowed.perplexity, narrowed.n_neighbors) == (12, 20)
 

@@ -101,9 +101,7 @@ def _of_graph(graph: Graph, asked: Settings, defaults: GraphDefaults) -> Graph:
         solver=own.solver if asked.solver == Settings.solver else asked.solver,
         n_jobs=asked.n_jobs,
     )
-    settings = merged.settled(graph.n_points, graph.n_neighbors, defaults)
-    is_same = graph.has_weights_of(settings) and settings.n_jobs == own.n_jobs
-    return graph if is_same else graph.with_settings(settings)
+    return graph.with_settings(merged.settled(graph.n_points, graph.n_neighbors, defaults))
 
 
 def _require_room(n_points: int, k: int, dtype: np.dtype[Any]) -> None:

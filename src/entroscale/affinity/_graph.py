@@ -182,15 +182,12 @@ class Graph:
         if k < self.n_neighbors:
             indices, distances = neighbors.indices[:, :k].copy(), neighbors.distances[:, :k].copy()
             neighbors = replace(neighbors, indices=indices, distances=distances)
-        solved = self._solved if self.has_weights_of(settings) else {}
+        has_target = settings.target(k, self.n_points).matches(self.target)
+        holds = has_target and (k, settings.solver) == (self.n_neighbors, self.settings.solver)
+        # Matrices are not shared, since their owner may change them.
+        solved = {f: w for f, w in self._solved.items() if holds and isinstance(w, Calibration)}
         source = self.source.with_threads(settings.n_jobs)
         return replace(self, settings=settings, neighbors=neighbors, source=source, _solved=solved)
-
-    def has_weights_of(self, settings: Settings) -> bool:
-        """Tell whether other settings would give this graph's own neighbours and weights."""
-        k = settings.plan(self.n_neighbors)
-        has_target = settings.target(k, self.n_points).matches(self.target)
-        return has_target and (k, settings.solver) == (self.n_neighbors, self.settings.solver)
 
     def to_state(self) -> State:
         """Give the arrays and settings from which `from_state` rebuilds the graph."""

@@ -46,7 +46,7 @@ def cluster(
     if is_picture:
         io.write_segments(output, labels.reshape(shape))
     else:
-        io.write_rows(output, job.table, {"cluster": labels})
+        job.write(output, {"cluster": labels})
     pictures.draw(job, graph, source.path.name, ("cluster", labels))
     sizes = np.bincount(labels)
     return job.describe(graph) | {"clusters": len(sizes), "cluster_sizes": sizes}

@@ -44,6 +44,6 @@ def embed(
     embedding, divergence = lay_out(graph, layout, options.seed, options.jobs)
     io.check_result(divergence, "kl_divergence")
     coordinates = {f"tsne_{number}": axis for number, axis in enumerate(embedding.T, 1)}
-    io.write_rows(output, job.table, coordinates, key="tsne")
+    job.write(output, coordinates, key="tsne")
     pictures.draw(job, graph, source.path.name, embedding=embedding)
     return job.describe(graph) | {"kl_divergence": divergence}

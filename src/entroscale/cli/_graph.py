@@ -64,7 +64,7 @@ def graph(
     if io.output_format(output, io.GRAPH_SUFFIXES) == ".h5ad" and conditional:
         raise ValueError("--conditional does not apply to .h5ad, which takes scanpy's weights")
     job = scales.job(source, options)
-    job = job.asking(**job.table.stored_settings())
+    job = job.asking(**job.table.stored_settings() if job.settings.named_target() else {})
     built = (job.asking(solver=solver) if solver else job).graph()
     n_components = io.count_components(built)
     io.write_graph(output, built, job.table, conditional)

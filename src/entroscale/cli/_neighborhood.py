@@ -1,6 +1,7 @@
 """The options that define a graph, and the way from a file to what the library takes."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -49,6 +50,10 @@ class Job:
         names = None if self.settings.metric == "precomputed" else self.table.columns
         defaults = defaults or affinity.USUAL
         return affinity.build_graph(self.points, self.settings, names, defaults=defaults)
+
+    def write(self, output: Path, results: dict[str, Any], key: str | None = None) -> None:
+        """Write a result for each point, beside the names and labels of the input's rows."""
+        io.write_rows(output, self.table, results, key=key)
 
     def describe(self, graph: "Graph", defaults: "GraphDefaults | None" = None) -> Summary:
         """Say what was read, and how well the graph met its target."""

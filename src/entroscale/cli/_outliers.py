@@ -33,6 +33,6 @@ def outliers(
     graph = job.graph(OUTLIERS)
     probability, _ = inference.outlier_probabilities(graph, options.jobs)
     is_outlier = probability > inference.outlier_threshold(probability, share)
-    io.write_rows(output, job.table, {"outlier_probability": probability, "outlier": is_outlier})
+    job.write(output, {"outlier_probability": probability, "outlier": is_outlier})
     pictures.draw(job, graph, source.path.name, ("outlier probability", probability))
     return job.describe(graph, OUTLIERS) | {"outliers": is_outlier.sum()}

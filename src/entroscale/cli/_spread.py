@@ -49,7 +49,7 @@ def spread(
     if n_unreached := np.count_nonzero(confidence == 0):
         predicted = np.where(confidence == 0, "", predicted.astype(str))
         warnings.warn(f"{n_unreached:,} rows have no path to a label, and get none", stacklevel=1)
-    io.write_rows(output, job.table, {"predicted": predicted, "confidence": confidence})
+    job.write(output, {"predicted": predicted, "confidence": confidence})
     pictures.draw(job, graph, source.path.name, ("predicted", predicted))
     return job.describe(graph) | {"classes": classes, "labelled_rows": (codes >= 0).sum()}
 
