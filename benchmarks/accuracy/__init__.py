@@ -1,1 +1,1 @@
-"""How good the default answers are, beside those of the peers, on data that nothing was tuned on."""
+"""How good the default answers are, beside the peers, on data that nothing was tuned on."""
