@@ -51,6 +51,13 @@ class Job:
         defaults = defaults or affinity.USUAL
         return affinity.build_graph(self.points, self.settings, names, defaults=defaults)
 
+    def features(self) -> tuple[Any, list[str]] | None:
+        """Give the prepared rows before any projection, and their columns' names; or None."""
+        rows = self.table.rows
+        if not rows.shape[1] or self.settings.metric == "precomputed":
+            return None
+        return rows, self.table.columns or io.numbered(rows.shape[1])
+
     def write(self, output: Path, results: dict[str, Any], key: str | None = None) -> None:
         """Write a result for each point, beside the names and labels of the input's rows."""
         io.write_rows(output, self.table, results, key=key)

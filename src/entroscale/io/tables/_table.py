@@ -38,6 +38,7 @@ class Choices:
         part: The sheet of a workbook, the array of an `.npz` or the representation in an `.h5ad`.
         transpose: Whether the file has a column for each point, as tables of genes do.
         keep_others: Whether to fill `Table.others`.
+        gaps: Whether an empty or `NA` cell among numbers becomes NaN. Otherwise it is an error.
     """
 
     label: str | None = None
@@ -50,6 +51,7 @@ class Choices:
     part: str | None = None
     transpose: bool = False
     keep_others: bool = False
+    gaps: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -112,6 +114,7 @@ class Table:
         others: Those columns, less the dropped ones, by their places among all that are not
             dropped. It is empty unless they were asked for.
         notes: What was skipped or assumed in reading. A doubt is a warning instead.
+        holds_counts: Whether the format says that the rows are raw counts, as 10x's does.
         image_shape: The height and width, if the rows are the pixels of an image.
         graph: The graph, if the file is a saved one.
         preparation: What was done to the rows before that graph was built.
@@ -127,6 +130,7 @@ class Table:
     set_aside: dict[str, str] = field(default_factory=dict)
     others: dict[int, Column] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    holds_counts: bool = False
     image_shape: tuple[int, int] | None = field(default=None, init=False)
     graph: "Graph | None" = field(default=None, init=False)
     preparation: "Steps | None" = field(default=None, init=False)
