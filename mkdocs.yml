@@ -13,6 +13,7 @@ nav:
       - inference.md
       - libraries.md
   - normalization.md
+  - t-model.md
   - Files and commands:
       - command-line.md
       - files.md
