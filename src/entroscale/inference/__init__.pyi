@@ -10,5 +10,7 @@ from ._diffusion import ALPHA as ALPHA
 from ._diffusion import spread_labels as spread_labels
 from ._label_spreading import LabelSpreading as LabelSpreading
 from ._labels import encode_labels as encode_labels
+from ._markers import Marker as Marker
+from ._markers import marking_columns as marking_columns
 from ._outlier_selection import StochasticOutlierSelection as StochasticOutlierSelection
 from ._spectral_clustering import SpectralClustering as SpectralClustering
