@@ -61,7 +61,7 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
             from entroscale._core.atomic import STANDARD_STREAM, check_outputs
 
             check_outputs(outputs, [paths[name] for name in paths.keys() - output_names])
-            summary = _call(function, values)
+            summary = _call(function, values | {"context": context})
             _check_figures(summary)
         summary["seconds"] = round(time.perf_counter() - start, 3)
         terminal.summarize(summary, as_json, beside_data=STANDARD_STREAM in outputs)
@@ -91,7 +91,7 @@ def _flat_parameters(function: Any) -> Iterator[inspect.Parameter]:
     for parameter in inspect.signature(function).parameters.values():
         if dataclasses.is_dataclass(parameter.annotation):
             yield from _flat_parameters(parameter.annotation)
-        else:
+        elif parameter.annotation is not typer.Context:  # Every command has that already.
             yield parameter.replace(kind=_KEYWORD)
 
 

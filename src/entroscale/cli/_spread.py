@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from entroscale import io
+from entroscale.cli._models import Models
 from entroscale.cli._neighborhood import Neighborhood
 from entroscale.cli._options import RowsOutput, Source
 from entroscale.cli._pictures import Pictures
@@ -20,6 +21,7 @@ def spread(
     output: RowsOutput,
     options: Neighborhood,
     pictures: Pictures,
+    models: Models,
     unlabelled: Annotated[
         str | None,
         typer.Option(
@@ -38,6 +40,10 @@ def spread(
     from entroscale.inference import ALPHA, SPREADING, spread_labels
 
     io.check_row_format(output)
+    if models.model:
+        fitted, job = models.apply(source, options, "LabelSpreading")
+        job.write(output, {"predicted": fitted.predict(job.points)})
+        return models.describe(fitted, job)
     job = options.job(source)
     if job.table.label is None:
         raise ValueError("spread needs --label: the column with the labels that are known")
@@ -50,6 +56,10 @@ def spread(
         predicted = np.where(confidence == 0, "", predicted.astype(str))
         warnings.warn(f"{n_unreached:,} rows have no path to a label, and get none", stacklevel=1)
     job.write(output, {"predicted": predicted, "confidence": confidence})
+    if models.save_model:
+        from entroscale.inference import LabelSpreading
+
+        models.save(LabelSpreading(alpha=alpha).fit(graph, np.append(classes, -1)[codes]))
     pictures.draw(job, graph, source.path.name, ("predicted", predicted))
     return job.describe(graph) | {"classes": classes, "labelled_rows": (codes >= 0).sum()}
 
