@@ -11,6 +11,8 @@ from .calibration import Status as Status
 from .calibration import calibrate as calibrate
 from .calibration import precision_bounds as precision_bounds
 from .embedding import TSNE as TSNE
+from .embedding import lisi as lisi
+from .embedding import map_quality as map_quality
 from .inference import LabelSpreading as LabelSpreading
 from .inference import SpectralClustering as SpectralClustering
 from .inference import StochasticOutlierSelection as StochasticOutlierSelection

@@ -1,10 +1,14 @@
 from ._base import GraphEstimator as GraphEstimator
 from ._build import as_graph as as_graph
 from ._build import build_graph as build_graph
+from ._build import graph_in as graph_in
 from ._copies import copy_groups as copy_groups
 from ._copies import first_points as first_points
 from ._copies import numbered_in_order as numbered_in_order
 from ._estimator import EntropicAffinity as EntropicAffinity
+from ._fuzzy import fuzzy as fuzzy
+from ._fuzzy import fuzzy_by_class as fuzzy_by_class
+from ._fuzzy import memberships as memberships
 from ._graph import Graph as Graph
 from ._graph import entropic as entropic
 from ._groups import graph_of_groups as graph_of_groups

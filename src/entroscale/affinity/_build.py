@@ -34,7 +34,7 @@ def build_graph(
         defaults: What stands in for a `perplexity` and an `n_neighbors` of None.
     """
     settings = settings or Settings()
-    if (fitted := _graph_in(X)) is not None:
+    if (fitted := graph_in(X)) is not None:
         graph = _of_graph(fitted, settings, defaults)
     elif isinstance(X, Neighbors) or settings.metric == "precomputed":
         graph = _of_distances(X, settings, defaults, feature_names)
@@ -43,7 +43,7 @@ def build_graph(
     return graph.solved(defaults.kind or entropic)
 
 
-def _graph_in(fitted: object) -> Graph | None:
+def graph_in(fitted: object) -> Graph | None:
     """Give a `Graph` itself, or the one inside a fitted estimator; None for anything else."""
     graph = getattr(fitted, "graph_", fitted)
     return graph if isinstance(graph, Graph) else None
@@ -51,7 +51,7 @@ def _graph_in(fitted: object) -> Graph | None:
 
 def as_graph(fitted: object) -> Graph:
     """Require a `Graph`, or a fitted estimator that holds one."""
-    if (graph := _graph_in(fitted)) is None:
+    if (graph := graph_in(fitted)) is None:
         raise ValueError(
             "graph must be a fitted graph, such as EntropicAffinity().fit(X); "
             f"got a {type(fitted).__name__} that holds none"
@@ -99,6 +99,7 @@ def _of_graph(graph: Graph, asked: Settings, defaults: GraphDefaults) -> Graph:
         asked.named_target() or inherited,
         n_neighbors=asked.n_neighbors or own.n_neighbors,
         solver=own.solver if asked.solver == Settings.solver else asked.solver,
+        symmetric=asked.symmetric or own.symmetric,
         n_jobs=asked.n_jobs,
     )
     return graph.with_settings(merged.settled(graph.n_points, graph.n_neighbors, defaults))

@@ -6,9 +6,9 @@ from typing import Any, Self
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from entroscale._core.state import State
-from entroscale._core.typing import Floats, Sparse
+from entroscale._core.typing import Array, Floats, Sparse
 from entroscale.affinity._base import GraphEstimator
-from entroscale.affinity._graph import Graph
+from entroscale.affinity._graph import Graph, symmetric_entropic
 from entroscale.calibration import Calibration
 from entroscale.neighbors import Neighbors
 
@@ -32,6 +32,8 @@ class EntropicAffinity(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphE
         metric: "euclidean", "cosine", "correlation", any other that scikit-learn has, or
             "precomputed" to fit on a dense or sparse matrix of distances.
         search: "exact", "approximate", or "auto" to choose by the size of the data.
+        symmetric: Whether `affinity_` keeps each row's sum and perplexity, to 1e-8, which the mean
+            of C and its transpose does not. `status_` names the rows that differ.
         random_state: The seed of an approximate search.
         n_jobs: The number of threads; −1 is every CPU. It changes no bit of the result.
         device: "cpu", or a PyTorch device such as "cuda" on which to search and calibrate.
@@ -48,6 +50,7 @@ class EntropicAffinity(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphE
         n_neighbors: int | str | None = None,
         metric: str | Callable[..., float] = "euclidean",
         search: str = "auto",
+        symmetric: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = -1,
         device: Any = "cpu",
@@ -57,6 +60,7 @@ class EntropicAffinity(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphE
         self.n_neighbors = n_neighbors
         self.metric = metric
         self.search = search
+        self.symmetric = symmetric
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.device = device
@@ -67,7 +71,10 @@ class EntropicAffinity(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphE
         Warns:
             PerplexityWarning: Once, if some rows have too many ties or too few neighbours.
         """
-        return self._keep_graph(self._build_graph(X))
+        graph = self._build_graph(X)
+        if graph.settings.symmetric:
+            graph.weights(symmetric_entropic)
+        return self._keep_graph(graph)
 
     def fit_transform(self, X: Any, y: Any = None) -> Sparse:
         """Build the graph, and give `conditional_`."""
@@ -94,8 +101,16 @@ class EntropicAffinity(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphE
 
     @property
     def affinity_(self) -> Sparse:
-        """(C + Cᵀ)/2, in CSR and exactly symmetric. t-SNE's P is this over the number of points."""
+        """(C + Cᵀ)/2, in CSR and exactly symmetric. t-SNE's P is this over the number of points.
+
+        With `symmetric=True` it is instead the symmetric entropic solution, in float64.
+        """
         return self._graph.affinity
+
+    @property
+    def status_(self) -> Array:
+        """Each point's `Status`: in `affinity_` with `symmetric=True`, and otherwise in C."""
+        return self._graph.status
 
     @property
     def neighbors_(self) -> Neighbors:

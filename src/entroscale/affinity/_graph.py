@@ -8,11 +8,12 @@ import numpy as np
 
 from entroscale._core.state import State, stored_names
 from entroscale._core.typing import Array, Floats, Sparse
-from entroscale._core.validation import in_column_order
+from entroscale._core.validation import in_column_order, is_sparse
 from entroscale.affinity import _storage
 from entroscale.affinity._matrices import conditional_matrix, symmetric_matrix
 from entroscale.affinity._settings import Settings
 from entroscale.affinity._sources import Source, stored_source
+from entroscale.affinity._symmetric import SymmetricWeights, symmetric_weights
 from entroscale.calibration import (
     Calibration,
     Status,
@@ -29,6 +30,16 @@ W = TypeVar("W")
 def entropic(graph: "Graph") -> Calibration:
     """The kind of weights ∝ exp(−β·d²), with each row's β chosen for its perplexity."""
     return graph.settings.calibrate(graph.neighbors.distances, graph.target, graph.dtype)
+
+
+def symmetric_entropic(graph: "Graph") -> SymmetricWeights:
+    """The kind that is symmetric, and still keeps each row's sum and perplexity."""
+    perplexities = np.full(graph.n_points, graph.target.perplexities)
+    solved = symmetric_weights(
+        graph.neighbors, graph.calibration, perplexities, graph.settings.n_jobs
+    )
+    warn_of_missed_targets(solved.status)
+    return solved
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +74,10 @@ class Graph:
             self._solved[kind] = _protect(kind(self))
         return cast(W, self._solved[kind])
 
-    def solved(self, kind: Callable[["Graph"], Calibration]) -> Self:
+    def solved(self, kind: Callable[["Graph"], object]) -> Self:
         """Solve a kind now if that is still to do, and warn of rows that miss their target."""
-        if kind not in self._solved:
-            warn_of_missed_targets(self.weights(kind).status, self.neighbors.distances)
+        if kind not in self._solved and isinstance(weights := self.weights(kind), Calibration):
+            warn_of_missed_targets(weights.status, self.neighbors.distances)
         return self
 
     @property
@@ -119,9 +130,15 @@ class Graph:
         """The largest relative error in the perplexity of a converged row."""
         return self.target.worst_error(self.calibration)
 
+    @property
+    def status(self) -> Array:
+        """Each point's `Status` in `affinity` if that is `symmetric`, and otherwise in C."""
+        solved = self.weights(symmetric_entropic) if self.settings.symmetric else self.calibration
+        return solved.status
+
     def count(self, status: Status) -> int:
         """Count the points that have `status`."""
-        return count_rows(self.calibration.status, status)
+        return count_rows(self.status, status)
 
     @property
     def conditional(self) -> Sparse:
@@ -130,11 +147,13 @@ class Graph:
 
     @property
     def affinity(self) -> Sparse:
-        """(C + Cᵀ)/2, in CSR. It is made on first use, and yours to change."""
+        """(C + Cᵀ)/2 or the `symmetric` P, in CSR. It is made on first use, and yours to change."""
         return self.weights(Graph.new_affinity)
 
     def new_affinity(self) -> Sparse:
         """Make `affinity` afresh. Kernels take this one, which no caller can have changed."""
+        if self.settings.symmetric:
+            return self.weights(symmetric_entropic).matrix.copy()
         edges = self.neighbors.indices, self.calibration.probabilities
         return symmetric_matrix(*edges, self.settings.n_jobs)
 
@@ -185,7 +204,7 @@ class Graph:
         has_target = settings.target(k, self.n_points).matches(self.target)
         holds = has_target and (k, settings.solver) == (self.n_neighbors, self.settings.solver)
         # Matrices are not shared, since their owner may change them.
-        solved = {f: w for f, w in self._solved.items() if holds and isinstance(w, Calibration)}
+        solved = {f: w for f, w in self._solved.items() if holds and not is_sparse(w)}
         source = self.source.with_threads(settings.n_jobs)
         return replace(self, settings=settings, neighbors=neighbors, source=source, _solved=solved)
 

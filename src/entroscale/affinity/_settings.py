@@ -54,6 +54,7 @@ class Settings:
     n_neighbors: int | str | None = None
     metric: str | Callable[..., float] = "euclidean"
     search: str = "auto"
+    symmetric: bool = False
     solver: str = "halley"
     random_state: Any = 0
     n_jobs: int | None = -1
@@ -63,6 +64,10 @@ class Settings:
         if self.perplexity is not None and self.perplexities is not None:
             one, several = Parameter("perplexity"), Parameter("perplexities")
             raise ValueError(Message("give ", one, " or ", several, ", not both"))
+        if self.symmetric and self.perplexities is not None:
+            raise bad_parameter(
+                "symmetric", "takes one perplexity, not ", Parameter("perplexities")
+            )
         self.named_target()
         if isinstance(self.n_neighbors, str):
             check_choice(self.n_neighbors, "n_neighbors", ("all",))
@@ -153,7 +158,7 @@ class Settings:
             raise ValueError("a metric that is a function cannot be saved to a file: use pickle")
         seed = self.random_state if isinstance(self.random_state, Integral) else None
         plain = self.aiming_at(self.named_target(), random_state=seed)
-        return {name: getattr(plain, name) for name in _SAVED}
+        return {name: getattr(plain, name) for name in _SAVED} | {"symmetric": bool(self.symmetric)}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -162,4 +167,6 @@ class Settings:
             raise ValueError("its settings are missing or incomplete")
         if state["random_state"] is not None:
             as_count(state["random_state"], "random_state", minimum=0)
-        return cls(**{name: state[name] for name in _SAVED})
+        return cls(
+            **{name: state[name] for name in _SAVED}, symmetric=state.get("symmetric") is True
+        )

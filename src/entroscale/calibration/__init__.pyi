@@ -5,6 +5,7 @@ from ._calibrate import solve_rows as solve_rows
 from ._checks import as_perplexities as as_perplexities
 from ._checks import as_targets as as_targets
 from ._checks import check_tolerance as check_tolerance
+from ._entropy import exp as exp
 from ._result import Calibration as Calibration
 from ._result import PerplexityWarning as PerplexityWarning
 from ._result import Status as Status

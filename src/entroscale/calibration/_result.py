@@ -19,11 +19,17 @@ class Status(IntEnum):
             uniform over them, and its precision is infinite.
         FEW_NEIGHBORS: It has fewer neighbours than the perplexity. The row is uniform over them
             (all zeros if there are none), and its precision is 0.
+        ABOVE: In a symmetric graph, so many rows lean on this one that its perplexity is higher.
+            That is a solution.
+        UNBALANCED: In a symmetric graph, its sum or its perplexity falls short, since its
+            neighbours have no more weight to give.
     """
 
     CONVERGED = 0
     TIED = 1
     FEW_NEIGHBORS = 2
+    ABOVE = 3
+    UNBALANCED = 4
 
 
 class PerplexityWarning(UserWarning):
@@ -76,6 +82,10 @@ _CAUSES = {
     Status.FEW_NEIGHBORS: (
         "fewer neighbours than the perplexity, and are uniform over those "
         "(lower the perplexity or give more neighbours)"
+    ),
+    Status.UNBALANCED: (
+        "no symmetric weights that sum to 1 at the perplexity, as when many rows share a few "
+        "neighbours (give more neighbours, or drop duplicate rows)"
     ),
 }
 

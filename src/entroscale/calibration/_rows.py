@@ -10,7 +10,7 @@ from entroscale._core.arrays import aligned_zeros, round_up
 from entroscale._core.compile import inlined, strict_kernel, subroutine
 from entroscale._core.simd import LANES
 from entroscale._core.typing import Array, Floats
-from entroscale.calibration._bounds import tight_constants
+from entroscale.calibration._bounds import sum_constants, tight_constants
 from entroscale.calibration._entropy import exp, log
 from entroscale.calibration._result import Status
 from entroscale.calibration._solvers import Brackets, WorkSpace, find_roots
@@ -45,14 +45,18 @@ class Aims(NamedTuple):
 
 
 class Method(NamedTuple):
-    """A solver's place in `SOLVERS`, its tolerance, and whether rows guess their own start."""
+    """A solver's place in `SOLVERS`, its tolerance, and whether rows guess their own start.
+
+    With `by_sum`, a row's target is the sum of its weights, of which the largest is 1.
+    """
 
     solver: int
     tol: float
     guesses: bool
+    by_sum: bool
 
 
-_CONVERGED, _TIED, _FEW_NEIGHBORS = map(int, Status)
+_CONVERGED, _TIED, _FEW_NEIGHBORS = map(int, list(Status)[:3])
 
 # A row is solved in units of its ⌈K⌉-th gap, where its root lies between about 1e-9 and 100.
 # A gap of `FAR` then has a weight of exactly 0, and stands for any larger one and for padding.
@@ -97,7 +101,7 @@ def solve_block(
         False, with the work unfinished, if `ranked` is unsorted or holds what is no distance.
     """
     values, ranked, _, rows, parents = block
-    (targets, starts), (solver, tol, guesses) = aims, method
+    (targets, starts), (_, _, guesses, by_sum) = aims, method
     _, weights, state = work_space
     probabilities, precision, perplexity, n_evaluations, status, bandwidth = results
     n_rows, width = values.shape
@@ -119,7 +123,7 @@ def solve_block(
                 continue
             if size != known_size or target != known_target:
                 known_size, known_target = size, target
-                low, high = tight_constants(size, target)
+                low, high = sum_constants(size, target) if by_sum else tight_constants(size, target)
                 constants = low, high, _typical_root(size, target)
             start = starts[row] if parents[at] < 0 else precision[rows[parents[at]]]
             state[_TARGET, lane] = target
@@ -129,7 +133,7 @@ def solve_block(
             elif not guesses:
                 state[_START, lane] = math.sqrt(state[_LOWER, lane] * state[_UPPER, lane])
 
-        _solve_batch(work_space, history, solver, tol)
+        _solve_batch(work_space, history, method)
         for lane in range(stop - first):
             if state[_COUNT, lane]:
                 row = rows[first + lane]
@@ -216,13 +220,13 @@ def _gap(value: float, form: tuple[float, float, float, float]) -> float:
 
 
 @inlined
-def _solve_batch(work_space: WorkSpace, history: Floats | None, solver: int, tol: float) -> None:
+def _solve_batch(work_space: WorkSpace, history: Floats | None, method: Method) -> None:
     """Solve the lanes whose target is above 1, and store their results in the data's units."""
-    state = work_space[2]
+    state, (solver, tol, _, by_sum) = work_space[2], method
     lower, upper = simd.load(state, _LOWER * LANES), simd.load(state, _UPPER * LANES)
     start = simd.minimum(simd.maximum(simd.load(state, _START * LANES), lower), upper)
     target, length = simd.load(state, _TARGET * LANES), simd.load(state, _LENGTH * LANES)
-    brackets = Brackets(log(lower), log(upper), log(start), log(target), target > 1.0)
+    brackets = Brackets(log(lower), log(upper), log(start), log(target), target > 1.0, by_sum)
     root, error, n_evaluations = find_roots(work_space, history, solver, tol, brackets)
     precision = exp(root)
     simd.store(state, _PRECISION * LANES, precision / length / length)

@@ -21,6 +21,7 @@ from entroscale._core.validation import (
     is_sparse,
 )
 from entroscale.neighbors._metrics import REDUCTIONS, Metric, ReducedSearch, reduction_of
+from entroscale.neighbors._pairwise import Pairwise
 from entroscale.neighbors._protocol import Lists, Request, Search
 from entroscale.neighbors._result import Neighbors
 from entroscale.neighbors._sparse import SPARSE_METRICS, SparseSearch
@@ -125,6 +126,11 @@ class NeighborIndex:
         index._columns, index._reduction = self._columns, self._reduction
         index.is_accepted = True
         return index
+
+    def pairwise(self) -> Pairwise:
+        """Give the comparison of any rows with any others, under the same metric."""
+        self._reduction = self._reduction.fitted(self.rows)
+        return Pairwise(self.rows, self._reduction)
 
     def with_threads(self, n_jobs: int | None) -> "NeighborIndex":
         """Give the same search, with what it has built, on another number of threads."""

@@ -1,7 +1,7 @@
 """Exact search under any other metric, through scikit-learn."""
 
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.metrics import pairwise_distances
@@ -28,8 +28,12 @@ _WIDEST_IN_TREE = 15
 _COST_IN_TREE = 128
 # A tree loses neighbours without the triangle inequality, and is slow where most distances tie.
 _TREES = {"manhattan": KDTree, "chebyshev": KDTree, "haversine": BallTree, "canberra": BallTree}
-_SYNONYMS = {"cityblock": "manhattan", "l1": "manhattan", "infinity": "chebyshev"}
-_NAMES = sorted({*VALID_METRICS["brute"], *_SYNONYMS} - {"precomputed"})
+_SYNONYMS: dict[Metric, Metric] = {
+    "cityblock": "manhattan",
+    "l1": "manhattan",
+    "infinity": "chebyshev",
+}
+_NAMES = sorted({*VALID_METRICS["brute"], *map(str, _SYNONYMS)} - {"precomputed"})
 _SAMPLE = 48
 
 
@@ -100,7 +104,7 @@ class OtherSearch(Search):
 
     def _check_function(self) -> None:
         sample = self._rows[:: -(-self._rows.shape[0] // _SAMPLE)]
-        values = self._distances(sample, sample)
+        values = all_distances(sample, sample, self._metric)
         points, name = np.arange(len(values)), f"the metric {self._metric!r}"
         check_not_similarities(lambda row: (points, values[row]), len(values), name)
 
@@ -121,13 +125,13 @@ class OtherSearch(Search):
         block = _block_size(self._distinct)
         for start in range(0, len(ids), block):
             some = ids[start : start + block]
-            distances = self._distances(asked[some], self._distinct)
+            distances = all_distances(asked[some], self._distinct, self._metric)
             places, distances = least_in_rows(distances, min(k + 1, len(firsts)))
             _write_nearest(firsts[places], distances, some, are_own, out)
 
     def _compare(self, asked: Array | Sparse, ids: Array, are_own: bool, out: Lists) -> None:
         """Answer some queries from their distances to every row."""
-        distances = self._distances(asked[ids], self._rows)
+        distances = all_distances(asked[ids], self._rows, self._metric)
         if are_own:
             distances[np.arange(len(ids)), ids] = np.inf
         if not distances.min() >= 0:
@@ -139,12 +143,18 @@ class OtherSearch(Search):
             )
         _write_nearest(*least_in_rows(distances, out.indices.shape[1]), ids, are_own, out)
 
-    def _distances(self, queries: Array | Sparse, rows: Array | Sparse) -> Floats:
-        if self._metric in ("braycurtis", "dice", "sokalsneath"):
-            return _ratios(queries, rows, str(self._metric))
-        # Its OpenMP threads would ignore n_jobs, and hang in a forked child.
-        with _openmp().limit(limits=1):
-            return without_rounding(pairwise_distances(queries, rows, self._metric))
+
+def all_distances(queries: Array | Sparse, rows: Array | Sparse, metric: Metric) -> Floats:
+    """Give the distance from each query to each row."""
+    dtype = bool if metric in PAIRWISE_BOOLEAN_FUNCTIONS else np.float64
+    queries, rows = queries.astype(dtype, copy=False), rows.astype(dtype, copy=False)
+    if metric in ("braycurtis", "dice", "sokalsneath"):
+        return _ratios(queries, rows, str(metric))
+    if metric in ("correlation", "sqeuclidean") and is_sparse(rows):  # These have no sparse form.
+        queries, rows = (cast(Sparse, each).toarray() for each in (queries, rows))
+    # Its OpenMP threads would ignore n_jobs, and hang in a forked child.
+    with _openmp().limit(limits=1):
+        return without_rounding(pairwise_distances(queries, rows, _SYNONYMS.get(metric, metric)))
 
 
 def _block_size(rows: Array | Sparse) -> int:
