@@ -10,6 +10,7 @@ nav:
       - search.md
       - solvers.md
       - maps.md
+      - map-quality.md
       - inference.md
       - libraries.md
   - normalization.md

@@ -106,7 +106,7 @@ def _data(X: Any, k: int, metric: Any, n_jobs: int | None) -> tuple[Array, Dista
     if (graph := graph_in(X)) is not None:
         index = graph.index and graph.index.with_threads(n_jobs)
         found = index.search(k) if index and graph.n_neighbors < k else graph.neighbors
-        return found.indices[:, :k], index and index.pairwise()
+        return found.indices[:, :k], index.pairwise() if index else None
     if not isinstance(X, Neighbors) and metric != "precomputed":
         index = NeighborIndex(X, metric=metric, n_jobs=n_jobs, copy=False)
         return index.search(k).indices, index.pairwise()
