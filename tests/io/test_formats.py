@@ -235,12 +235,6 @@ def test_parquet_parts_keep_their_order_and_scraps_are_left():
     assert table.names.values.tolist() == NAMES
 
 
-def test_parquet_partitions_are_pointed_out():
-    FRAME.to_parquet("parts", partition_cols=["kind"])
-    with pytest.warns(UserWarning, match="as in kind=a, are not read"):
-        assert read_table("parts").rows.shape == VALUES.shape
-
-
 def test_no_level_of_a_parquet_index_is_a_feature():
     FRAME.set_index(pd.Index(range(12), name="run") % 5, append=True).to_parquet("a.parquet")
     np.testing.assert_array_equal(read_table("a.parquet").rows, VALUES)

@@ -3,42 +3,60 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 from entroscale._core import progress
 from entroscale._core.atomic import STANDARD_STREAM, PathLike
 from entroscale._core.messages import Message, bad_parameter
-from entroscale.io._numpy import read_archive, read_npy
-from entroscale.io.media._media import media_kind
+from entroscale.io._conversions import not_read
+from entroscale.io._signatures import format_of
 from entroscale.io.saved._graphs import GraphTable
-from entroscale.io.tables._matrices import selected
+from entroscale.io.tables._matrices import selected, without_roles
 from entroscale.io.tables._table import Choices, ImageTable, Table
 
-_NOT_READ = (".xls", ".ods", ".zip", ".xz", ".bmp", ".gif", ".webp", ".flac", ".mp3", ".ogg")
+_READERS = {
+    "text": ("tables.text._text", "read_text"),
+    "parquet": ("tables._parquet", "read_parquet"),
+    "excel": ("tables._excel", "read_excel"),
+    "h5ad": ("tables._anndata", "read_anndata"),
+    "npy": ("_numpy", "read_npy"),
+    "npz": ("_numpy", "read_archive"),
+    "mtx": ("tables._tenx", "read_mtx"),
+    "10x": ("tables._tenx", "read_folder"),
+    "10x.h5": ("tables._tenx", "read_h5"),
+}
+_WITH_PARTS = "excel", "h5ad", "npz", "10x.h5"
 
 
 def read_table(path: PathLike, choices: Choices | None = None) -> Table:
     """Read the points of a file, and account for every column that is not one of their features.
 
     Args:
-        path: Delimited text, Parquet, Excel, `.npy`, `.npz`, Matrix Market, `.h5ad`, an image or
-            a saved graph, as its suffix says. "-" is text on standard input.
+        path: Delimited text, word vectors, Parquet, Excel, `.npy`, `.npz`, Matrix Market, `.h5ad`,
+            10x data, an image or a saved graph. "-" is text on standard input.
         choices: Which columns to use, and whatever else the file alone does not say.
 
     Raises:
         ValueError: The file is damaged, ambiguous or too large. The message names the place.
     """
     path, choices = Path(path), choices or Choices()
+    if choices.metadata is not None:
+        from entroscale.io.tables._metadata import with_metadata
+
+        return with_metadata(lambda rest: read_table(path, rest), choices)
     name = "standard input" if path == STANDARD_STREAM else str(path)
     if path != STANDARD_STREAM:
         path.stat()  # A missing file gets the same error in every format.
     with naming_errors(name), progress.task(f"Reading {name}"):
-        if choices.part and path.suffix.lower() not in (".xlsx", ".xlsm", ".h5ad", ".npz"):
+        kind = "text" if path == STANDARD_STREAM else format_of(path, choices.encoding)
+        read = _reader_for(kind, path)
+        if choices.part and kind not in _WITH_PARTS:
             raise bad_parameter("part", "does not apply, because it holds one table")
-        table = _reader_for(path)(path, choices)
+        table = read(path, choices)
         if "pyarrow" in sys.modules:  # Arrow keeps what it has freed, where NumPy cannot use it.
             sys.modules["pyarrow"].default_memory_pool().release_unused()
-        return table.transposed() if choices.transpose else table
+        return without_roles(table.transposed(), choices) if choices.transpose else table
 
 
 def read_graph(path: PathLike) -> GraphTable:
@@ -59,35 +77,18 @@ def naming_errors(name: str) -> Iterator[None]:
         raise ValueError(Message(f"{name}: ", error)) from error
 
 
-def _reader_for(path: Path) -> Callable[[Path, Choices], Table]:
-    suffix = path.suffix.lower()
-    if suffix in (".parquet", ".pq") or (path != STANDARD_STREAM and path.is_dir()):
-        from entroscale.io.tables._parquet import read_parquet
-
-        return read_parquet
-    if suffix in (".xlsx", ".xlsm"):
-        from entroscale.io.tables._excel import read_excel
-
-        return read_excel
-    if suffix == ".h5ad":
-        from entroscale.io.tables._anndata import read_anndata
-
-        return read_anndata
-    if suffix in (".npy", ".npz"):
-        return read_npy if suffix == ".npy" else read_archive
-    if ".mtx" in (each.lower() for each in path.suffixes[-2:]):
-        from entroscale.io.tables._matrix_market import read_matrix_market
-
-        return read_matrix_market
-    if suffix in _NOT_READ or media_kind(path) == "sound":
-        raise ValueError(
-            f"points are not read from {suffix} files: convert it, as to CSV, .xlsx or PNG"
-        )
-    if media_kind(path) == "image":
+def _reader_for(kind: str, path: Path) -> Callable[[Path, Choices], Table]:
+    if kind == "image":
         return _read_image
-    from entroscale.io.tables.text._text import read_text
-
-    return read_text
+    if kind == "sound":
+        raise ValueError("points are not read from sound: only its blocks are, to normalize them")
+    if kind not in _READERS:
+        raise not_read(kind, path)
+    module, function = _READERS[kind]
+    read: Callable[[Path, Choices], Table] = getattr(
+        import_module(f"entroscale.io.{module}"), function
+    )
+    return read
 
 
 def _read_image(path: Path, choices: Choices) -> Table:

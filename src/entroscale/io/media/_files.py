@@ -7,7 +7,7 @@ from entroscale.io.media._media import Media, media_kind
 
 
 def read_media(path: str | Path) -> Media:
-    """Read an image or a sound, whichever the file's name says that it is."""
+    """Read an image or a sound, whichever the file is."""
     if media_kind(path) == "sound":
         from entroscale.io.media._sound import read_sound
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from entroscale._core.typing import Floats
-from entroscale.io.media._media import Media
+from entroscale.io.media._media import Media, upright
 from entroscale.io.media._png_jpeg import decode_jpeg, decode_png, encode_png
 from entroscale.io.media._tiff import decode_tiff, encode_tiff
 from entroscale.signals import pixel_rows
@@ -32,12 +32,12 @@ def read_image(path: str | Path) -> Media:
 
 
 def read_pixel_rows(path: str | Path) -> tuple[Floats, tuple[int, int]]:
-    """Read an image as rows of (row, column, L, u, v), and give its height and width too.
+    """Read an image, as it is shown, as rows of (row, column, L, u, v), with its height and width.
 
     Pixels of a type with no full scale, such as floats, are stretched from black to white.
     """
     image = read_image(path)
-    pixels = image.values
+    pixels = upright(image.values, image.details.get("orientation", 1))
     if pixels.dtype not in (np.uint8, np.uint16):
         pixels = pixels - np.float64(pixels.min())
         pixels /= pixels.max() or 1

@@ -1,5 +1,6 @@
 """What an image or a sound file holds, and which of the two a file is."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -20,6 +21,10 @@ _KINDS: dict[str, MediaKind] = {
     ".tif": "image",
     ".tiff": "image",
     ".wav": "sound",
+}
+_SIGNATURES: dict[MediaKind, bytes] = {
+    "image": rb"\x89PNG|\xff\xd8\xff|II[*+]\x00|MM\x00[*+]",
+    "sound": rb"(?s)RIFF.{4}WAVE",
 }
 # Whatever reads these files goes on to hold each sample several times over, as float64.
 _WORK_BYTES_PER_SAMPLE = 48
@@ -42,8 +47,22 @@ class Media:
 
 
 def media_kind(path: str | Path) -> MediaKind | None:
-    """Tell from a file's name whether it is an image, a sound or neither."""
+    """Tell an image, a sound or neither: by a file's first bytes, or else by its name."""
+    if Path(path).is_file():
+        with Path(path).open("rb") as stream:
+            head = stream.read(12)
+        for kind, signature in _SIGNATURES.items():
+            if re.match(signature, head):
+                return kind
     return _KINDS.get(Path(path).suffix.lower())
+
+
+def upright(pixels: Array, orientation: int) -> Array:
+    """Turn stored pixels as TIFF's and EXIF's tag of orientation says that they are shown."""
+    rows = -1 if orientation in (3, 4, 6, 7) else 1
+    columns = -1 if orientation in (2, 3, 7, 8) else 1
+    flipped = pixels[::rows, ::columns]
+    return flipped.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else flipped
 
 
 def require_room(n_samples: int, description: str) -> None:

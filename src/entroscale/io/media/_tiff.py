@@ -9,7 +9,7 @@ import numpy as np
 from entroscale._core.extras import needs_extra
 from entroscale._core.state import State
 from entroscale._core.typing import Array
-from entroscale.io.media._media import MODE_OF_CHANNELS, require_image_room
+from entroscale.io.media._media import MODE_OF_CHANNELS, require_image_room, upright
 from entroscale.io.media._palette import palette_details, palette_indices
 
 with needs_extra("signals"):
@@ -39,7 +39,7 @@ def decode_tiff(data: bytes) -> tuple[Array, State]:
         # The channels lie either in separate planes or side by side.
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
         pixels = np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
-        pixels = _upright(pixels, page.tags.valueof("Orientation", 1))
+        pixels = upright(pixels, page.tags.valueof("Orientation", 1))
         details: State = {"mode": MODE_OF_CHANNELS[pixels.shape[2]]}
         if page.iccprofile:
             details["profile"] = np.frombuffer(page.iccprofile, np.uint8)
@@ -74,13 +74,6 @@ def _checked_photometric(page: Any) -> Any:
             f"its {page.bitspersample}-bit samples cannot be read: convert it to RGB or grey"
         )
     return photometric
-
-
-def _upright(pixels: Array, orientation: int) -> Array:
-    rows = -1 if orientation in (3, 4, 6, 7) else 1
-    columns = -1 if orientation in (2, 3, 7, 8) else 1
-    flipped = pixels[::rows, ::columns]
-    return flipped.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else flipped
 
 
 def encode_tiff(pixels: Array, details: State) -> bytes:

@@ -1,7 +1,7 @@
 """The points of an AnnData. The output keeps all of the input that was not dropped."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,8 @@ from entroscale._core.messages import Message, Parameter, bad_parameter
 from entroscale._core.typing import Array
 from entroscale._core.validation import check_sparse, is_sparse
 from entroscale.io.tables._h5ad import survey
-from entroscale.io.tables._matrices import matrix_table
+from entroscale.io.tables._matrices import are_counts, matrix_table
+from entroscale.io.tables._recipe import Recipe
 from entroscale.io.tables._selection import (
     DROPPED,
     distinct_titles,
@@ -23,6 +24,7 @@ from entroscale.io.tables._selection import (
     unused_name,
 )
 from entroscale.io.tables._table import Choices, Column, FixedTable, Storage, Table
+from entroscale.preparation import look_like_counts
 
 if TYPE_CHECKING:
     from entroscale.affinity import Graph
@@ -40,17 +42,30 @@ class AnnDataTable(FixedTable):
     anndata: Any = field()
     representation: str = field()
     storage: Storage
+    is_chosen: bool = False
 
     def to_anndata(self) -> tuple[Any, Storage]:
         return self.anndata, self.storage
 
-    def place_rows(self, graph: "Graph") -> str:
-        name, obsm = self.representation, self.anndata.obsm
+    @property
+    def stored_as(self) -> str | None:
         # scanpy looks for the graph's rows in X and in `obsm`, never in a layer.
-        if graph.source.steps is not None or name not in ("X", *obsm):
-            name = unused_name("X_entroscale", obsm)
-            obsm[name] = (self.rows if graph.rows is None else graph.rows).copy()
-        return name
+        return self.representation if self.representation in ("X", *self.anndata.obsm) else None
+
+    @property
+    def has_one_unit(self) -> bool:
+        return self.representation in self.anndata.obsm
+
+    def new_points(self, graph: "Graph", fitted: Table, recipe: Recipe) -> Any:
+        if self.representation == "X_pca" and not np.array_equal(self.rows, graph.rows):
+            # Components that were fitted on these very cells have a mean of 0 among them.
+            is_own = (abs(self.rows.mean(axis=0)) < 1e-3 * self.rows.std(axis=0)).all()
+            if is_own or not self.is_chosen:
+                fault = "each file has its own X_pca, and their axes are unrelated. Pass "
+                cure = Message(Parameter("part", "X"), " for both, to project them alike")
+                shared = Message(", or ", Parameter("part", "X_pca"), " if one PCA made both")
+                raise ValueError(Message(fault, cure, "" if is_own else shared))
+        return super().new_points(graph, fitted, recipe)
 
 
 def read_anndata(path: Path, choices: Choices) -> Table:
@@ -70,20 +85,20 @@ def read_anndata(path: Path, choices: Choices) -> Table:
     matrix = arrays[chosen].to_numpy() if hasattr(arrays[chosen], "columns") else arrays[chosen]
     has_genes = chosen == "X" or (chosen in data.layers and chosen not in data.obsm)
     header = list(map(str, data.var_names)) if has_genes else None
-    names, label = (
-        _observed(data, choices.names, _NAMES),
-        _observed(data, choices.label, _LABEL),
-    )
+    names = None if choices.names is None else _observed(data, choices.names, _NAMES)
+    labels = [_observed(data, name, _LABEL) for name in choices.labels]
 
     titles = distinct_titles(header or numbered(math.prod(matrix.shape[1:])))
     of_cells = [*data.obs.columns, *filter(None, [data.obs_names.name])]
     known = titles + of_cells
     dropped = {known[position] for position in find_all(known, choices.drop, Parameter("drop"))}
-    for column, option in (names, _NAMES), (label, _LABEL):
+    for column, option in (names, _NAMES), *((label, _LABEL) for label in labels):
         if column is not None and column.name in dropped:
             raise dropped_but_carried(column.name, option)
     of_matrix = [title for title in titles if title in dropped]
-    table = matrix_table(matrix, Choices(columns=choices.columns, drop=of_matrix), header)
+    picks = replace(choices.labelling(()), names=None, drop=of_matrix, keep_others=False)
+    # The output is the AnnData itself, so a gene's name gives it no role.
+    table = matrix_table(matrix, replace(picks, features=titles), header)
     _drop_observed(data, dropped)
     if of_matrix:
         is_kept = np.array([title not in dropped for title in titles])
@@ -94,13 +109,15 @@ def read_anndata(path: Path, choices: Choices) -> Table:
         table.rows,
         table.columns,
         names=names or own_names,
-        label=label,
+        holds_counts=has_genes and look_like_counts(table.rows),
         set_aside=table.set_aside | {title: DROPPED for title in of_cells if title in dropped},
         notes=[note] if len(arrays) > 1 else [],
+        holds_counts=has_genes and are_counts(table.rows),
         anndata=data,
         representation=chosen,
         storage=storage,
-    )
+        is_chosen=choices.part is not None,
+    ).labelled(labels)
 
 
 def _check_matrices(data: Any) -> None:
@@ -136,9 +153,7 @@ def _with_columns(data: Any, name: str, is_kept: Array) -> Any:
     return data
 
 
-def _observed(data: Any, name: str | None, option: Parameter) -> Column | None:
-    if name is None:
-        return None
+def _observed(data: Any, name: str, option: Parameter) -> Column:
     titles = list(data.obs.columns)
     column = data.obs[titles[find_column(titles, name, option, "column of obs")]]
     texts = column.astype(str).to_numpy(dtype=object)

@@ -13,6 +13,7 @@ from entroscale._core.atomic import replacing
 from entroscale._core.extras import needs_extra
 from entroscale._core.memory import require_memory
 from entroscale._core.typing import Array
+from entroscale.io.tables._places import FILLED, placed, placed_links, unmasked
 from entroscale.io.tables._selection import unused_name
 from entroscale.io.tables._table import Storage, Table
 
@@ -28,14 +29,22 @@ def write_neighbors(path: Path, table: Table, graph: "Graph") -> None:
     """Write the table's AnnData with scanpy's neighbours, beside any graph that it already has."""
     from entroscale.interop import add_to_anndata, recorded_representation
 
-    (data, storage), name = table.to_anndata(), table.place_rows(graph)
+    (data, storage), name, steps = table.whole.to_anndata(), table.stored_as, graph.source.steps
+    is_usable = table.origin.gaps.is_usable if table.origin else np.ones(data.n_obs, bool)
+    places, has_gaps = (np.flatnonzero(is_usable), data.n_obs), table.has_gaps
+    if name is None or (steps and not steps.keeps_values and table.graph is None) or has_gaps:
+        name, rows = unused_name("X_entroscale", data.obsm), graph.rows
+        data.obsm[name] = unmasked(placed((table.rows if rows is None else rows).copy(), *places))
     taken = set(data.uns)
     for prefix, _, kind in (slot.rpartition("_") for slot in data.obsp):
         if kind in ("connectivities", "distances"):
             taken.add(prefix or "neighbors")
     key = unused_name("neighbors", taken)
     use_rep = name if table.columns and name == "X_pca" else recorded_representation(data, name)
-    add_to_anndata(data, graph, use_rep=use_rep, key_added=None if key == "neighbors" else key)
+    cells = anndata.AnnData(shape=(graph.n_points, 0))
+    add_to_anndata(cells, graph, use_rep=use_rep, key_added=None if key == "neighbors" else key)
+    data.uns.update(cells.uns)
+    data.obsp.update({slot: placed_links(cells.obsp[slot], places, places) for slot in cells.obsp})
     _write(path, data, storage)
 
 
@@ -43,14 +52,25 @@ def write_results(path: Path, table: Table, results: Mapping[str, Array], key: s
     """Write it with coordinates in `obsm["X_<key>"]` or, with no key, each result in `obs`."""
     data, storage = table.to_anndata()
     if key is not None:
-        data.obsm[unused_name(f"X_{key}", data.obsm)] = np.column_stack(list(results.values()))
-    else:
-        for name, values in results.items():
-            name = unused_name(name, [*data.obs, data.obs_names.name])
-            data.obs[name] = values
-            if values.dtype.kind not in "fb":
-                data.obs[name] = data.obs[name].astype(str).astype("category")
+        axes = [unmasked(values) for name, values in results.items() if name != FILLED]
+        data.obsm[unused_name(f"X_{key}", data.obsm)] = np.column_stack(axes)
+    for name, values in results.items():
+        if key is None or name == FILLED:
+            column = _observations(name, values)
+            data.obs[unused_name(name, [*data.obs, data.obs_names.name])] = column
     _write(path, data, storage)
+
+
+def _observations(name: str, values: Array) -> Any:
+    """Give a result as a column of `obs`, where a masked cell is missing."""
+    import pandas as pd
+
+    is_empty = np.ma.getmaskarray(values)
+    if values.dtype.kind == "b" and is_empty.any():
+        return pd.arrays.BooleanArray(np.asarray(values), is_empty)
+    if values.dtype.kind in "fb" or name == FILLED:
+        return unmasked(values)
+    return pd.Categorical(np.where(is_empty, None, np.asarray(values).astype(str)))
 
 
 def _write(path: Path, data: Any, storage: Storage) -> None:
@@ -100,7 +120,7 @@ def survey(path: Path) -> Storage:
             sizes = [math.prod(each.shape or ()) * each.dtype.itemsize for each in arrays]
             filters = _filters(arrays[np.argmax(sizes)]) if arrays else {}
     except (OSError, RuntimeError) as error:
-        raise ValueError(f"it is damaged, or is not an AnnData file: {error}") from error
+        raise ValueError(f"it is damaged, or is not an HDF5 file: {error}") from error
     require_memory(sum(sizes), "reading it", "save a copy with only the arrays that you need")
     return Storage(filters, "nullable-string-array" in encodings)
 

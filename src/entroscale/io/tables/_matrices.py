@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from entroscale._core.memory import require_memory
-from entroscale._core.messages import Message, Parameter
+from entroscale._core.messages import Message, Parameter, bad_parameter
 from entroscale._core.typing import Array
 from entroscale._core.validation import check_shape, is_sparse
-from entroscale.io.tables._doubts import warn_of_odd_columns
+from entroscale.io.tables._roles import ROW_NAMES, find_roles
 from entroscale.io.tables._selection import find_column, numbered, select
 from entroscale.io.tables._table import Choices, Column, Table
 
@@ -26,12 +26,38 @@ def matrix_table(matrix: Any, choices: Choices, header: list[str] | None = None)
     matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
     check_shape(matrix.shape, "its array")
     matrix = matrix.tocsr() if is_sparse(matrix) else matrix
+    if choices.categories:
+        raise bad_parameter("categories", "applies only to a table with named columns")
     table = Table(matrix, header)
     if choices.label or choices.names or choices.columns or choices.drop:
         table = selected(matrix, header or numbered(matrix.shape[1]), choices)
-    if not is_sparse(matrix) and not choices.transpose:
-        warn_of_odd_columns(table.rows, table.columns or numbered(matrix.shape[1]))
-    return table
+    return table if choices.columns else without_roles(table, choices)
+
+
+def without_roles(table: Table, choices: Choices) -> Table:
+    """Set aside those columns of a dense matrix that name its rows, or hold classes or dates."""
+    if is_sparse(table.rows) or table.holds_counts:
+        return table
+
+    def values_of(position: int) -> Array:
+        values = table.rows[:, position].astype(np.float64)
+        return values[np.isfinite(values)]
+
+    titles, needed = table.columns or numbered(table.rows.shape[1]), set(choices.features)
+    roles = find_roles({at: t for at, t in enumerate(titles) if t not in needed}, values_of)
+    if not 0 < len(roles) < len(titles):
+        return table
+    carried = {at: carried_column(titles[at], table.rows[:, at]) for at in roles}
+    # The other columns' places were counted among all, and these take the places that are left.
+    free = [place for place in range(len(titles) + len(table.others)) if place not in table.others]
+    return replace(
+        table,
+        rows=np.delete(table.rows, list(roles), axis=1),
+        columns=[title for position, title in enumerate(titles) if position not in roles],
+        names=table.names or next((carried[at] for at in roles if roles[at] == ROW_NAMES), None),
+        set_aside=table.set_aside | {titles[at]: role for at, role in roles.items()},
+        others=table.others | {free[at]: carried[at] for at in roles if choices.keep_others},
+    )
 
 
 def selected(matrix: Any, header: list[str], choices: Choices) -> Table:
@@ -48,10 +74,9 @@ def selected(matrix: Any, header: list[str], choices: Choices) -> Table:
         matrix[:, selection.candidates],
         [header[position] for position in selection.candidates],
         names=None if selection.names is None else carried(selection.names),
-        label=None if selection.label is None else carried(selection.label),
         set_aside={header[position]: why for position, why in selection.set_aside.items()},
         others={place: carried(position) for place, position in others.items()},
-    )
+    ).labelled([carried(position) for position in selection.labels])
 
 
 def take_perplexities(table: Table, name: str) -> tuple[Table, Array]:
@@ -69,6 +94,15 @@ def take_perplexities(table: Table, name: str) -> tuple[Table, Array]:
         set_aside=table.set_aside | {titles[chosen]: "perplexity"},
     )
     return rest, column_of(table.rows, chosen)
+
+
+def are_counts(matrix: Any) -> bool:
+    """Tell a matrix of whole numbers, none of them negative."""
+    values = matrix.data if is_sparse(matrix) else np.ravel(matrix, order="K")
+    if values.dtype.kind != "f":
+        return bool(values.dtype.kind in "iu" and values.min(initial=0) >= 0)
+    blocks = (values[start : start + (1 << 16)] for start in range(0, len(values), 1 << 16))
+    return all((np.abs(np.rint(block)) == block).all() for block in blocks)
 
 
 def column_of(matrix: Any, position: int) -> Array:

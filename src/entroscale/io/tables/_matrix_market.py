@@ -1,18 +1,18 @@
-"""Points from a Matrix Market file."""
+"""The matrix of a Matrix Market file."""
 
 import io
 import re
 from pathlib import Path
+from typing import Any
 
 from scipy.io import mminfo, mmread
 
-from entroscale.io.tables._matrices import check_sparse_shape, matrix_table
-from entroscale.io.tables._table import Choices, Table
+from entroscale.io.tables._matrices import check_sparse_shape
 from entroscale.io.tables.text._bytes import reopenable
 
 
-def read_matrix_market(path: Path, choices: Choices) -> Table:
-    """Read a sparse or a dense matrix."""
+def read_entries(path: Path) -> tuple[Any, bytes]:
+    """Read a sparse or a dense matrix, and give its first two lines too."""
     content = reopenable(path)().read()
     try:
         n_rows, n_columns, n_entries, _, field, _ = mminfo(io.BytesIO(content))
@@ -26,7 +26,7 @@ def read_matrix_market(path: Path, choices: Choices) -> Table:
         )
     except (OverflowError, ValueError) as error:
         raise ValueError(f"it cannot be read as Matrix Market: {error}") from error
-    return matrix_table(matrix, choices)
+    return matrix, b"".join(content[:1000].splitlines()[:2])
 
 
 def _check_entries(content: bytes, field: str) -> None:

@@ -1,8 +1,6 @@
 """Tables from Parquet, whose columns already have types."""
 
 import json
-import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -13,27 +11,14 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from entroscale._core.memory import require_memory
+from entroscale.io.tables._arrow_types import with_plain_types
 from entroscale.io.tables._features import Grid, table_of
+from entroscale.io.tables._parquet_files import parquet_files, partitions, with_partition
 from entroscale.io.tables._stacking import holds_numbers
 from entroscale.io.tables._table import Choices, Table
 
 _BATCH_ROWS = 1 << 18
 _ROWS_SAMPLED = 1000
-
-
-def parquet_files(path: Path) -> list[Path]:
-    """Give a file, or a folder's files with part.2 before part.10, without writers' scraps."""
-    if not path.is_dir():
-        return [path]
-    paths = [
-        each
-        for each in path.rglob("*.parquet")
-        if each.is_file()
-        and not any(part.startswith((".", "_")) for part in each.relative_to(path).parts)
-    ]
-    if not paths:
-        raise ValueError("it is a folder with no .parquet files")
-    return sorted(paths, key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(40), str(each)))
 
 
 def read_parquet(path: Path, choices: Choices, n_rows: int | None = None) -> Table:
@@ -43,17 +28,13 @@ def read_parquet(path: Path, choices: Choices, n_rows: int | None = None) -> Tab
         footers = [parquet.read_metadata(each) for each in paths]
         if n_rows is None:
             require_memory(sum(map(_size, footers)), "reading it", "build its graph on a cluster")
-        parts = _parts(paths, footers, n_rows or _BATCH_ROWS)
+        parts = _parts(paths, footers, partitions(path, paths), n_rows or _BATCH_ROWS)
         wanted = list(islice(parts, 1 if n_rows else None))
         if not wanted:
             raise ValueError("it has no rows of data")
         cells = pa.concat_tables(wanted, promote_options="permissive")
     except pa.ArrowException as error:
         raise ValueError(f"it is damaged, or is not Parquet: {error}") from error
-    if partitions := [name for name in paths[0].relative_to(path).parts[:-1] if "=" in name]:
-        warnings.warn(
-            f"columns in folders' names, as in {partitions[0]}, are not read", stacklevel=1
-        )
     return table_of(
         Grid(cells.column_names, cells.columns, index=_pandas_index(cells.schema)), choices
     )
@@ -77,7 +58,9 @@ def sample_parquet(path: Path, schema: pa.Schema, choices: Choices) -> Table:
     )
 
 
-def _parts(paths: list[Path], footers: list[Any], n_rows: int) -> Iterator[pa.Table]:
+def _parts(
+    paths: list[Path], footers: list[Any], values: pa.Table, n_rows: int
+) -> Iterator[pa.Table]:
     # Text that is stored once for many rows stays so, until `decoded` has measured its repeats.
     coded = {
         chunk.path_in_schema
@@ -85,12 +68,13 @@ def _parts(paths: list[Path], footers: list[Any], n_rows: int) -> Iterator[pa.Ta
         for chunk in _chunks(footer)
         if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page
     }
-    for path, footer in zip(paths, footers, strict=True):
+    for number, (path, footer) in enumerate(zip(paths, footers, strict=True)):
         present = sorted(coded & {chunk.path_in_schema for chunk in _chunks(footer)})
         with parquet.ParquetFile(path, metadata=footer, read_dictionary=present) as file:
             for group in range(footer.num_row_groups):
                 for batch in file.iter_batches(n_rows, [group]):
-                    yield pa.Table.from_batches([batch])
+                    cells = with_plain_types(pa.Table.from_batches([batch]))
+                    yield with_partition(cells, values, number)
 
 
 def _chunks(footer: Any) -> Iterator[Any]:

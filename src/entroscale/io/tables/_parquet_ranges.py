@@ -12,7 +12,8 @@ from pyarrow import parquet
 
 from entroscale._core.messages import Message, Parameter
 from entroscale._core.typing import Array
-from entroscale.io.tables._parquet import parquet_files
+from entroscale.io.tables._arrow_types import with_plain_types
+from entroscale.io.tables._parquet_files import parquet_files, partitions, with_partition
 from entroscale.io.tables._stacking import decoded, kind_of, matrix_of
 
 # A row group can be as large as the file, so it is read a little at a time.
@@ -28,6 +29,7 @@ class ParquetTable:
     paths: Sequence[Path]
     starts: Array
     schema: pa.Schema
+    partitions: pa.Table
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -38,9 +40,12 @@ class ParquetTable:
             sizes = [parquet.read_metadata(each).num_rows for each in paths]
             if sum(sizes) < 2:
                 raise ValueError(f"it has {sum(sizes)} row(s), but a graph needs at least 2")
-            schemas = [parquet.read_schema(each) for each in paths]
+            values = partitions(path, paths)
+            empty = (with_plain_types(parquet.read_schema(each).empty_table()) for each in paths)
+            schemas = [with_partition(cells, values, 0).schema for cells in empty]
             schema = pa.unify_schemas(schemas, promote_options="permissive")
-        return cls(str(path), [each.resolve() for each in paths], np.cumsum([0, *sizes]), schema)
+        starts = np.cumsum([0, *sizes])
+        return cls(str(path), [each.resolve() for each in paths], starts, schema, values)
 
     def rows(self, columns: Sequence[str], start: int, stop: int) -> Array:
         """Read features as the one-machine reader does, with its refusal of any cell in doubt."""
@@ -57,8 +62,11 @@ class ParquetTable:
     def cells(self, columns: Sequence[str], start: int, stop: int) -> pa.Table:
         """Read some columns of the rows from `start` to `stop`."""
         with _naming(self.name):
+            values = self.partitions.select(
+                [t for t in self.partitions.column_names if t in columns]
+            )
             parts = [
-                pa.Table.from_batches([batch])
+                with_partition(with_plain_types(pa.Table.from_batches([batch])), values, at)
                 for at in _overlapping(self.starts, start, stop)
                 for batch in _batches(self.paths[at], columns, *([start, stop] - self.starts[at]))
             ]

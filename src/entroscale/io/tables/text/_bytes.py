@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from entroscale._core.atomic import STANDARD_STREAM
 from entroscale._core.memory import require_memory
+from entroscale.io._signatures import codec_of
 
 Opener: TypeAlias = Callable[[], Any]
 """Gives an Arrow stream of the same bytes each time."""
 
-CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 # Real tables shrink 3 to 10 times, and tables of mostly zeros a few hundred times.
 _LARGEST_RATIO = 1000
 _SIZE_NEVER_REFUSED = 1 << 28
@@ -24,11 +24,16 @@ _BYTES_AT_ONCE = 1 << 24
 
 def reopenable(path: Path) -> Opener:
     """Give a way to read the bytes more than once. Those of a pipe or an archive are kept."""
+    opener = _stored(path)
+    with opener() as stream:
+        if codec := codec_of(stream.read(16)):
+            return _kept(pa.CompressedInputStream(opener(), codec), stream.size())
+    return opener
+
+
+def _stored(path: Path) -> Opener:
     if path == STANDARD_STREAM:
         return _kept(sys.stdin.buffer)
-    if codec := CODECS.get(path.suffix.lower()):
-        with path.open("rb") as packed:
-            return _kept(pa.CompressedInputStream(packed, codec), path.stat().st_size)
     with path.open("rb") as stream:
         if not path.is_file():
             return _kept(stream)

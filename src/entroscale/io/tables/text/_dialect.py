@@ -1,5 +1,6 @@
 """The look at a file's first lines that settles its delimiter and how its numbers are written."""
 
+from collections.abc import Iterator
 from itertools import chain, islice
 
 from entroscale._core.messages import Message
@@ -8,6 +9,7 @@ from entroscale.io.tables._selection import select
 from entroscale.io.tables._table import Choices
 from entroscale.io.tables.text._layout import Layout, Record, head_of, is_value, usual_width
 from entroscale.io.tables.text._lines import Text
+from entroscale.io.tables.text._vectors import is_vector
 
 _DELIMITERS = ",\t;| "
 _LINES_SCANNED = 200
@@ -16,15 +18,25 @@ _ROWS_SAMPLED = 10
 
 def find_delimiter(text: Text, decimal: str | None) -> tuple[str, list[Record]]:
     """Choose the delimiter that makes the most of the text into a table of numbers."""
-    first_lines = islice(
-        (line for line in text.lines() if not line.startswith("#")), _LINES_SCANNED
-    )
+    lines = islice(text.lines(), text.n_skipped, None)
+    first_lines = islice((line for line in lines if not line.startswith("#")), _LINES_SCANNED)
     seen = "".join(line[:200] for line in first_lines)
-    absent = "\t" if decimal == "," else ","  # One column needs a delimiter too.
+    # One column needs a delimiter too, and one that its cells lack.
+    absent = "\t" if decimal == "," else ",\t" if "[" in seen else ","
+    faults: dict[str, ValueError] = {}
+
+    def records(delimiter: str) -> Iterator[Record]:
+        try:
+            yield from text.records(delimiter)
+        except UnicodeError:
+            raise
+        except ValueError as error:  # Under the wrong delimiter, a quote may never close.
+            faults[delimiter] = error
+
     heads = {
-        delimiter: head_of(text.records(delimiter))
+        delimiter: head_of(records(delimiter))
         for delimiter in _DELIMITERS
-        if delimiter in seen or delimiter == absent
+        if delimiter in seen or delimiter in absent
     }
     rows = {delimiter: _usual_rows(head) for delimiter, head in heads.items()}
     scores = {delimiter: _digits_in(rows[delimiter], decimal) for delimiter in heads}
@@ -32,7 +44,13 @@ def find_delimiter(text: Text, decimal: str | None) -> tuple[str, list[Record]]:
     spaced = rows.get(" ", [])
     if has_rival and 2 * sum(map(_is_spaced_numbers, spaced)) < len(spaced):
         del scores[" "]  # The spaces are inside cells, as in "Sample 12".
-    best = max(scores, key=scores.__getitem__)
+    if not any(scores.values()) and not faults:  # Words alone: take what gives the most cells.
+        scores = {
+            each: len(head[-1].fields) for each, head in heads.items() if head and each != " "
+        }
+    best = max(scores, key=scores.__getitem__, default=absent[0])
+    if best in faults:
+        raise faults[best]
     return best, heads[best]
 
 
@@ -69,7 +87,7 @@ def _usual_rows(head: list[Record]) -> list[list[str]]:
 def _digits_in(rows: list[list[str]], decimal: str | None) -> int:
     numbers = [cell for fields in rows for cell in fields if is_value(cell)]
     if rows and len(rows[0]) == 1 and decimal != ",":  # Then 1,5 is two columns.
-        numbers = [cell for cell in numbers if "," not in cell and " " not in cell]
+        numbers = [cell for cell in numbers if is_vector(cell) or not {",", " "} & set(cell)]
     return sum(len(cell.rstrip(",")) for cell in numbers)  # In "1, 2" the comma separates.
 
 

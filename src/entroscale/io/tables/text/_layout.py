@@ -1,5 +1,6 @@
 """Where the table stands among the first lines of a text file or a sheet, and what heads it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,12 @@ from entroscale._core.messages import Message, Parameter
 from entroscale.io.tables._cells import is_boolean, is_missing, is_number, is_spreadsheet_error
 from entroscale.io.tables._selection import numbered
 from entroscale.io.tables.text._number_headers import is_header_of_numbers
+from entroscale.io.tables.text._vectors import is_vector
 
+MARK = re.compile(r"[!%;@*'/\\$&^~]+|--+")
+"""What starts a comment in files that do not use #."""
+
+_MARKED = "line(s) of one cell that start with a mark such as ! or %"
 _COMMENTS, _EMPTY_ROWS = "line(s) that start with #", "row(s) of empty cells"
 _HEAD_RECORDS = 20
 _HEAD_CHARACTERS = 20_000
@@ -35,8 +41,8 @@ class Layout:
 
 
 def is_value(cell: str) -> bool:
-    """Tell a cell that a feature may hold: a number, True or False."""
-    return bool(is_number(cell) or is_boolean(cell))
+    """Tell a cell that a feature may hold: a number, True or False, or a vector."""
+    return bool(is_number(cell) or is_boolean(cell) or is_vector(cell))
 
 
 def _is_blank(fields: Sequence[str]) -> bool:
@@ -60,6 +66,8 @@ def is_skipped(fields: Sequence[str], width: int, skipped: Counter[str]) -> bool
         skipped[_EMPTY_ROWS] += len(fields) == width
     elif _is_comment(fields, width):
         skipped[_COMMENTS] += 1
+    elif len(fields) == 1 < width and MARK.match(fields[0]):
+        skipped[_MARKED] += 1
     else:
         return False
     return True
@@ -104,8 +112,23 @@ def usual_width(head: Sequence[Record]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def find_layout(head: list[Record], has_header: bool | None) -> Layout:
+def _layout_of_words(head: list[Record], has_header: bool | None) -> Layout:
+    """Lay out a table of categories. Its first row is data if most of its words come again."""
+    width = Counter(len(fields) for _, fields in head).most_common(1)[0][0]
+    first, *rest = [record for record in head if len(record.fields) == width]
+    if not rest:
+        raise ValueError("it has no rows of data")
+    n_again = sum(any(row[i] == first.fields[i] for _, row in rest) for i in range(width))
+    if has_header or (has_header is None and 2 * n_again <= width):
+        return Layout(first.fields, rest, [], rest[0].line)
+    note = f"no header: line {first.line} is data, and columns are numbered from 1"
+    return Layout(numbered(width), [first, *rest], [note], first.line)
+
+
+def find_layout(head: list[Record], has_header: bool | None, takes_words: bool = False) -> Layout:
     """Tell titles, the header and data apart by what stands in the columns of numbers."""
+    if takes_words and head and not usual_width(head):
+        return _layout_of_words(head, has_header)
     if not usual_width(head):
         raise ValueError("it has no rows of numbers" if head else "it is empty")
     shape = _Shape(head)
@@ -123,7 +146,8 @@ def find_layout(head: list[Record], has_header: bool | None) -> Layout:
     sample = [record for record in rest if not _is_comment(record.fields, shape.width)]
     if not sample:
         raise ValueError("it has no rows of data")
-    if not _holds_numbers(sample[0].fields) and len(shape.numeric) > 1:
+    is_words = shape.is_words(sample[0].fields)  # Otherwise it is a row of gaps.
+    if is_words and not _holds_numbers(sample[0].fields) and len(shape.numeric) > 1:
         raise ValueError(
             f"line {sample[0].line} holds no numbers: {', '.join(sample[0].fields)[:60]!r}. "
             "If it gives units or more names, delete it or start it with #"
@@ -185,6 +209,8 @@ class _Shape:
         if names[0].startswith("#"):  # As numpy.savetxt writes a header.
             is_apart = names[0] == "#" and len(names) == self.width + 1
             names = names[1:] if is_apart else [names[0].lstrip("# ") or "#", *names[1:]]
+        elif MARK.fullmatch(names[0]) and len(names) == self.width + 1:
+            names = names[1:]
         if len(names) >= self.filled_width and not any(names[self.width :]):
             return (names + [""] * self.width)[: self.width]
         return ["", *names] if len(names) == self.width - 1 else None

@@ -2,22 +2,27 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
 from entroscale.io.tables._cells import is_number
 from entroscale.io.tables.text._bytes import Opener
 from entroscale.io.tables.text._layout import Record
 
 LONGEST_LINE = 1 << 25
+# A quote at the start of a word either closes on the same line, or is part of that word.
+_OPENING_QUOTE = re.compile(rb'"(?<!\S")(?:[^"\r\n]*+(?:""[^"\r\n]*+)*+"(?!\S)|(\S*))')
 
 
 @dataclass(frozen=True)
 class Text:
-    """UTF-8 text that can be read more than once."""
+    """UTF-8 text that can be read more than once. Its first `n_skipped` lines hold no records."""
 
     open: Opener
+    n_skipped: int = 0
 
     def lines(self) -> Iterator[str]:
         """Give each line, with its end."""
@@ -29,24 +34,33 @@ class Text:
 
     def records(self, delimiter: str, strict: bool = False) -> Iterator[Record]:
         """Give each row's fields. A space as the delimiter stands for any run of white space."""
-        lines = self.lines()
+        lines: Iterator[str] = islice(self.lines(), self.n_skipped, None)
         if delimiter == " ":
             lines = (line.strip().replace("\t", " ") for line in lines)
+            lines = (requoted(line.encode()).decode() for line in lines)
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-        line = 1
+        line = self.n_skipped + 1
         try:
             for fields in reader:
-                if strict and reader.line_num > line and _swallowed_rows(fields, delimiter):
+                last = self.n_skipped + reader.line_num
+                if strict and last > line and _swallowed_rows(fields, delimiter):
                     raise ValueError(
                         f"line {line} has a stray quote, which makes one cell of the rows down to "
-                        f"line {reader.line_num}: delete the quote, or double it within quotes"
+                        f"line {last}: delete the quote, or double it within quotes"
                     )
                 yield Record(line, fields)
-                line = reader.line_num + 1
+                line = last + 1
         except csv.Error as error:
             raise ValueError(
                 f"line {line} has a quote that is not closed, or is not text: {error}"
             ) from error
+
+
+def requoted(content: bytes) -> bytes:
+    """Put quotes around the space-separated words that start with a stray one."""
+    return _OPENING_QUOTE.sub(
+        lambda word: word[0] if word[1] is None else b'"%b"' % word[0].replace(b'"', b'""'), content
+    )
 
 
 def _swallowed_rows(fields: list[str], delimiter: str) -> bool:

@@ -10,12 +10,16 @@ import pyarrow as pa
 
 from entroscale._core.messages import Message, Parameter
 from entroscale.io.tables._features import Grid, table_of
+from entroscale.io.tables._selection import select
 from entroscale.io.tables._table import Choices, Table
 from entroscale.io.tables.text._body import Body
 from entroscale.io.tables.text._bytes import reopenable
 from entroscale.io.tables.text._dialect import check_points, find_delimiter, plain_numbers
 from entroscale.io.tables.text._layout import find_layout, skip_notes
-from entroscale.io.tables.text._lines import Text
+from entroscale.io.tables.text._lines import Text, requoted
+from entroscale.io.tables.text._preamble import below_preamble
+from entroscale.io.tables.text._vectors import with_vectors
+from entroscale.io.tables.text._word_vectors import word_vectors
 
 
 def read_text(path: Path, choices: Choices) -> Table:
@@ -35,14 +39,32 @@ def read_text(path: Path, choices: Choices) -> Table:
 
 
 def _table_of(text: Text, choices: Choices) -> Table:
+    if not choices.header and choices.decimal != "," and (words := word_vectors(text)):
+        return table_of(words, choices)
+    text = below_preamble(text, choices.decimal)
     delimiter, head = find_delimiter(text, choices.decimal)
-    layout = find_layout(head, choices.header)
+    if delimiter == " ":
+        text = _without_stray_quotes(text)
+    layout = find_layout(head, choices.header, choices.categories is not None)
     if delimiter == ";" and choices.decimal is None:
         check_points(layout)
     mark, plain = plain_numbers(layout, choices)
     body = Body(text, delimiter, layout)
-    columns, skipped = body.parse(mark, plain)
+    columns, skipped, row_numbers = body.parse(mark, plain, choices.gaps)
     if any(pa.types.is_floating(cells.type) for cells in columns):
         choices = replace(choices, decimal=mark)
-    grid = Grid(layout.header, columns, body.locate, layout.notes + skip_notes(skipped))
-    return table_of(grid, choices)
+    candidates = select(layout.header, choices).candidates
+    columns = with_vectors(columns, layout.header, candidates, body.locate)
+    notes = layout.notes + skip_notes(skipped)
+    if text.n_skipped:
+        notes.insert(0, f"skipped the {text.n_skipped:,} marked line(s) at the top")
+    return table_of(Grid(layout.header, columns, body.locate, notes, [], row_numbers), choices)
+
+
+def _without_stray_quotes(text: Text) -> Text:
+    with text.open() as stream:
+        if not any(b'"' in part for part in iter(partial(stream.read, 1 << 20), b"")):
+            return text
+        stream.seek(0)
+        content = stream.read().removeprefix(codecs.BOM_UTF8)
+    return replace(text, open=partial(pa.BufferReader, requoted(content)))
