@@ -35,7 +35,7 @@ class GraphDefaults:
 
     perplexity: float = 30.0
     neighbors_per_perplexity: float = 3
-    kind: Callable[[Any], Calibration] | None = None
+    kind: Callable[[Any], Any] | None = None
     inherits_perplexity: bool = True
 
 

@@ -86,6 +86,14 @@ def tight_constants(size: int, perplexity: float) -> tuple[float, float]:
     return linear if linear > hoeffding else hoeffding, upper if upper > 0.01 else 0.01
 
 
+@subroutine
+def sum_constants(size: int, total: float) -> tuple[float, float]:
+    """Give the same numerators for a row whose weights exp(−β · gap) must sum to `total`."""
+    # No weight is below that of the widest gap, and none past the ⌈K⌉-th is above that one's.
+    inside = np.ceil(total) - 1
+    return math.log(size / total), math.log((size - inside) / (total - inside))
+
+
 @strict_kernel
 def _fill_constants(sizes: Array, perplexities: Floats, lower: Floats, upper: Floats) -> None:
     for row in range(len(sizes)):

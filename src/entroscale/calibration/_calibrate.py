@@ -103,8 +103,12 @@ def solve_rows(
     starts: Floats | None = None,
     schedule: _orders.Schedule | None = None,
     guesses: bool = True,
+    by_sum: bool = False,
 ) -> Calibration:
-    """Calibrate C-ordered distances, squared or not, to checked targets. It gives no warning."""
+    """Calibrate C-ordered distances, squared or not, to checked targets. It gives no warning.
+
+    With `by_sum`, a target is not a perplexity, but the sum of the weights over their largest.
+    """
     n_rows, width = values.shape
     probabilities = np.empty(values.shape, dtype)
     precision, perplexity, bandwidth = (np.empty(n_rows) for _ in range(3))
@@ -112,7 +116,7 @@ def solve_rows(
     results = probabilities, precision, perplexity, n_evaluations, status, bandwidth
     aims = Aims(targets, np.zeros(n_rows) if starts is None else starts)
     rows, parents = schedule or (np.arange(n_rows), np.full(n_rows, -1))
-    method = Method(SOLVERS.index(solver), SAFETY * float(tol), guesses)
+    method = Method(SOLVERS.index(solver), SAFETY * float(tol), guesses, by_sum)
 
     def attempt(distances: Array, ranked: Array, part: slice) -> bool:
         block = Block(read_only(distances), read_only(ranked), squared, rows[part], parents[part])

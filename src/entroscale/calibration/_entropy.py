@@ -72,13 +72,15 @@ def log(x: Lanes) -> Lanes:
 
 @inlined
 def evaluate(
-    gaps: Floats, weights: Floats, sums: Floats, log_precision: Lanes, unsolved: Lanes
+    gaps: Floats, weights: Floats, sums: Floats, log_precision: Lanes, unsolved: Lanes, by_sum: bool
 ) -> tuple[Lanes, Lanes, Lanes]:
     """Give the entropy of each row of a batch, and its first and second derivatives.
 
     Gaps are squared distances less the row's smallest: without that shift the weights underflow
     and the moments cancel. The weights exp(−precision · gap) stay in `weights`, and their totals
     in `sums[0]`. A row that is not `unsolved` keeps what it had. `sums[4]` is work space.
+
+    `by_sum` takes the min-entropy, −log of the largest probability: the log of the weights' total.
     """
     simd.store(sums, 4 * LANES, simd.where(unsolved, exp(log_precision) * (-1 / _LN2), 0.0))
     width = gaps.shape[1]
@@ -102,5 +104,7 @@ def evaluate(
     share = -_LN2 / total
     mean = simd.load(sums, LANES) * share
     variance = simd.load(sums, 2 * LANES) * share * -_LN2 - mean * mean
+    if by_sum:
+        return log(total), 0.0 - mean, variance - mean
     skew = simd.load(sums, 3 * LANES) * share * (_LN2 * _LN2) - mean * (3 * variance + mean * mean)
     return mean + log(total), 0.0 - variance, skew - 2 * variance

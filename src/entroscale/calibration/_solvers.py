@@ -27,13 +27,17 @@ WorkSpace: TypeAlias = tuple[Floats, Floats, Floats]
 
 
 class Brackets(NamedTuple):
-    """A batch's bounds and starts in log precision, its entropies, and the lanes to solve."""
+    """A batch's bounds and starts in log precision, its entropies, and the lanes to solve.
+
+    `by_sum` says which entropy that is, as in `evaluate`.
+    """
 
     lower: Lanes
     upper: Lanes
     start: Lanes
     entropy: Lanes
     unsolved: Lanes
+    by_sum: bool
 
 
 def new_history(solver: int) -> Floats | None:
@@ -51,14 +55,14 @@ def find_roots(
         The roots, F at them, and the counts of evaluations. `evaluate` leaves the weights.
     """
     gaps, weights, sums = work_space
-    lower, upper, point, target, unsolved = brackets
+    lower, upper, point, target, unsolved, by_sum = brackets
     low, high = lower - OVERSHOOT, upper + OVERSHOOT
     last_step = older_step = simd.splat(np.inf)
     n_evaluations = simd.splat(0.0)
     if history is not None:
         start_history(history, lower, upper)
     while True:
-        entropy, slope, curvature = evaluate(gaps, weights, sums, point, unsolved)
+        entropy, slope, curvature = evaluate(gaps, weights, sums, point, unsolved, by_sum)
         error = entropy - target
         n_evaluations = simd.where(unsolved, n_evaluations + 1.0, n_evaluations)
         low = simd.where(error > 0.0, point, low)
