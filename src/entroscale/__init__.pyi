@@ -11,9 +11,11 @@ from .calibration import Status as Status
 from .calibration import calibrate as calibrate
 from .calibration import precision_bounds as precision_bounds
 from .embedding import TSNE as TSNE
+from .embedding import UMAP as UMAP
 from .embedding import lisi as lisi
 from .embedding import map_quality as map_quality
 from .inference import LabelSpreading as LabelSpreading
+from .inference import RadiusOutliers as RadiusOutliers
 from .inference import SpectralClustering as SpectralClustering
 from .inference import StochasticOutlierSelection as StochasticOutlierSelection
 from .io import load as load
@@ -21,6 +23,7 @@ from .io import save as save
 from .neighbors import NeighborIndex as NeighborIndex
 from .neighbors import Neighbors as Neighbors
 from .neighbors import nearest_neighbors as nearest_neighbors
+from .preparation import Preparation as Preparation
 from .radial import DivisiveNormalization as DivisiveNormalization
 from .radial import MultivariateT as MultivariateT
 from .radial import RadialGaussianization as RadialGaussianization

@@ -23,14 +23,28 @@ EXAMPLES = {
         lambda graph: np.vstack([graph.affinity_.toarray(), graph.transform(NEW_ROWS).toarray()]),
     ),
     "TSNE": (lambda: es.TSNE(perplexity=3).fit(ROWS), lambda model: model.embedding_),
+    "UMAP": (
+        lambda: es.UMAP(5).fit(ROWS, LABELS),
+        lambda model: np.hstack([model.embedding_, model.graph_.toarray()]),
+    ),
     "SpectralClustering": (lambda: es.SpectralClustering(2).fit(ROWS), lambda model: model.labels_),
     "LabelSpreading": (
         lambda: es.LabelSpreading().fit(ROWS, LABELS),
         lambda model: model.predict_proba(NEW_ROWS),
     ),
+    "RadiusOutliers": (
+        lambda: es.RadiusOutliers().fit(ROWS),
+        lambda model: model.decision_function(NEW_ROWS),
+    ),
     "StochasticOutlierSelection": (
         lambda: es.StochasticOutlierSelection().fit(ROWS),
         lambda model: model.decision_function(NEW_ROWS),
+    ),
+    "Preparation": (
+        lambda: es.Preparation(scale="standard", categories=[2], n_components=2).fit(
+            np.column_stack([ROWS, np.arange(16) % 3])
+        ),
+        lambda model: model.transform(np.column_stack([NEW_ROWS, [0, np.nan, 2]])),
     ),
     "MultivariateT": (
         lambda: es.MultivariateT([1, 2], [[2, 1], [1, 3]], 4),

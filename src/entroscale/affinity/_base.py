@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from entroscale._core.state import State
 from entroscale._core.validation import check_shape
-from entroscale.affinity._build import build_graph
+from entroscale.affinity._build import as_graph, build_graph
 from entroscale.affinity._graph import Graph
 from entroscale.affinity._settings import USUAL, GraphDefaults, Settings
 from entroscale.neighbors import Neighbors
@@ -24,6 +24,7 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
     """
 
     _defaults: ClassVar[GraphDefaults] = USUAL
+    _graph_attribute: ClassVar[str] = "graph_"
 
     metric: str | Callable[..., float]
     graph_: Graph
@@ -34,12 +35,16 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
         return Settings(**{name: getattr(self, name) for name in names})
 
     def _build_graph(self, X: Any) -> Graph:
+        return build_graph(X, self._settings(), self._names_in(X), defaults=self._defaults)
+
+    def _names_in(self, X: Any) -> list[str] | None:
+        """Give the names of an input's columns. An estimator must be a fitted one."""
         if isinstance(X, GraphEstimator):
             check_is_fitted(X, "graph_")
-        return build_graph(X, self._settings(), _feature_names(X), defaults=self._defaults)
+        return _feature_names(X)
 
     def _keep_graph(self, graph: Graph) -> Self:
-        self.graph_ = graph
+        setattr(self, self._graph_attribute, graph)
         for name in "n_features_in_", "feature_names_in_":
             self.__dict__.pop(name, None)
         if graph.n_features is not None:
@@ -50,8 +55,8 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def _graph(self) -> Graph:
-        check_is_fitted(self, "graph_")
-        return self.graph_
+        check_is_fitted(self, self._graph_attribute)
+        return as_graph(self)
 
     def _graph_for(self, X: Any) -> Graph:
         """Give the fitted graph, once new rows are known to have its columns."""

@@ -45,7 +45,8 @@ def build_graph(
 
 def graph_in(fitted: object) -> Graph | None:
     """Give a `Graph` itself, or the one inside a fitted estimator; None for anything else."""
-    graph = getattr(fitted, "graph_", fitted)
+    # `UMAP` keeps it under another name, since scripts take that one's `graph_` for a matrix.
+    graph = getattr(fitted, getattr(fitted, "_graph_attribute", "graph_"), fitted)
     return graph if isinstance(graph, Graph) else None
 
 

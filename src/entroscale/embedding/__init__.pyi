@@ -4,3 +4,7 @@ from ._quality import map_quality as map_quality
 from ._tsne import TSNE as TSNE
 from ._tsne_layout import embed as embed
 from ._tsne_options import Options as Options
+from ._umap import UMAP as UMAP
+from ._umap_layout import umap_of_graph as umap_of_graph
+from ._umap_layout import umap_of_weights as umap_of_weights
+from ._umap_options import UMAPOptions as UMAPOptions

@@ -23,7 +23,7 @@ class MapEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstim
     def _checked_embedding(self, most_dims: int) -> Floats:
         """Give `embedding_`, which a user may have replaced, once the loops can trust it."""
         embedding = as_positions(self.embedding_, "embedding_")
-        if len(embedding) != self.graph_.n_points or embedding.shape[1] > most_dims:
+        if len(embedding) != self._graph.n_points or embedding.shape[1] > most_dims:
             raise ValueError(f"embedding_ has the shape {embedding.shape}, which is not the map's")
         return embedding
 
@@ -36,7 +36,7 @@ class MapEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstim
     @classmethod
     def _from_map_state(cls, state: State, options: State) -> Self:
         model = cls._from_graph_state(state, **options)
-        shape = model.graph_.n_points, model.n_components
+        shape = model._graph.n_points, model.n_components
         model.embedding_ = as_positions(stored_array(state, "embedding", "f", shape), "embedding")
         return model
 

@@ -14,6 +14,7 @@ from entroscale.embedding._dispatch import dispatched
 from entroscale.embedding._points import Forces, MapPoints
 
 _MOMENTUM = 0.8
+_MEAN_MEMORY, _SQUARE_MEMORY = 0.8, 0.9
 
 
 class Step(NamedTuple):
@@ -59,6 +60,26 @@ class Momentum(NamedTuple):
         gain = simd.where((force > 0) ^ (speed > 0), multiply_add(gain, 0.8, 0.01), gain + 0.2)
         store(self.gains, at, gain)
         return multiply_add(speed, _MOMENTUM, rate * gain * force)
+
+
+class Adam(NamedTuple):
+    """Kingma and Ba's method, with short memories. No step depends on the scale of the force."""
+
+    velocity: Array
+    mean: Array
+    square: Array
+
+    @classmethod
+    def at_rest(cls, points: MapPoints) -> Self:
+        return cls(*(padded_zeros(*points.planes.shape) for _ in range(3)))
+
+    def propose(self, at: int, force: Lanes, rate: Lanes) -> Lanes:
+        mean = multiply_add(load(self.mean, at) - force, _MEAN_MEMORY, force)
+        force2 = multiply_add(force, force, 1e-20)
+        square = multiply_add(load(self.square, at) - force2, _SQUARE_MEMORY, force2)
+        store(self.mean, at, mean)
+        store(self.square, at, square)
+        return rate * mean / simd.sqrt(square)
 
 
 @dispatched

@@ -66,12 +66,12 @@ def named_start(
     return _principal_components(graph.rows, distinct.firsts, reach, n_dims, rng, n_jobs)
 
 
-def shrunk(start: Array, rng: np.random.Generator) -> Floats:
-    """Centre a start and scale it down, far below the kernel's width."""
+def shrunk(start: Array, rng: np.random.Generator, spread: float = _SPREAD) -> Floats:
+    """Centre a start and scale its first axis to `spread`: by default, far below the kernel."""
     start = start - start.mean(axis=0)
     start = start / (np.abs(start).max() or 1.0)  # So that the squares cannot overflow.
     jitter = rng.normal(0, _JITTER, start.shape)
-    return np.asarray(_SPREAD * (start / (start[:, 0].std() or 1.0) + jitter))
+    return np.asarray(spread * (start / (start[:, 0].std() or 1.0) + jitter))
 
 
 def _principal_components(

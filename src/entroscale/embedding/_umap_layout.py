@@ -1,0 +1,129 @@
+"""UMAP's own weights and schedules. Nothing here needs scikit-learn, which is slow to import."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from entroscale._core import progress
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Floats, Sparse
+from entroscale._core.validation import as_generator
+from entroscale.affinity import Graph, fuzzy, fuzzy_by_class, memberships
+from entroscale.embedding._copies import DistinctRows
+from entroscale.embedding._kernels import Membership
+from entroscale.embedding._layout import MapLayout, MapMethod
+from entroscale.embedding._optimizers import Adam, Step
+from entroscale.embedding._placement import FixedMap
+from entroscale.embedding._sampled import SampledRepulsion
+from entroscale.embedding._start import check_start, named_start, shrunk
+from entroscale.embedding._umap_options import UMAPOptions
+
+# Lengths are in units of the kernel's width, the distance at which it is a half.
+_SOFTENING, _CORE = 1e-3, 0.03  # These two are squared lengths.
+_START_SPREAD = 5.0
+_FIRST_STEP = 4.0  # Long enough to carry a point across a cluster that the start put in its way.
+_FIRST_PLACING_STEP = 0.25
+
+_PULL = 2.0  # An edge draws both of its ends, and stands in the rows of both.
+# Times umap-learn's push. That keeps more neighbours, and leaves the gaps between clusters.
+_PUSH = 1.5
+_SORT_AT = (0, 20, 80)  # Steps. Neighbours that are close in memory pull twice as fast.
+_PLACING_STEPS = 50
+
+
+class Descent:
+    """The method and the steps that some options stand for, in a fit and for new rows alike."""
+
+    def __init__(self, options: UMAPOptions, rng: np.random.Generator) -> None:
+        a, b = options.curve()
+        self.width, self._options = a ** (-0.5 / b), options
+        kernel = Membership(a, b, _SOFTENING * self.width**2, _CORE * self.width**2)
+        repulsion = partial(SampledRepulsion, rng=rng)
+        self.method = MapMethod(kernel, repulsion, Adam.at_rest, is_normalized=False)
+
+    def steps(self, n_steps: int, first: float) -> Iterator[Step]:
+        """Give steps whose length falls from `first` to 0. The many short ones order the detail."""
+        options = self._options
+        push = _PUSH * options.repulsion_strength * options.negative_sample_rate
+        for step in range(n_steps):
+            length = first * options.learning_rate * self.width * (1 - step / n_steps) ** 2
+            yield Step(_PULL, push, length, longest=np.inf)
+
+
+def weights_of(graph: Graph, is_entropic: bool) -> Sparse:
+    """Give the symmetric matrix of a graph's entropic weights, or of UMAP's."""
+    return graph.new_affinity() if is_entropic else graph.weights(fuzzy)
+
+
+def umap_of_graph(
+    graph: Graph,
+    options: UMAPOptions,
+    random_state: Any = 0,
+    n_jobs: int | None = -1,
+    *,
+    is_entropic: bool = False,
+    classes: Array | None = None,
+) -> Floats:
+    """Give the map of a graph's fuzzy weights, or of its entropic ones. This is `UMAP.fit`."""
+    options.check_size(graph.n_points, graph.n_neighbors)
+    check_start(options.init, graph)
+    rng = as_generator(random_state)
+    distinct = DistinctRows(graph, partial(weights_of, is_entropic=is_entropic))
+    if isinstance(options.init, str):
+        start = named_start(options.init, distinct, options.n_components, rng, n_jobs)
+    else:
+        start = options.init[distinct.firsts]
+    weights, rows = distinct.affinity, distinct.rows
+    if len(rows) < weights.shape[0]:
+        weights = weights[rows][:, rows]
+    if classes is not None:
+        # Copies share one spot, and so one class: a known one, if any of them has one.
+        shared = np.full(len(rows), -1)
+        np.maximum.at(shared, distinct.groups, classes)
+        weights = fuzzy_by_class(weights, shared, options.class_distance)
+    return umap_of_weights(weights, start, options, rng, n_jobs)[distinct.groups]
+
+
+def umap_of_weights(
+    weights: Sparse,
+    start: Array,
+    options: UMAPOptions,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> Floats:
+    """Give the map of a checked CSR matrix of symmetric weights, from a start at any scale."""
+    n, descent = len(start), Descent(options, rng)
+    start, n_steps = shrunk(start, rng, _START_SPREAD * descent.width), options.epochs(n)
+    with Workers(n_jobs) as workers, progress.task("Laying out", n_steps) as advance:
+        layout = MapLayout(descent.method, _per_degree(weights), np.arange(n), start, workers)
+        for number, step in enumerate(descent.steps(n_steps, _FIRST_STEP)):
+            if number in _SORT_AT:
+                layout.sort()
+            layout.take(step)
+            advance(1)
+    return layout.positions()
+
+
+def place(
+    graph: Graph, embedding: Floats, X: Any, options: UMAPOptions, n_jobs: int | None
+) -> Floats:
+    """Give the places of new rows on the map of `graph`."""
+    neighbors, _ = graph.neighbors_of(X)
+    descent = Descent(options, np.random.default_rng(0))  # Every batch meets the same push.
+    steps = list(descent.steps(_PLACING_STEPS, _FIRST_PLACING_STEP))
+    fixed = FixedMap(descent.method, graph, embedding)
+    return fixed.place(neighbors, memberships(neighbors.distances, n_jobs), steps, n_jobs)
+
+
+def _per_degree(weights: Sparse) -> Sparse:
+    """Divide each row by its sum.
+
+    UMAP's push on a point is in proportion to that sum. Adam ignores a factor on a point's whole
+    force, so the pull may be divided instead.
+    """
+    degrees = np.asarray(weights.sum(axis=1), np.float32).ravel()
+    shares = np.where(degrees > 0, degrees, 1).repeat(np.diff(weights.indptr))
+    np.divide(weights.data, shares, out=shares)
+    return type(weights)((shares, weights.indices, weights.indptr), weights.shape)
