@@ -5,8 +5,8 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 
 
-def kernel(points, others):
-    return 1 / (1 + cdist(points, others, "sqeuclidean"))
+def kernel(points, others, dof=1):
+    return (1 + cdist(points, others, "sqeuclidean") / dof) ** -dof
 
 
 def weighted_offsets(weights, points, others):
@@ -14,17 +14,18 @@ def weighted_offsets(weights, points, others):
     return weights.sum(axis=1)[:, None] * points - weights @ others
 
 
-def own_kernel(points):
-    return kernel(points, points) - np.eye(len(points))
+def own_kernel(points, dof=1):
+    return kernel(points, points, dof) - np.eye(len(points))
 
 
-def gradient(affinity, points, exaggeration=1.0):
-    p, near = affinity.toarray() / affinity.sum(), own_kernel(points)
-    return 4 * weighted_offsets((exaggeration * p - near / near.sum()) * near, points, points)
+def gradient(affinity, points, exaggeration=1.0, dof=1):
+    p, near = affinity.toarray() / affinity.sum(), own_kernel(points, dof)
+    strengths = (exaggeration * p - near / near.sum()) * near ** (1 / dof)
+    return 4 * weighted_offsets(strengths, points, points)
 
 
-def kl_divergence(affinity, points):
-    p, near = affinity.toarray() / affinity.sum(), own_kernel(points)
+def kl_divergence(affinity, points, dof=1):
+    p, near = affinity.toarray() / affinity.sum(), own_kernel(points, dof)
     return np.sum(p[p > 0] * np.log(p[p > 0] * near.sum() / near[p > 0]))
 
 

@@ -42,19 +42,23 @@ def test_the_map_is_as_good_as_opentsnes():
     assert ours.n_iter_ == 750
 
 
-def test_the_mesh_gives_as_good_a_map_as_the_exact_sum(monkeypatch):
+@pytest.mark.parametrize(
+    ("n", "shape"),
+    [(1797, {}), (1000, {"n_components": 3}), (1000, {"n_components": 1}), (1797, {"dof": 0.6})],
+)
+def test_the_mesh_gives_as_good_a_map_as_the_exact_sum(n, shape, monkeypatch):
     # Rounding in the early steps can pick another local minimum, so both go on from one start.
-    early = es.TSNE(max_iter=120).fit(DIGITS)
-    rest = es.TSNE(init=early.embedding_, early_exaggeration=1, max_iter=500)
+    early = es.TSNE(max_iter=120, **shape).fit(DIGITS[:n])
+    rest = es.TSNE(init=early.embedding_, early_exaggeration=1, max_iter=500, **shape)
     exact = rest.fit(early.graph_).kl_divergence_
     monkeypatch.setattr("entroscale.embedding._repulsion._MESH_FROM", 0)
-    meshed = oracle.kl_divergence(early.graph_.affinity, rest.fit_transform(early.graph_))
+    meshed = oracle.kl_divergence(early.graph_.affinity, rest.fit_transform(early.graph_), rest.dof)
     assert meshed < 1.01 * exact < 0.95 * early.kl_divergence_
 
 
-@pytest.mark.parametrize("n", [2100, 5000])
-def test_threads_change_no_bit(n):
-    models = [es.TSNE(max_iter=60, n_jobs=n_jobs).fit(MANY[:n]) for n_jobs in (1, 3)]
+@pytest.mark.parametrize(("n", "n_components"), [(2100, 2), (5000, 2), (5000, 3)])
+def test_threads_change_no_bit(n, n_components):
+    models = [es.TSNE(n_components, max_iter=60, n_jobs=n_jobs).fit(MANY[:n]) for n_jobs in (1, 3)]
     np.testing.assert_array_equal(models[0].embedding_, models[1].embedding_)
     assert models[0].kl_divergence_ == models[1].kl_divergence_
     np.testing.assert_array_equal(*(model.transform(MANY[:2100] + 0.1) for model in models))
@@ -180,11 +184,17 @@ def test_new_rows_land_among_their_own_kind(digits_map):
     np.testing.assert_array_equal(digits_map.transform(DIGITS[:9]), before[:9])
 
 
-def test_new_rows_settle_on_a_mesh_where_they_do_by_the_exact_sum(digits_map, monkeypatch):
-    exact = digits_map.transform(DIGITS[1000:])
+@pytest.mark.parametrize(("n_components", "dof"), [(2, 1), (1, 1), (3, 1), (2, 0.5), (3, 5)])
+def test_new_rows_settle_on_a_mesh_where_they_do_by_the_exact_sum(n_components, dof, monkeypatch):
+    model = es.TSNE(n_components, dof=dof).fit(DIGITS[:600])
+    exact = model.transform(DIGITS[1400:])
+    assert (
+        KNeighborsClassifier().fit(model.embedding_, DIGIT[:600]).score(exact, DIGIT[1400:]) > 0.85
+    )
     monkeypatch.setattr("entroscale.embedding._repulsion._MESH_FROM", 0)
-    gaps = np.linalg.norm(digits_map.transform(DIGITS[1000:]) - exact, axis=1)
-    assert 0 < np.quantile(gaps, 0.95) < 0.05
+    meshed = model.transform(DIGITS[1400:])
+    assert 0 < np.quantile(np.linalg.norm(meshed - exact, axis=1), 0.95) < 0.05
+    np.testing.assert_array_equal(model.transform(DIGITS[1403:1404]), meshed[3:4])
 
 
 def test_pickled_and_saved_maps_place_rows_alike(digits_map, tmp_path):
@@ -235,7 +245,17 @@ def test_progress_shows_only_on_request(capsys):
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"n_components": 4}, "to_opentsne"),
+        ({"n_components": 4}, "method='exact'"),
+        ({"n_components": 101, "method": "exact"}, "up to 100"),
+        ({"dof": 0}, "dof"),
+        ({"method": "fft"}, "method"),
+        ({"angle": 2}, "angle"),
+        ({"min_grad_norm": -1}, "min_grad_norm"),
+        ({"n_iter_without_progress": 0.5}, "n_iter_without_progress"),
+        ({"callback": "print"}, "callback"),
+        ({"callback_every": 0}, "callback_every"),
+        ({"metric_params": 3}, "metric_params"),
+        ({"metric": "minkowski", "metric_params": {"q": 3}}, "metric_params has q"),
         ({"max_iter": 0}, "max_iter"),
         ({"exaggeration": np.nan}, "exaggeration"),
         ({"learning_rate": "fast"}, "learning_rate"),
@@ -253,12 +273,10 @@ def test_bad_parameters_are_named(parameters, message):
         es.TSNE(**parameters).fit(cdist(BLOBS[:10], BLOBS[:10]))
 
 
-@pytest.mark.parametrize(
-    ("n", "n_components", "message"), [(50_001, 3, "50,000 rows.*to_opentsne"), (10**11, 2, "GiB")]
-)
-def test_a_map_past_the_limits_is_refused_before_the_search(n, n_components, message):
-    with pytest.raises(ValueError, match=message):
-        es.TSNE(n_components).fit(np.broadcast_to(np.nan, (n, 2)))
+@pytest.mark.parametrize(("n", "method"), [(10**11, "auto"), (10**6, "exact")])
+def test_a_map_past_the_memory_is_refused_before_the_search(n, method):
+    with pytest.raises(ValueError, match="GiB"):
+        es.TSNE(method=method).fit(np.broadcast_to(np.nan, (n, 2)))
 
 
 def test_a_start_on_one_spot_still_unfolds():

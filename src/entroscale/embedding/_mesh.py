@@ -1,26 +1,38 @@
-"""The push on a flat map, from the potential of its points on a mesh."""
+"""The push on a map of up to three dimensions, from the potential of its points on a mesh.
+
+A mesh that is fine enough for the whole kernel grows with the map's area or volume. Where that
+would be slow, a coarser one takes the kernel's wide part, and nearby pairs add the rest.
+"""
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from entroscale._core import simd
-from entroscale._core.compile import inlined
-from entroscale._core.compile import kernel as compiled
-from entroscale._core.simd import LANES, Lanes, entry, load, store
-from entroscale._core.typing import Array
+from entroscale._core.typing import Floats
 from entroscale.embedding._kernels import Kernel
-from entroscale.embedding._multilevel import BORDER, Pyramid
+from entroscale.embedding._multilevel import Pyramid
+from entroscale.embedding._nearby import REACH, NearbyPairs
 from entroscale.embedding._points import Forces, MapPoints
+from entroscale.embedding._splines import Frame, interpolate, spread
 
-_SPACING = 1 / 3  # The kernel's width is 1. At 1/2 the KL divergence ends 1% higher.
+_SPACING = 1 / 3  # For a kernel of width 1. At 1/2 the KL divergence ends 1% higher.
 _MOST_HALVINGS = 5  # Float32 cannot tell the potentials of closer nodes apart.
 _TINY = 0.005  # Across a smaller map the kernel is 1, to more digits than a mesh would give.
-_FEWEST_NODES = 32
-_MOST_NODES = 4096  # Along one side. A wider map gets a coarser mesh, so memory is bounded.
-_SNAP = 16  # The mesh's corners move by this many nodes, so that it seldom changes.
 _MARGIN = 10.0  # Around a fixed map, for new points. Past it the potential is flat.
+_FAINTEST = 1e-4  # Of a point's own density. The mesh's error hides anything fainter.
+_MOST_NODES = 1 << 24  # They take about 200 MB.
+_SAMPLE_PAIRS = 1 << 15
+
+# By the number of axes:
+_FEWEST_NODES = {2: 32, 3: 16}  # Along the longest side.
+_SNAP = {2: 16, 3: 4}  # The mesh's corners move by this many nodes, so that it seldom changes.
+_QUICK_NODES = {2: 1 << 20, 3: 1 << 16}  # A mesh of so many is never made coarser.
+# The times for a node, for a point to find its nearby pairs, and for one of those, in nanoseconds.
+_COSTS = {2: (2.0, 40.0, 0.3), 3: (4.0, 100.0, 0.6)}
+
+_Box = list[tuple[float, float]]
 
 
 class MeshRepulsion:
@@ -30,146 +42,101 @@ class MeshRepulsion:
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
-        self._pyramid: Pyramid | None = None
+        self._finest: Frame | None = None
+        self._frame: Frame | None = None
+        self._nearby: NearbyPairs | None = None
 
     def prepare(self, points: MapPoints, forces: Forces) -> list[Callable[[], float]]:
-        return [lambda: self.charge(points) - points.n]
+        self._cover(points, 0.0)
+        tasks: list[Callable[[], float]] = [self._charge]
+        if self._nearby:
+            n, block, push = points.n, self.rows_at_once, self._nearby.push_own
+            tasks += [
+                partial(push, self._near, at, min(at + block, n)) for at in range(0, n, block)
+            ]
+        return tasks
 
     def fix(self, points: MapPoints) -> None:
-        self.charge(points, _MARGIN)
-
-    def charge(self, points: MapPoints, margin: float = 0.0) -> float:
-        """Compute the potential within `margin` of the points, and give their total density."""
-        self._source = points
-        lows, highs = (
-            bound(points.planes[:, : points.n], axis=1).tolist() for bound in (np.min, np.max)
-        )
-        extent = max(highs[0] - lows[0], highs[1] - lows[1]) + 2 * margin
-        if extent < _TINY:
-            self._pyramid = None
-            self._centre = points.planes.sum(axis=1, keepdims=True) / np.float32(points.n)
-            return float(points.n) ** 2
-        spacing = _spacing(extent)
-        first = [math.floor(((low - margin) / spacing - 2) / _SNAP) * _SNAP for low in lows]
-        last = [math.ceil(((high + margin) / spacing + 4) / _SNAP) * _SNAP for high in highs]
-        shape = (last[1] - first[1], last[0] - first[0])
-        pyramid = self._pyramid
-        if pyramid is None or (pyramid.shape, pyramid.spacing) != (shape, spacing):
-            pyramid = self._pyramid = Pyramid(self._kernel, shape, spacing)
-        self._corner = (float(first[0]), float(first[1]))
-        pyramid.charges.fill(0)
-        scratch = np.empty(8 * LANES, np.float32), np.empty(LANES, np.int32)
-        _spread(points.planes, points.n, pyramid.charges, self._frame(pyramid), *scratch)
-        return pyramid.solve()
+        self._cover(points, _MARGIN)
+        self._charge()
 
     def push(self, points: MapPoints, forces: Forces, start: int, stop: int) -> None:
-        if self._pyramid is None:
-            offsets = points.planes[:, start:stop] - self._centre
-            forces.push[:, start:stop] = offsets * self._source.n
-            forces.density[start:stop] = self._source.n
+        push, density = forces.push[:, start:stop], forces.density[start:stop]
+        is_own, n = points is self._source, self._source.n
+        if self._finest is None:
+            push[:], density[:] = (points.planes[:, start:stop] - self._centre) * n, n
             return
-        frame = self._frame(self._pyramid)
-        potential, ripple = self._pyramid.potential, self._pyramid.ripple * (points is self._source)
-        _interpolate(points.planes, potential, frame, ripple, forces, start, stop)
+        potential, ripple = self._pyramid.potential, self._pyramid.ripple * is_own
+        interpolate(points.planes, potential, self._frame, ripple, forces, start, stop)
+        if self._nearby:
+            if is_own:
+                push += self._near.push[:, start:stop]
+            else:
+                self._nearby.push(points, forces, start, stop)
+        if not is_own:
+            np.maximum(density, _FAINTEST, out=density)
+        push[points.n_dims :] = 0
 
-    def _frame(self, pyramid: Pyramid) -> tuple[float, ...]:
-        height, width = pyramid.shape
-        return (1 / pyramid.spacing, *self._corner, float(width), float(height))
+    def _cover(self, points: MapPoints, margin: float) -> None:
+        """Have a mesh that reaches `margin` beyond the points."""
+        self._source, planes = points, points.planes[:, : points.n]
+        lows, highs = planes.min(axis=1).tolist(), planes.max(axis=1).tolist()
+        box = [(low - margin, high + margin) for low, high in zip(lows, highs, strict=True)]
+        if (extent := max(high - low for low, high in box)) < _TINY:
+            self._finest = self._frame = self._nearby = None
+            self._centre = planes.sum(axis=1, keepdims=True) / np.float32(points.n)
+            return
+        finest = _frame(box, self._fine_spacing(extent, len(box)))
+        if finest != self._finest:
+            self._finest, self._spacing = finest, _quickest_spacing(box, finest, planes)
+        frame = finest if self._spacing == finest.spacing else _frame(box, self._spacing)
+        if frame != self._frame:
+            self._frame = frame
+            is_coarse = frame.spacing > finest.spacing
+            self._nearby = NearbyPairs(self._kernel, points, frame) if is_coarse else None
+            self._near = Forces.on(points)
+            rate = self._nearby.rate if self._nearby else np.inf
+            self._pyramid = Pyramid(self._kernel, frame.shape, frame.spacing, rate)
+            self._own_density = float(self._kernel.gaussians(np.zeros(()), rate))
+        if self._nearby:
+            self._nearby.sort(points)
 
+    def _charge(self) -> float:
+        """Compute the potential, and give its part of the kernel's sum over distinct points."""
+        points = self._source
+        if self._finest is None:
+            return points.n * (points.n - 1.0)
+        self._pyramid.clear()
+        spread(points.planes, points.n, self._pyramid.charges, self._frame)
+        own = points.n * self._own_density
+        return max(self._pyramid.solve() - own, _FAINTEST * own, _FAINTEST**4)
 
-def _spacing(extent: float) -> float:
-    """Give the usual spacing times a power of two, so that few sets of stencils are ever made."""
-    if extent > _SPACING * _MOST_NODES:
-        return _SPACING * 2.0 ** math.ceil(math.log2(extent / (_SPACING * _MOST_NODES)))
-    halvings = math.ceil(math.log2(_SPACING * _FEWEST_NODES / extent))
-    return _SPACING / 2.0 ** min(max(halvings, 0), _MOST_HALVINGS)
-
-
-@inlined
-def _locate(
-    planes: Array, point: int, stride: int, frame: tuple[float, ...]
-) -> tuple[Lanes, Lanes, Lanes]:
-    """Give the first of the 4×4 nodes around some points, and their places within their cells."""
-    scale, left, top, width, height = frame
-    x = simd.minimum(simd.maximum(load(planes, point) * scale, left + 1), left + width - 3)
-    y = load(planes, planes.shape[1] + point) * scale
-    y = simd.minimum(simd.maximum(y, top + 1), top + height - 3)
-    column, row = simd.floor(x), simd.floor(y)
-    node = simd.convert(row - top, np.int32) * stride + simd.convert(column - left, np.int32)
-    return node + (BORDER - 1) * (stride + 1), x - column, y - row
-
-
-@inlined
-def _spline(t: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    u = 1 - t
-    inner_t, inner_u = t * t * (t * 0.5 - 1) + 2 / 3, u * u * (u * 0.5 - 1) + 2 / 3
-    return u * u * u * (1 / 6), inner_t, inner_u, t * t * t * (1 / 6)
-
-
-@inlined
-def _value_and_slope(t: Lanes, a: Lanes, b: Lanes, c: Lanes, d: Lanes) -> tuple[Lanes, Lanes]:
-    """Evaluate a spline from differences of its coefficients, which are large and alike."""
-    before, across, after = b - a, c - b, d - c
-    linear, square = (before + across) * 0.5, (across - before) * 0.5
-    cube = (after + before - across * 2) * (1 / 6)
-    value = b + square * (1 / 3) + t * (linear + t * (square + t * cube))
-    return value, linear + t * (square * 2 + t * cube * 3)
-
-
-@compiled
-def _spread(
-    planes: Array, n: int, charges: Array, frame: tuple[float, ...], weights: Array, nodes: Array
-) -> None:
-    stride = charges.shape[1]
-    flat = charges.reshape(-1)
-    for point in range(0, n, LANES):
-        first, across, down = _locate(planes, point, stride, frame)
-        store(nodes, 0, first)
-        along_x, along_y = _spline(across), _spline(down)
-        for tap in range(4):
-            store(weights, tap * LANES, along_x[tap])
-            store(weights, (4 + tap) * LANES, along_y[tap])
-        for lane in range(min(LANES, n - point)):
-            a, b = entry(weights, lane), entry(weights, LANES + lane)
-            c, d = entry(weights, 2 * LANES + lane), entry(weights, 3 * LANES + lane)
-            for row in range(4):
-                share = entry(weights, (4 + row) * LANES + lane)
-                node = np.uint64(entry(nodes, lane) + row * stride)
-                flat[node] += share * a
-                flat[node + np.uint64(1)] += share * b
-                flat[node + np.uint64(2)] += share * c
-                flat[node + np.uint64(3)] += share * d
+    def _fine_spacing(self, extent: float, n_axes: int) -> float:
+        """Give the usual spacing times a power of two, so that few stencils are ever made."""
+        usual = _SPACING * min(1.0, math.sqrt(self._kernel.offset()))  # A heavy tail peaks sharply.
+        halvings = math.ceil(math.log2(usual * _FEWEST_NODES[n_axes] / extent))
+        return usual / 2.0 ** min(max(halvings, 0), _MOST_HALVINGS)
 
 
-@inlined
-def _along_row(potential: Array, node: Lanes, across: Lanes) -> tuple[Lanes, Lanes]:
-    a, b = simd.gather(potential, node), simd.gather(potential, node + 1)
-    c, d = simd.gather(potential, node + 2), simd.gather(potential, node + 3)
-    return _value_and_slope(across, a, b, c, d)
+def _frame(box: _Box, spacing: float) -> Frame:
+    snap = _SNAP[len(box)]
+    firsts = tuple(math.floor((low / spacing - 2) / snap) * snap for low, _ in box)
+    lasts = (math.ceil((high / spacing + 4) / snap) * snap for _, high in box)
+    return Frame(spacing, firsts, tuple(b - a for a, b in zip(firsts, lasts, strict=True)))
 
 
-@compiled
-def _interpolate(
-    planes: Array,
-    potential: Array,
-    frame: tuple[float, ...],
-    ripple: float,
-    forces: Forces,
-    start: int,
-    stop: int,
-) -> None:
-    (_, push, density), stride = forces, potential.shape[1]
-    for point in range(start, stop, LANES):
-        node, across, down = _locate(planes, point, stride, frame)
-        a, slope_a = _along_row(potential, node, across)
-        b, slope_b = _along_row(potential, node + stride, across)
-        c, slope_c = _along_row(potential, node + 2 * stride, across)
-        d, slope_d = _along_row(potential, node + 3 * stride, across)
-        value, slope_y = _value_and_slope(down, a, b, c, d)
-        slope_x = _value_and_slope(down, slope_a, slope_b, slope_c, slope_d)[0]
-        # Without this a point pushes itself, and those of a sparse map stick to the mesh.
-        slope_x -= across * (1 - across) * (1 - across * 2) * ripple
-        slope_y -= down * (1 - down) * (1 - down * 2) * ripple
-        store(density, point, value)
-        store(push, point, slope_x * (-0.5 * frame[0]))
-        store(push, push.shape[1] + point, slope_y * (-0.5 * frame[0]))
+def _quickest_spacing(box: _Box, finest: Frame, planes: Floats) -> float:
+    """Weigh a mesh's nodes against the nearby pairs that it leaves, as a sample counts them."""
+    n_axes, n = planes.shape
+    if math.prod(finest.shape) <= _QUICK_NODES[n_axes]:
+        return finest.spacing
+    ends = planes[:, np.random.default_rng(0).integers(n, size=(2, _SAMPLE_PAIRS))]
+    d2 = np.square(ends[:, 0] - ends[:, 1]).sum(axis=0)
+    for_node, for_point, for_pair = _COSTS[n_axes]
+    times = {}
+    for spacing in finest.spacing * 2 ** np.arange(0, math.log2(max(finest.shape)), 1 / 3):
+        if (nodes := math.prod(_frame(box, spacing).shape)) <= _MOST_NODES:
+            pairs = n * n * np.count_nonzero(d2 < (REACH * spacing) ** 2) / _SAMPLE_PAIRS
+            nearby = n * for_point + pairs * for_pair if spacing > finest.spacing else 0
+            times[float(spacing)] = nodes * for_node + nearby
+    return min(times, key=times.__getitem__)

@@ -3,168 +3,183 @@
 The kernel is a mixture of Gaussians. Each level of a pyramid of meshes takes those that are about
 as wide as its own spacing, so a short stencil serves every level.
 This is multilevel summation with cubic B-splines, whose meshes nest exactly.
-"""
 
-from functools import lru_cache
+A mesh is a stack of flat slabs, and a flat mesh is a stack of one. Each pass over a deep mesh first
+blends some slabs into a sheet, and then treats that as a flat mesh.
+"""
 
 import numpy as np
 
-from entroscale._core.arrays import padded_zeros
+from entroscale._core.arrays import aligned_zeros, round_up
+from entroscale._core.compile import inlined
 from entroscale._core.compile import kernel as compiled
-from entroscale._core.simd import LANES, entry, load, multiply_add, splat, store
+from entroscale._core.simd import LANES, Lanes, entry, load, multiply_add, splat, store
 from entroscale._core.typing import Array
 from entroscale.embedding._kernels import Kernel
+from entroscale.embedding._stencils import REACH, Stencil, gaussian_rate, stencil
 
 BORDER = LANES
 """Zeros around each mesh, so that no stencil tests for an edge and each row starts a vector."""
 
-_REACH = 10  # A stencil's radius, in nodes.
 _NARROWEST = 1.4  # The narrowest Gaussian that a coarse level takes, in its own spacings.
-_NEGLIGIBLE = 0.01  # The share of a stencil below which a separable term is dropped.
+
+Shape = tuple[int, ...]
+"""The nodes along x, y and perhaps z. Arrays are indexed in the reverse order."""
 
 
 class Pyramid:
     """Meshes of one shape and spacing. Fill `charges`, call `solve` and read `potential`.
 
-    Both hold B-spline coefficients, with node (0, 0) at [BORDER, BORDER]. A charge at t within
-    its cell feels a slope from itself of about `ripple` · t(1 − t)(1 − 2t) along each axis.
+    They take the kernel's Gaussians up to a `rate`, and hold B-spline coefficients, from index
+    BORDER along each axis. A charge at t within its cell feels a slope from itself of about
+    `ripple` · t(1 − t)(1 − 2t) along each axis.
     """
 
-    def __init__(self, kernel: Kernel, shape: tuple[int, int], spacing: float) -> None:
+    def __init__(self, kernel: Kernel, shape: Shape, spacing: float, rate: float) -> None:
         self.shape, self.spacing = shape, spacing
-        self._shapes = [shape]
-        while max(self._shapes[-1]) > _REACH + 1:
-            height, width = self._shapes[-1]
-            self._shapes.append(((height + 5) // 2, (width + 5) // 2))
-        top = len(self._shapes) - 1
+        self._shapes, rates = [shape], [rate]
+        while max(self._shapes[-1]) > REACH + 1:
+            rates.append(gaussian_rate(_NARROWEST * spacing * 2 ** len(rates)))
+            self._shapes.append(tuple((size + 5) // 2 for size in self._shapes[-1]))
         self._stencils = [
-            _stencil(kernel, spacing * 2**level, level == 0, level == top)
-            for level in range(top + 1)
+            stencil(kernel, spacing * 2**level, lowest, highest)
+            for level, (lowest, highest) in enumerate(zip([*rates[1:], 0.0], rates, strict=True))
         ]
-        self._charges = [_bordered(*shape) for shape in self._shapes]
-        self._potentials = [_bordered(*shape) for shape in self._shapes]
+        self._charges = [_bordered(shape) for shape in self._shapes]
+        self._potentials = [_bordered(shape) for shape in self._shapes]
         self.charges, self.potential = self._charges[0], self._potentials[0]
-        self._line = padded_zeros(1, self.charges.shape[1])
-        self.ripple = _ripple(*self._stencils[0])
+        n_sheets = max(len(each.terms) for each in self._stencils) if len(shape) == 3 else 0
+        self._sheets = [aligned_zeros((n_sheets, *mesh.shape[1:])) for mesh in self._charges]
+        self._line = aligned_zeros(self.charges.shape[2:])
+        self.ripple = self._stencils[0].ripple(len(shape))
+
+    def clear(self) -> None:
+        """Set the charges to zero."""
+        self.charges[slice(BORDER, -BORDER) if len(self.shape) == 3 else 0].fill(0)
 
     def solve(self) -> float:
         """Compute the potential, and give the kernel's sum over all ordered pairs of charges."""
-        charges, potentials, line = self._charges, self._potentials, self._line
-        for level, shape in enumerate(self._shapes[1:], 1):
-            _restrict(charges[level - 1], charges[level], *shape, line)
+        charges, potentials, sheets = self._charges, self._potentials, self._sheets
+        for level, shape in enumerate(self._shapes[1:]):
+            _restrict(charges[level], charges[level + 1], shape, sheets[level], self._line)
         energy = 0.0
         for level, shape in reversed(list(enumerate(self._shapes))):
-            _convolve(charges[level], potentials[level], *shape, *self._stencils[level], line)
-            energy += _inner_product(charges[level], potentials[level])
+            here = charges[level], potentials[level], shape
+            _convolve(*here, self._stencils[level], sheets[level], self._line)
+            energy += _inner_product(*here)
             if level + 1 < len(potentials):
-                _prolong(potentials[level + 1], potentials[level], *shape, line)
+                _prolong(potentials[level + 1], *here[1:], sheets[level + 1], self._line)
         return energy
 
 
-def _bordered(height: int, width: int) -> Array:
-    return padded_zeros(height + 2 * BORDER, width + 2 * BORDER)
+def _bordered(shape: Shape) -> Array:
+    width, height, *depth = (size + 2 * BORDER for size in shape)
+    # With an odd number of rows, the slabs of one blend fall on different lines of the cache.
+    return aligned_zeros((max(depth, default=1), height | 1, round_up(width, LANES)))
 
 
-@lru_cache(256, typed=True)  # Kernels of two classes can be equal as tuples.
-def _stencil(kernel: Kernel, spacing: float, is_finest: bool, is_top: bool) -> tuple[Array, Array]:
-    """Give a level's stencil as a sum of separable terms: their halves, and their weights."""
-    size = 64
-    offsets = np.fft.fftfreq(size, 1 / size) * spacing
-    d2 = offsets[:, None] ** 2 + offsets**2
-    rate = 0.5 / (_NARROWEST * spacing) ** 2
-    here_and_above = kernel.gaussians(d2, np.inf if is_finest else rate)
-    above = kernel.gaussians(d2, 0.0 if is_top else rate / 4)
-    # Spreading and reading back blur by two cubic B-splines, which make one of degree 7.
-    blur = np.cos(np.outer(2 * np.pi * np.fft.fftfreq(size), range(4))) @ [2416, 2382, 240, 2]
-    spectrum = np.fft.fft2(here_and_above - above) / np.outer(blur / 5040, blur / 5040)
-    near = np.arange(-_REACH, _REACH + 1)
-    stencil = np.fft.ifft2(spectrum).real[np.ix_(near, near)]
-    weights, terms = np.linalg.eigh(stencil)
-    # The top mesh is tiny and may hold the whole kernel, so it keeps every term.
-    kept = np.abs(weights) >= (0 if is_top else _NEGLIGIBLE * np.abs(weights).max())
-    return terms[_REACH:, kept].T.astype(np.float32, order="C"), weights[kept].astype(np.float32)
+@inlined
+def _slabs(shape: Shape) -> range:
+    return range(BORDER, BORDER + shape[-1]) if len(shape) == 3 else range(1)
 
 
-def _ripple(terms: Array, weights: Array) -> float:
-    """Measure the slope that a charge makes at its own place, a quarter of the way into a cell."""
-    spline, slope = np.array([27, 235, 121, 1]) / 384, np.array([-9, -13, 21, 1]) / 32
-    taps = terms[:, np.abs(np.arange(4)[:, None] - np.arange(4))]
-    return float(weights @ ((slope @ taps @ spline) * (spline @ taps @ spline))) * 32 / 3
+@inlined
+def _blurred(mesh: Array, node: int, stride: int, terms: Array, term: int) -> Lanes:
+    taps = term * (REACH + 1)
+    value = load(mesh, node) * entry(terms, taps)
+    for away in range(1, REACH + 1):
+        pair = load(mesh, node - away * stride) + load(mesh, node + away * stride)
+        value = multiply_add(pair, entry(terms, taps + away), value)
+    return value
 
 
 @compiled
 def _convolve(
-    charges: Array,
-    potential: Array,
-    height: int,
-    width: int,
-    terms: Array,
-    weights: Array,
-    line: Array,
+    charges: Array, potential: Array, shape: Shape, stencil: Stencil, sheets: Array, line: Array
 ) -> None:
-    stride = charges.shape[1]
+    (terms, weights), (_, n_rows, stride), area = stencil, charges.shape, charges[0].size
+    is_deep, columns = len(shape) == 3, range(BORDER, BORDER + shape[0], LANES)
     for column in range(0, stride, LANES):
         store(line, column, splat(np.float32(0)))
-    for row in range(BORDER, BORDER + height):
-        for term in range(len(weights)):
-            taps = term * (_REACH + 1)
-            for column in range(BORDER, BORDER + width, LANES):
-                node = row * stride + column
-                value = load(charges, node) * entry(terms, taps)
-                for away in range(1, _REACH + 1):
-                    pair = load(charges, node - away * stride) + load(charges, node + away * stride)
-                    value = multiply_add(pair, entry(terms, taps + away), value)
-                store(line, column, value * entry(weights, term))
-            for column in range(BORDER, BORDER + width, LANES):
-                node = row * stride + column
-                value = load(line, column) * entry(terms, taps)
-                for away in range(1, _REACH + 1):
-                    pair = load(line, column - away) + load(line, column + away)
-                    value = multiply_add(pair, entry(terms, taps + away), value)
-                store(potential, node, value + load(potential, node) if term else value)
+    for slab in _slabs(shape):
+        for row in range(BORDER, BORDER + shape[1] if is_deep else 0):
+            for term in range(len(weights)):
+                for column in columns:
+                    node = row * stride + column
+                    value = _blurred(charges, slab * area + node, area, terms, term)
+                    store(sheets, term * area + node, value)
+        for row in range(BORDER, BORDER + shape[1]):
+            for term in range(len(weights)):
+                flat, first = (sheets, term * area) if is_deep else (charges, 0)
+                for column in columns:
+                    value = _blurred(flat, first + row * stride + column, stride, terms, term)
+                    store(line, column, value * entry(weights, term))
+                for column in columns:
+                    node = (slab * n_rows + row) * stride + column
+                    value = _blurred(line, column, 1, terms, term)
+                    store(potential, node, value + load(potential, node) if term else value)
 
 
 @compiled
-def _inner_product(charges: Array, potential: Array) -> float:
-    energy = 0.0
-    for node in range(charges.size):
-        energy += np.float64(entry(charges, node) * entry(potential, node))
+def _inner_product(charges: Array, potential: Array, shape: Shape) -> float:
+    energy, (_, n_rows, stride) = 0.0, charges.shape
+    for slab in _slabs(shape):
+        first = (slab * n_rows + BORDER) * stride
+        for node in range(first, first + shape[1] * stride):
+            energy += np.float64(entry(charges, node) * entry(potential, node))
     return energy
 
 
+@inlined
+def _coarser(mesh: Array, node: int, stride: int) -> Lanes:
+    outer = load(mesh, node - 2 * stride) + load(mesh, node + 2 * stride)
+    inner = load(mesh, node - stride) + load(mesh, node + stride)
+    return outer + inner * 4 + load(mesh, node) * 6
+
+
 @compiled
-def _restrict(fine: Array, coarse: Array, height: int, width: int, line: Array) -> None:
+def _restrict(fine: Array, coarse: Array, shape: Shape, sheets: Array, line: Array) -> None:
     """Coarse node j is centred on fine node 2j − 2, and is (1, 4, 6, 4, 1)/8 of the fine ones."""
-    stride = fine.shape[1]
-    for row in range(height):
-        for column in range(0, stride, LANES):
-            node = (BORDER + 2 * row - 2) * stride + column
-            outer = load(fine, node - 2 * stride) + load(fine, node + 2 * stride)
-            inner = load(fine, node - stride) + load(fine, node + stride)
-            store(line, column, (outer + inner * 4 + load(fine, node) * 6) * (1 / 64))
-        target = coarse[BORDER + row, BORDER:]
-        for column in range(width):
-            node = BORDER + 2 * column - 2
-            outer = entry(line, node - 2) + entry(line, node + 2)
-            inner = entry(line, node - 1) + entry(line, node + 1)
-            target[column] = outer + np.float32(4) * inner + np.float32(6) * entry(line, node)
+    is_deep, stride, area = len(shape) == 3, fine.shape[2], fine[0].size
+    flat = sheets if is_deep else fine
+    for slab in _slabs(shape):
+        for node in range(BORDER * stride, area - BORDER * stride if is_deep else 0, LANES):
+            centre = (2 * slab - BORDER - 2) * area + node
+            store(sheets, node, _coarser(fine, centre, area) * (1 / 8))
+        for row in range(shape[1]):
+            for column in range(0, stride, LANES):
+                node = (BORDER + 2 * row - 2) * stride + column
+                store(line, column, _coarser(flat, node, stride) * (1 / 64))
+            target = coarse[slab, BORDER + row, BORDER:]
+            for column in range(shape[0]):
+                node = BORDER + 2 * column - 2
+                outer = entry(line, node - 2) + entry(line, node + 2)
+                inner = entry(line, node - 1) + entry(line, node + 1)
+                target[column] = outer + np.float32(4) * inner + np.float32(6) * entry(line, node)
+
+
+@inlined
+def _finer(mesh: Array, across: int, along: int, stride: int) -> Lanes:
+    """Give eight times the value at a fine node's number `along` an axis."""
+    node = (BORDER + along // 2 + 1) * stride + across
+    here, after = load(mesh, node), load(mesh, node + stride)
+    return (here + after) * 4 if along % 2 else load(mesh, node - stride) + here * 6 + after
 
 
 @compiled
-def _prolong(coarse: Array, fine: Array, height: int, width: int, line: Array) -> None:
+def _prolong(coarse: Array, fine: Array, shape: Shape, sheets: Array, line: Array) -> None:
     """Add a coarse potential to a fine one: the transpose of `_restrict`."""
-    stride = coarse.shape[1]
-    for row in range(height):
-        for column in range(0, stride, LANES):
-            node = (BORDER + row // 2 + 1) * stride + column
-            here, below = load(coarse, node), load(coarse, node + stride)
-            value = (
-                (here + below) * 4 if row % 2 else load(coarse, node - stride) + here * 6 + below
-            )
-            store(line, column, value * (1 / 64))
-        target = fine[BORDER + row, BORDER:]
-        for column in range((width + 1) // 2):
-            node = BORDER + column + 1
-            left, here, right = entry(line, node - 1), entry(line, node), entry(line, node + 1)
-            target[2 * column] += left + np.float32(6) * here + right
-            target[2 * column + 1] += np.float32(4) * (here + right)
+    is_deep, stride, area = len(shape) == 3, coarse.shape[2], coarse[0].size
+    flat = sheets if is_deep else coarse
+    for slab in _slabs(shape):
+        for node in range(BORDER * stride, area - BORDER * stride if is_deep else 0, LANES):
+            store(sheets, node, _finer(coarse, node, slab - BORDER, area) * (1 / 8))
+        for row in range(shape[1]):
+            for column in range(0, stride, LANES):
+                store(line, column, _finer(flat, column, row, stride) * (1 / 64))
+            target = fine[slab, BORDER + row, BORDER:]
+            for column in range((shape[0] + 1) // 2):
+                node = BORDER + column + 1
+                left, here, right = entry(line, node - 1), entry(line, node), entry(line, node + 1)
+                target[2 * column] += left + np.float32(6) * here + right
+                target[2 * column + 1] += np.float32(4) * (here + right)

@@ -2,27 +2,26 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from entroscale._core import progress
 from entroscale._core.threads import Workers
-from entroscale._core.typing import Floats, Sparse
+from entroscale._core.typing import Array, Floats, Sparse
 from entroscale._core.validation import as_generator
 from entroscale.affinity import Graph
 from entroscale.embedding._copies import DistinctRows
-from entroscale.embedding._kernels import Cauchy
+from entroscale.embedding._kernels import Cauchy, Student
 from entroscale.embedding._layout import MapLayout, MapMethod
 from entroscale.embedding._optimizers import Momentum, Step
 from entroscale.embedding._placement import FixedMap
-from entroscale.embedding._repulsion import exact_or_mesh
+from entroscale.embedding._repulsion import ExactRepulsion, exact_or_mesh
 from entroscale.embedding._start import as_init, check_start, named_start, shrunk
+from entroscale.embedding._tsne_monitor import Monitor
 from entroscale.embedding._tsne_options import Options
 
-METHOD = MapMethod(Cauchy(), exact_or_mesh, Momentum.at_rest, is_normalized=True)
-
-_EARLY_STEPS = 250
 _SORT_AT = (0, 30, 120, 350)  # Steps. Neighbours that are close in memory pull twice as fast.
 _SORT_FROM = 2200  # Rows.
 _LIMIT_EVERY = 25  # Steps.
@@ -33,7 +32,11 @@ _PLACING_STEPS = 250
 
 
 def embed(
-    graph: Graph, options: Options, random_state: Any = 0, n_jobs: int | None = -1
+    graph: Graph,
+    options: Options,
+    random_state: Any = 0,
+    n_jobs: int | None = -1,
+    monitor: Monitor | None = None,
 ) -> tuple[Floats, float]:
     """Give the map of a graph, and its KL divergence. This is `TSNE.fit` on a `Graph`."""
     options.check_size(graph.n_points, graph.n_neighbors)
@@ -50,8 +53,8 @@ def embed(
     else:
         start = init[distinct.firsts]
     with Workers(n_jobs) as workers:
-        layout = MapLayout(METHOD, affinity, rows, start, workers)
-        _descend(layout, options, rng)
+        layout = MapLayout(map_method(options), affinity, rows, start, workers)
+        _descend(layout, distinct.groups, options, monitor or Monitor(options), rng)
         positions, divergence = layout.positions(), layout.kl_divergence()
     if not np.isfinite(positions).all() or not np.isfinite(divergence):
         raise FloatingPointError("the map left the range of float32: lower learning_rate")
@@ -63,26 +66,38 @@ def place(graph: Graph, embedding: Floats, X: Any, options: Options, n_jobs: int
     perplexity = min(_PLACING_PERPLEXITY, float(graph.target.perplexities.min()))
     neighbors, calibration = graph.query(X, perplexity)
     steps = [Step(1.5 * options.exaggeration, push=1.0, rate=0.1, strongest=0.25)] * _PLACING_STEPS
-    fixed = FixedMap(METHOD, graph, embedding)
+    fixed = FixedMap(map_method(options), graph, embedding)
     return fixed.place(neighbors, calibration.probabilities, steps, n_jobs)
 
 
-def _descend(layout: MapLayout, options: Options, rng: np.random.Generator) -> None:
-    n, n_early, limit = layout.points.n, min(_EARLY_STEPS, options.max_iter // 3), np.inf
-    given = options.learning_rate
+def map_method(options: Options) -> MapMethod:
+    """Give t-SNE's parts."""
+    kernel = Cauchy() if options.dof == 1 else Student(float(options.dof))
+    repulsion = ExactRepulsion if options.method == "exact" else exact_or_mesh
+    return MapMethod(kernel, repulsion, Momentum.at_rest, is_normalized=True)
+
+
+def _descend(
+    layout: MapLayout, groups: Array, options: Options, monitor: Monitor, rng: np.random.Generator
+) -> None:
+    n, n_early, limit, given = layout.points.n, options.n_early, np.inf, options.learning_rate
     with progress.task("Laying out", options.max_iter) as advance:
-        for step in range(options.max_iter):
+        for step in count():
+            asked = options.early_exaggeration if step < n_early else options.exaggeration
+            # The limit reads the last step's pull, so it comes before a sort or a look at the map.
+            if asked > 1 and step and step % _LIMIT_EVERY == 0:
+                # It only falls after the early steps, so that the map can settle.
+                limit = min(_exaggeration_limit(layout), limit if step > n_early else np.inf)
             if step in _SORT_AT and n >= _SORT_FROM:
                 layout.sort()
             if step == n_early:
                 layout.shake(rng)
-            asked = options.early_exaggeration if step < n_early else options.exaggeration
-            if asked > 1 and step and step % _LIMIT_EVERY == 0:
-                # It only falls after the early steps, so that the map can settle.
-                limit = min(_exaggeration_limit(layout), limit if step > n_early else np.inf)
+            if monitor.stops(layout, groups):
+                return
             exaggeration = float(min(asked, limit))
             rate = n / max(1.0, exaggeration) if isinstance(given, str) else 4.0 * given
             layout.take(Step(exaggeration / layout.total_weight, 1.0, rate))
+            monitor.n_steps, monitor.learning_rate = step + 1, rate / 4
             advance(1)
 
 

@@ -8,6 +8,7 @@ from ._index import as_neighbor_count as as_neighbor_count
 from ._index import nearest_neighbors as nearest_neighbors
 from ._metrics import Reduction as Reduction
 from ._metrics import reduction_of as reduction_of
+from ._parameters import with_parameters as with_parameters
 from ._protocol import Request as Request
 from ._protocol import Search as Search
 from ._result import Neighbors as Neighbors

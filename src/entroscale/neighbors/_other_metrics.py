@@ -18,6 +18,7 @@ from entroscale.neighbors._copies import find_copies, restore_copies
 from entroscale.neighbors._domains import check_categories, check_domain
 from entroscale.neighbors._given import least_in_rows
 from entroscale.neighbors._metrics import Metric
+from entroscale.neighbors._parameters import NamedMetric
 from entroscale.neighbors._plausible import check_not_similarities, without_rounding
 from entroscale.neighbors._protocol import Lists, Request, Search
 
@@ -154,6 +155,8 @@ def all_distances(queries: Array | Sparse, rows: Array | Sparse, metric: Metric)
         queries, rows = (cast(Sparse, each).toarray() for each in (queries, rows))
     # Its OpenMP threads would ignore n_jobs, and hang in a forked child.
     with _openmp().limit(limits=1):
+        if isinstance(metric, NamedMetric):
+            return without_rounding(metric.between(queries, rows))
         return without_rounding(pairwise_distances(queries, rows, _SYNONYMS.get(metric, metric)))
 
 
