@@ -27,6 +27,7 @@ from .preparation import Preparation as Preparation
 from .radial import DivisiveNormalization as DivisiveNormalization
 from .radial import MultivariateT as MultivariateT
 from .radial import RadialGaussianization as RadialGaussianization
+from .radial import StudentMixture as StudentMixture
 from .radial import Tau as Tau
 from .radial import dependence_reduction as dependence_reduction
 from .radial import multi_information as multi_information

@@ -246,4 +246,5 @@ def test_columns_of_distances_are_matched_to_the_rows_by_name(shell, blobs):
         shell.summary(f"graph {name}.csv --onto ordered.npz -o {name}-links.npz")
     assert_same(sparse.load_npz("sorted.npz"), affinity(blobs))
     assert_same(sparse.load_npz("sorted-links.npz"), sparse.load_npz("ordered-links.npz"))
-    assert "--metric precomputed" in shell.summary("graph ordered.csv -o g.npz")["warnings"][0]
+    assert "--metric precomputed" in shell.error("graph ordered.csv -o g.npz")
+    assert shell.summary("graph ordered.csv --metric euclidean -o g.npz")["features"] == 150

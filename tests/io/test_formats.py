@@ -264,8 +264,8 @@ def test_matrix_market_entry_is_never_cut_short(field, entry):
 
 
 def test_label_that_cycles_is_pointed_out():
-    np.save("a.npy", np.column_stack([np.linspace(0, 1, 5000), np.arange(5000) % 10]))
-    with pytest.warns(UserWarning, match="'2' looks like class labels"):
+    np.save("a.npy", np.column_stack([np.linspace([0, 1], 2, 5000), np.arange(5000) % 10]))
+    with pytest.warns(UserWarning, match="'3' is used as a feature"):
         read_table("a.npy")
 
 

@@ -165,7 +165,7 @@ def loads(spoiled, path):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_impossible_file_is_refused(name, path):
-    files = impossible_files(entries(FOLDER / "version-1" / f"{name}.npz"))
+    files = impossible_files(entries(min(FOLDER.glob(f"version-?/{name}.npz"))))
     loaded = [damage for damage, spoiled in files if loads(spoiled, path) is not None]
     assert loaded == []
 
@@ -173,7 +173,7 @@ def test_impossible_file_is_refused(name, path):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_doubtful_file_is_refused_or_gives_finite_results(name, path):
-    kept = FOLDER / "version-1" / f"{name}.npz"
+    kept = min(FOLDER.glob(f"version-?/{name}.npz"))
     shape, faults = np.load(kept.with_suffix(".result.npy")).shape, {}
     for damage, spoiled in doubtful_files(entries(kept)):
         if (model := loads(spoiled, path)) is None:

@@ -246,7 +246,6 @@ REFUSED = {
     "bad first cell and no header": ("abc,2,3\n" + text(header=None), "line 1"),
     "mixed decimal marks": (text(";") + "1,5;2;3", "line 32, column 'x'"),
     "stray quote": ('x,y\n1,a\n2,"b\n3,c\n4,d\n', "line 3 has a quote"),
-    "totals": (with_names() + "\nTotal," + ",".join(map(str, VALUES.sum(0))), "line 32 .* totals"),
     "one column of decimal commas": ("x\n1,5\n2,25\n3,5\n", "decimal=','"),
     "two stray quotes": ('x,y\n1,a\n2,"\n3,c\n4,"\n5,e\n', "line 3 has a stray quote.* line 5"),
     "cells too narrow for Excel": (inserted(7, "####,####,####"), "line 8, column 'x'"),
@@ -287,19 +286,6 @@ def test_other_encoding_must_be_named(read):
     assert read(content, encoding="cp1252").names.values[0] == "José 0"
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (with_names(lambda i: i + 1, "n"), "'n' looks like row numbers"),
-        (with_names(lambda i: i * 7 % 31, "patient_id"), "looks like row numbers"),
-        (with_names(lambda i: i * 2 % 3, "k"), "'k' looks like class labels"),
-    ],
-)
-def test_odd_column_is_pointed_out_and_kept(read, content, message):
-    with pytest.warns(UserWarning, match=message):
-        assert read(content).rows.shape == (30, 4)
-
-
 def test_archive_that_unpacks_beyond_reason_is_refused(read):
     with pytest.raises(ValueError, match="unpacks to over"):
         read(bz2.compress(b"0" * 2**20) * 2000, "bomb.csv.bz2")
@@ -324,17 +310,6 @@ def test_skipped_rows_are_counted(read, number, position):
         "skipped 1 line(s) that start with #",
         "skipped 2 row(s) of empty cells",
     ]
-
-
-@pytest.mark.parametrize("cell", ["12%", "$3.50", "<0.01", "(7)"])
-def test_dressed_numbers_are_not_set_aside_quietly(read, cell):
-    with pytest.warns(UserWarning, match="'w' is set aside as text"):
-        read(with_names(lambda i: cell, "w"))
-
-
-def test_row_of_averages_is_pointed_out(read):
-    with pytest.warns(UserWarning, match="line 32 looks like a row of averages"):
-        read(with_names() + "\nMean,1,2,3")
 
 
 @pytest.mark.parametrize("kinds", [list("abcabcab"), [3, 5, 9, 3, 5, 9, 9, 3]])
@@ -371,12 +346,6 @@ def test_padding_may_start_far_down(read, separator, last):
     rows = [separator.join([f"r{i}", "0.5", "1.5"]) for i in range(9000)]
     table = read("\n".join([separator.join("nxy"), *rows, last]))
     assert (table.names.values[-1], table.rows[-1].tolist()) == ("a  b", [1, 2])
-
-
-def test_doubt_carries_its_column(read):
-    with pytest.warns(UserWarning, match="class labels") as caught:
-        read(with_names(lambda i: i * 2 % 3, "k"))
-    assert caught[0].message.column == "k"
 
 
 def test_comma_and_space_between_whole_numbers_is_one_separator(read):

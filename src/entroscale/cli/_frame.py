@@ -52,7 +52,7 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
         outputs = [path for name, path in paths.items() if name in output_names]
         terminal = Terminal(quiet, partial(with_flags, context=context))
         with (
-            _errors_shown(terminal, values.get("perplexity_column")),
+            _errors_shown(terminal),
             progress.shown(not quiet, _SECONDS_BEFORE_PROGRESS),
         ):
             if context.obj is OWN_PROCESS:
@@ -110,15 +110,11 @@ def _is_output(parameter: inspect.Parameter) -> bool:
 
 
 @contextmanager
-def _errors_shown(terminal: Terminal, no_feature: str | None) -> Iterator[None]:
-    """Print warnings as they come, and end on an error with one line and no traceback.
-
-    The reader doubts a column of few values, unaware that the command takes `no_feature` out.
-    """
+def _errors_shown(terminal: Terminal) -> Iterator[None]:
+    """Print warnings as they come, and end on an error with one line and no traceback."""
 
     def show(message: object, *_: object, **__: object) -> None:
-        if no_feature is None or getattr(message, "column", "").casefold() != no_feature.casefold():
-            terminal.warn(message)
+        terminal.warn(message)
 
     try:
         with warnings.catch_warnings():

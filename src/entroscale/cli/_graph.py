@@ -13,6 +13,7 @@ from entroscale.cli._pictures import Pictures
 from entroscale.cli._scales import Scales
 from entroscale.cli._terminal import Summary
 
+_HOLDS_ROWS = "the saved graph holds the rows: to share the links alone, write .csv or .mtx"
 _Output = Annotated[
     Path,
     output_option(
@@ -69,7 +70,10 @@ def graph(
     n_components = io.count_components(built)
     io.write_graph(output, built, job.table, conditional)
     pictures.draw(job, built, source.path.name)
-    return job.describe(built) | {
+    summary = job.describe(built)
+    if output.suffix.lower() == ".npz" and built.rows is not None:
+        summary["notes"] = [*summary["notes"], _HOLDS_ROWS]
+    return summary | {
         "evaluations_per_row": built.calibration.n_evaluations.mean() if solver else None,
         "connected_components": n_components,
     }
@@ -79,9 +83,11 @@ def _link(source: Source, output: Path, options: Neighborhood, onto: Path) -> Su
     from entroscale.calibration import Status, count_rows
 
     io.output_format(output, io.MATRIX_SUFFIXES)
-    recipe, fitted, new = options.recipe(), io.read_graph(onto), source.read()
+    recipe, fitted = options.recipe(), io.read_graph(onto)
+    if options.categories:
+        raise ValueError("--categories does not go with --onto, whose graph has settled them")
     with meaning(n_components="pca"):
-        neighbors, calibration, matrix = fitted.link(new, recipe)
+        new, neighbors, calibration, matrix = fitted.link(source.read_for(fitted.graph), recipe)
     io.write_matrix(output, matrix, new, fitted)
     return describe(new) | {
         "points_in_graph": fitted.graph.n_points,
@@ -94,22 +100,30 @@ def _link(source: Source, output: Path, options: Neighborhood, onto: Path) -> Su
 def _on_cluster(source: Source, output: Path, options: Neighborhood, scheduler: str) -> Summary:
     from entroscale.distributed import parquet_graph
     from entroscale.io import ROW_NAMES, naming_errors, sample_parquet
+    from entroscale.preparation import has_mixed_units
 
     recipe = options.recipe()
     with meaning(n_components="pca"):
-        recipe.refuse("--scheduler", "squared", "normalize", "n_components", "device")
+        recipe.refuse("--scheduler", "squared", "counts", "normalize", "n_components", "device")
     if options.search == "approximate":
         raise ValueError("--scheduler always searches exactly")
-    if source.transpose:
-        raise ValueError("--transpose does not apply to --scheduler")
+    local = {"transpose": source.transpose, "metadata": source.metadata}
+    local |= {"categories": options.categories, "scale standard": options.scale == "standard"}
+    if given := [name for name, value in local.items() if value]:
+        raise ValueError(f"--{given[0]} does not apply to --scheduler")
     settings = recipe.settings()
     schema = io.ParquetTable.open(source.path).schema
     with naming_errors(str(source.path)):
         sample = sample_parquet(source.path, schema, source.choices())
+    if sample.scale(recipe) == "auto" and has_mixed_units(sample.rows):
+        raise ValueError(
+            "a few columns would decide every distance, and --scheduler does not standardize "
+            "them: do that first, or pass --scale none to use them as they are"
+        )
     kept = [title for title, why in sample.set_aside.items() if why in (ROW_NAMES, "label")]
     summary = parquet_graph(
         source.path, sample.columns or [], output, settings, scheduler, keep=kept
     )
     del summary["columns"]
     summary["worst_perplexity_error"] = summary.pop("worst_error")
-    return describe(sample) | summary
+    return describe(sample) | {"preparation": ["none"]} | summary

@@ -12,7 +12,7 @@ A command that takes `models: Models` uses it so:
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -69,13 +69,12 @@ class Models:
                 f"{self.model} holds a saved {kind}, but {self.context.info_name} takes a "
                 f"{' or a '.join(kinds)}: write one with its --save-model"
             )
-        graph = fitted.graph_.with_settings(replace(fitted.graph_.settings, n_jobs=options.jobs))
-        fitted.graph_, fitted.n_jobs = graph, options.jobs
+        graph = fitted._use_threads(options.jobs)
         # The table matches its columns by name, so scikit-learn need not look for names again.
         vars(fitted).pop("feature_names_in_", None)
-        table = source.read()
+        table = source.read_for(graph)
         # A model keeps no row names, so a matrix of distances is taken in the fitted order.
-        points = table.new_points(graph, io.Table(table.rows), recipe)
+        table, points = table.usable_new_points(graph, io.Table(table.rows), recipe)
         return fitted, Job(table, points, graph.settings)
 
     def describe(self, fitted: Any, job: Job) -> Summary:

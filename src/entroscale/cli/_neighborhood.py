@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from entroscale import affinity, io
+from entroscale import affinity, io, preparation
 from entroscale.cli._flags import meaning
 from entroscale.cli._options import Jobs, Seed, Source, describe
+from entroscale.cli._preparation import describe_steps, heaviest_columns
 from entroscale.cli._terminal import Summary
 
 if TYPE_CHECKING:
     from entroscale.affinity import Graph, GraphDefaults, Settings
     from entroscale.io import Recipe, Table
+    from entroscale.preparation import Steps
 
 
 def graph_option(*flags: str, **details: Any) -> Any:
@@ -26,7 +28,7 @@ class Job:
     """An input, made ready.
 
     Attributes:
-        table: The table as it was read, whose names and labels the output carries.
+        table: The rows that have enough to go on, with the names and labels for the output.
         points: What `build_graph` takes from it.
     """
 
@@ -40,7 +42,7 @@ class Job:
 
     def planned_size(self) -> tuple[int, int] | None:
         """Give the numbers of points and of neighbours, if a search is to come."""
-        if self.points is not self.table.rows or self.settings.metric == "precomputed":
+        if not isinstance(self.points, preparation.Prepared):
             return None
         n_points = self.table.rows.shape[0]
         return n_points, self.settings.plan(n_points - 1)
@@ -51,25 +53,43 @@ class Job:
         defaults = defaults or affinity.USUAL
         return affinity.build_graph(self.points, self.settings, names, defaults=defaults)
 
+    @property
+    def steps(self) -> "Steps | None":
+        """What was done to the rows, here or before their graph was saved."""
+        is_prepared = isinstance(self.points, preparation.Prepared)
+        return self.points.steps if is_prepared else self.table.preparation
+
     def features(self) -> tuple[Any, list[str]] | None:
         """Give the prepared rows before any projection, and their columns' names; or None."""
-        rows = self.table.rows
-        if not rows.shape[1] or self.settings.metric == "precomputed":
-            return None
-        return rows, self.table.columns or io.numbered(rows.shape[1])
+        table, steps = self.table, self.steps
+        if steps is None:
+            has_rows = table.graph is not None and table.graph.rows is not None
+            return (
+                (table.rows, table.columns or io.numbered(table.rows.shape[1]))
+                if has_rows
+                else None
+            )
+        names = steps.feature_names(steps.columns or io.numbered(steps.n_columns))
+        if steps.keeps_features:
+            return self.points.rows, names
+        return (
+            None if table.graph else (steps.features(table.features(), self.settings.n_jobs), names)
+        )
 
     def write(self, output: Path, results: dict[str, Any], key: str | None = None) -> None:
         """Write a result for each point, beside the names and labels of the input's rows."""
         io.write_rows(output, self.table, results, key=key)
 
     def describe(self, graph: "Graph", defaults: "GraphDefaults | None" = None) -> Summary:
-        """Say what was read, and how well the graph met its target."""
+        """Say what was read, how it was prepared, and how well the graph met its target."""
         from entroscale.calibration import Status, count_rows
 
         target, values = graph.target, graph.target.perplexities
         calibration = graph.weights((defaults and defaults.kind) or affinity.entropic)
         shown = f"{values.min():g} to {values.max():g}" if target.is_per_row else target.value
         return describe(self.table) | {
+            "preparation": self.steps and describe_steps(self.steps),
+            "heaviest_columns": self.steps and heaviest_columns(self.steps, graph),
             "neighbors": graph.n_neighbors,
             "search": graph.neighbors.method or "given",
             "recall": graph.neighbors.recall,
@@ -106,6 +126,24 @@ class Neighborhood:
     search: Annotated[
         str | None, graph_option(metavar="METHOD", help="auto (the default), exact or approximate.")
     ] = None
+    scale: Annotated[
+        Literal["auto", "standard", "none"] | None,
+        graph_option(
+            metavar="HOW",
+            help="standard, none, or auto (the default): if a few columns would decide all.",
+        ),
+    ] = None
+    categories: Annotated[
+        list[str] | None,
+        graph_option(metavar="A,B", help="Use these columns as features that are categories."),
+    ] = None
+    counts: Annotated[
+        bool | None,
+        graph_option(
+            "--counts/--no-counts",
+            help="Treat the rows as raw counts: by default, those of 10x or an .h5ad.",
+        ),
+    ] = None
     normalize: Annotated[
         bool, graph_option("--normalize", help="Apply divisive normalization first.")
     ] = False
@@ -133,15 +171,26 @@ class Neighborhood:
             "device": None if self.device == "cpu" else self.device,
         }
         named = {name: value for name, value in settings.items() if value is not None}
-        return io.Recipe(named, self.squared, self.normalize, self.pca)
+        return io.Recipe(named, self.squared, self.normalize, self.pca, self.scale, self.counts)
 
-    def job(self, source: Source) -> Job:
+    def read(self, source: Source, **choices: Any) -> "Table":
         """Read the input, once the options have passed their checks."""
         self.recipe()
-        return self.job_of(source.read())
+        if self.metric != "precomputed":
+            return source.read(categories=self.categories or (), **choices)
+        if self.categories:
+            raise ValueError("--categories does not apply to distances")
+        return source.read(gaps=False, **choices)
+
+    def job(self, source: Source) -> Job:
+        """Read the input, and prepare it."""
+        return self.job_of(self.read(source))
 
     def job_of(self, table: "Table") -> Job:
         """Prepare a table."""
         recipe = self.recipe()
         with meaning(n_components="pca"):
-            return Job(table, table.points(recipe), recipe.settings())
+            points = table.points(recipe)
+        if isinstance(points, preparation.Prepared):
+            table = table.usable(points.gaps)
+        return Job(table, points, recipe.settings())

@@ -1,6 +1,6 @@
 """Arguments and options that several commands take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +9,7 @@ import typer
 from entroscale.cli._terminal import Summary
 
 if TYPE_CHECKING:
+    from entroscale.affinity import Graph
     from entroscale.io import Choices, Table
 
 
@@ -45,11 +46,14 @@ class Source:
         Path, typer.Argument(metavar="INPUT", help="The file to read, or - for standard input.")
     ]
     label: Annotated[
-        str | None,
-        _reading(metavar="COLUMN", help="Keep this column out of the features and carry it along."),
+        list[str] | None,
+        _reading(metavar="COLUMN", help="Carry this column along, as no feature. May be repeated."),
     ] = None
     names: Annotated[
         str | None, _reading(metavar="COLUMN", help="The column that names the rows.")
+    ] = None
+    metadata: Annotated[
+        Path | None, _reading(metavar="FILE", help="Take the rows' names and labels from here.")
     ] = None
     columns: Annotated[
         list[str] | None,
@@ -83,7 +87,6 @@ class Source:
         from entroscale.io import Choices
 
         return Choices(
-            label=self.label,
             names=self.names,
             columns=self.columns or (),
             drop=self.drop or (),
@@ -92,21 +95,34 @@ class Source:
             encoding=self.encoding,
             part=self.use_rep or self.sheet,
             transpose=self.transpose,
-        )
+            metadata=self.metadata,
+        ).labelling(self.label or ())
 
-    def read(self) -> "Table":
-        """Read the file."""
+    def read(self, **choices: Any) -> "Table":
+        """Read the file for a graph, which allows gaps unless `choices` says otherwise."""
         from entroscale.io import read_table
 
-        return read_table(self.path, self.choices())
+        return read_table(self.path, replace(self.choices(), **{"gaps": True} | choices))
+
+    def read_for(self, graph: "Graph") -> "Table":
+        """Read new rows, whose columns are what they were for a fitted graph."""
+        from entroscale.io import numbered
+
+        steps, names = graph.source.steps, graph.feature_names or numbered(graph.n_features or 0)
+        categories = [names[each.place] for each in steps.indicators] if steps else None
+        return self.read(gaps=graph.rows is not None, features=names, categories=categories or None)
 
 
 def describe(table: "Table") -> Summary:
     """Give the part of a summary that says what was read."""
+    whole, summary = table.whole, {}
+    if table.origin:
+        is_usable, n_gaps = table.origin.gaps
+        summary = {"filled_cells": n_gaps[is_usable].sum(), "rows_left_out": (~is_usable).sum()}
     return {
-        "rows": table.rows.shape[0],
-        "features": table.rows.shape[1] or None,
-        "columns_used": table.columns,
+        "rows": whole.rows.shape[0],
+        "features": table.rows.shape[1] + len(table.categories) or None,
+        "columns_used": table.feature_names,
         "columns_set_aside": table.set_aside,
         "notes": table.notes,
-    }
+    } | summary

@@ -1,6 +1,5 @@
 """Several perplexities averaged, or one for each point."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -37,9 +36,7 @@ class Scales:
 def _job_per_row(source: Source, options: Neighborhood, name: str) -> Job:
     if source.columns:
         source = replace(source, columns=[*source.columns, name])
-    with warnings.catch_warnings(record=True) as caught:
-        table, values = io.take_perplexities(source.read(), name)
-    for each in caught:  # The column's few values are no sign of a label.
-        if getattr(each.message, "column", None) != name:
-            warnings.warn(each.message, stacklevel=1)
-    return options.job_of(table).asking(perplexity=values)
+    table, values = io.take_perplexities(options.read(source, features=[name]), name)
+    job = options.job_of(table)
+    origin = job.table.origin
+    return job.asking(perplexity=values[origin.gaps.is_usable] if origin else values)

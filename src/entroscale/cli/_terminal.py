@@ -12,6 +12,15 @@ Summary: TypeAlias = dict[str, Any]
 """Snake-case names mapped to numbers, text, and lists or dictionaries of those."""
 
 _ITEMS_SHOWN = 8
+# A person is shown these figures only if they lie outside their usual ranges.
+_USUAL = {
+    "filled_cells": (0, 0),
+    "recall": (1, 1),
+    "rows_left_out": (0, 0),
+    "rows_short_of_neighbors": (0, 0),
+    "tied_rows": (0, 0),
+    "worst_perplexity_error": (0, 1e-4),
+}
 
 
 class Terminal:
@@ -46,11 +55,17 @@ class Terminal:
         if as_json:
             print(json.dumps(summary | {"warnings": self._warnings}, indent=2), file=stream)
         elif not self._quiet:
-            shown = {name: value for name, value in summary.items() if value not in (None, [], {})}
+            shown = {name: value for name, value in summary.items() if _is_news(name, value)}
             width = max(map(len, shown)) + 2
             for name, value in shown.items():
                 for text in value if name == "notes" else [_as_text(value)]:
                     print(printable(f"{name.replace('_', ' '):{width}}{text}"), file=stream)
+
+
+def _is_news(name: str, value: Any) -> bool:
+    if name in _USUAL and isinstance(value, int | float):
+        return not _USUAL[name][0] <= value <= _USUAL[name][1]
+    return value not in (None, [], {})
 
 
 def _plain(value: Any) -> Any:

@@ -20,12 +20,11 @@ from .saved._graphs import MATRIX_SUFFIXES as MATRIX_SUFFIXES
 from .saved._graphs import count_components as count_components
 from .saved._graphs import write_graph as write_graph
 from .saved._graphs import write_matrix as write_matrix
-from .tables._doubts import OddColumnWarning as OddColumnWarning
 from .tables._matrices import take_perplexities as take_perplexities
 from .tables._parquet import sample_parquet as sample_parquet
 from .tables._parquet_ranges import ParquetTable as ParquetTable
 from .tables._recipe import Recipe as Recipe
-from .tables._selection import ROW_NAMES as ROW_NAMES
+from .tables._roles import ROW_NAMES as ROW_NAMES
 from .tables._selection import find_column as find_column
 from .tables._selection import numbered as numbered
 from .tables._selection import unused_name as unused_name

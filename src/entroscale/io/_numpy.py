@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from entroscale.io.saved._archive import restoring
 from entroscale.io.saved._graphs import saved_graph_table
 from entroscale.io.tables._matrices import carried_column, check_sparse_shape, matrix_table
 from entroscale.io.tables._selection import find_column
-from entroscale.io.tables._table import Choices, NeighborTable, Table
+from entroscale.io.tables._table import Choices, Column, NeighborTable, Table
 
 
 def read_npy(path: Path, choices: Choices) -> Table:
@@ -31,8 +30,7 @@ def read_archive(path: Path, choices: Choices) -> Table:
     if {"format", "shape", "data"} <= arrays.keys():
         return matrix_table(_scipy_matrix(arrays, path), choices)
     of_columns = replace(
-        choices,
-        label=None if choices.label in arrays else choices.label,
+        choices.labelling([name for name in choices.labels if name not in arrays]),
         names=None if choices.names in arrays else choices.names,
     )
     if choices.part is None and {"indices", "distances"} <= arrays.keys():
@@ -40,13 +38,18 @@ def read_archive(path: Path, choices: Choices) -> Table:
     else:
         table = matrix_table(arrays.pop(_array_of_points(arrays, choices.part)), of_columns)
     set_aside = dict.fromkeys(arrays, "another array")
-    carried: dict[str, Any] = {}
-    for role, name in ("label", choices.label), ("names", choices.names):
-        if name in arrays:
-            if arrays[name].shape != table.rows.shape[:1]:
-                raise bad_parameter(role, f"needs the array {name!r} to have a value for each row")
-            carried[role], set_aside[name] = carried_column(name, arrays[name]), role
-    return replace(table, set_aside=table.set_aside | set_aside, **carried)
+
+    def carried(role: str, name: str) -> Column:
+        if arrays[name].shape != table.rows.shape[:1]:
+            raise bad_parameter(role, f"needs the array {name!r} to have a value for each row")
+        set_aside[name] = role
+        return carried_column(name, arrays[name])
+
+    own = iter(table.labels)
+    wanted = dict.fromkeys(choices.labels)
+    labels = [carried("label", name) if name in arrays else next(own) for name in wanted]
+    names = carried("names", choices.names) if choices.names in arrays else table.names
+    return replace(table.labelled(labels), names=names, set_aside=table.set_aside | set_aside)
 
 
 def _array_of_points(arrays: dict[str, Array], wanted: str | None) -> str:

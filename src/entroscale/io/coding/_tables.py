@@ -27,7 +27,7 @@ class TableSamples:
     @classmethod
     def read(cls, path: Path, choices: Choices, model: Transformer | None) -> Self:
         """Read dense rows, in the order of the model's columns if both have names."""
-        table = read_table(path, choices)
+        table = read_table(path, replace(choices, features=_columns_of(model) or ()))
         if table.rows is None:
             raise ValueError("the input holds no rows of features")
         if table.columns and table.columns == numbered(len(table.columns)) and not choices.header:

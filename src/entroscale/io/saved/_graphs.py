@@ -10,10 +10,11 @@ import numpy as np
 from entroscale._core import progress
 from entroscale._core.atomic import replacing
 from entroscale._core.messages import Parameter
-from entroscale._core.state import State
+from entroscale._core.state import State, stored_array
 from entroscale._core.typing import Array, Sparse
 from entroscale.io.saved._archive import GRAPH_KIND, restoring, unpack_state, write_state
-from entroscale.io.tables._recipe import Recipe
+from entroscale.io.tables._places import placed_links
+from entroscale.io.tables._recipe import OF_ROWS, Recipe
 from entroscale.io.tables._selection import find_column
 from entroscale.io.tables._table import Choices, Column, FixedTable, Table
 from entroscale.io.tables._write import TABLE_SUFFIXES, check_result, output_format
@@ -29,8 +30,12 @@ GRAPH_SUFFIXES = (*MATRIX_SUFFIXES, ".h5ad")
 
 
 class Links(NamedTuple):
-    """New points' neighbours in a graph, their probabilities, and those as a CSR matrix."""
+    """New points' neighbours in a graph, their probabilities, and those as a CSR matrix.
 
+    `table` holds the new rows that had enough to go on.
+    """
+
+    table: Table
     neighbors: "Neighbors"
     calibration: "Calibration"
     matrix: Sparse
@@ -46,7 +51,7 @@ class GraphTable(FixedTable):
 
     def points(self, recipe: Recipe) -> "Graph":
         recipe.refuse("a saved graph", "n_neighbors", "metric", "search", "device")
-        recipe.refuse("a saved graph", "squared", "normalize", "n_components")
+        recipe.refuse("a saved graph", "squared", *OF_ROWS)
         return self.graph
 
     def new_points(self, graph: "Graph", fitted: Table, recipe: Recipe) -> Any:
@@ -61,11 +66,11 @@ class GraphTable(FixedTable):
 
         fitted = self.points(replace(recipe, squared=False))
         graph = build_graph(fitted, recipe.settings(perplexity=None))
-        points, settings = new.new_points(graph, self, recipe), recipe.settings()
+        (new, points), settings = new.usable_new_points(graph, self, recipe), recipe.settings()
         neighbors, calibration = graph.query(points, settings.perplexity)
         weights = calibration.probabilities
         matrix = conditional_matrix(neighbors.indices, weights, graph.n_points, settings.n_jobs)
-        return Links(neighbors, calibration, matrix)
+        return Links(new, neighbors, calibration, matrix)
 
 
 def count_components(graph: "Graph") -> int:
@@ -90,11 +95,44 @@ def write_graph(path: Path, graph: "Graph", table: Table, conditional: bool = Fa
     if suffix != ".npz":
         write_matrix(path, matrix, table, table)
         return
-    kept: State = {"image_shape": table.image_shape}
-    for role, column in ("names", table.names), ("label", table.label):
+    state = graph.to_state() | {"table": _table_state(table)}
+    write_state(path, GRAPH_KIND, state, placed_links(matrix, table.places(), table.places()))
+
+
+def _table_state(table: Table) -> State:
+    """Keep what later outputs carry, for the rows that were left out too."""
+    whole = table.whole
+    state: State = {"image_shape": table.image_shape, "row_numbers": whole.row_numbers}
+    for role, column in ("names", whole.names), ("label", whole.label):
         if column is not None:
-            kept[role] = column.to_state()
-    write_state(path, GRAPH_KIND, graph.to_state() | {"table": kept}, matrix)
+            state[role] = column.to_state()
+    state["more_labels"] = {str(at): each.to_state() for at, each in enumerate(whole.more_labels)}
+    if table.origin and (table.has_gaps or whole.rows.shape[0] > table.rows.shape[0]):
+        state["gaps"] = table.origin.gaps._asdict()
+    return state
+
+
+def _stored_table(state: State, n_points: int) -> Table:
+    """Give the table that `_table_state` described, with no columns."""
+    from entroscale.preparation import Gaps
+
+    gaps, n_rows = None, n_points
+    if part := state.get("gaps"):
+        n_rows = len(is_usable := stored_array(part, "is_usable", "b", (None,)))
+        gaps = Gaps(is_usable, stored_array(part, "counts", "i", (n_rows,)))
+        if np.count_nonzero(is_usable) != n_points:
+            raise ValueError("its usable rows do not fit its points")
+    table = Table(np.empty((n_rows, 0)))
+    if state.get("row_numbers") is not None:
+        numbers = stored_array(state, "row_numbers", "i", (n_rows,), (0, 2**31))
+        if (np.diff(numbers) <= 0).any():
+            raise ValueError("its row numbers do not rise")
+        table = replace(table, row_numbers=numbers)
+    if "names" in state:
+        table = replace(table, names=Column.from_state(state["names"], n_rows))
+    labels = [state["label"], *state.get("more_labels", {}).values()] if "label" in state else []
+    table = table.labelled([Column.from_state(each, n_rows) for each in labels])
+    return table.usable(gaps) if gaps else table
 
 
 def saved_graph_table(arrays: dict[str, Array], path: Path, choices: Choices) -> GraphTable:
@@ -104,31 +142,35 @@ def saved_graph_table(arrays: dict[str, Array], path: Path, choices: Choices) ->
     kind, state = unpack_state(arrays, path)
     if kind != GRAPH_KIND:
         raise ValueError(f"it holds a saved {kind}, which is neither points nor a graph")
-    if choices.columns or choices.drop:
+    if choices.columns or choices.drop or choices.categories:
         raise ValueError("it is a saved graph, whose columns are settled: build it again instead")
     with restoring(path):
         graph, kept = Graph.from_state(state), state.get("table", {})
-        roles = (role for role in ("names", "label") if role in kept)
-        carried = {role: Column.from_state(kept[role], graph.n_points) for role in roles}
-        # The names are those of the input's columns, which prepared rows no longer have.
-        is_as_given = graph.rows is not None and graph.source.steps is None
+        stored, steps, names = _stored_table(kept, graph.n_points), graph.source.steps, None
+        if graph.rows is not None and (names := graph.feature_names) is not None and steps:
+            names = steps.feature_names(names) if steps.keeps_features else None
         table = GraphTable(
-            np.empty((graph.n_points, 0)) if graph.rows is None else graph.rows,
-            list(graph.feature_names) if is_as_given and graph.feature_names is not None else None,
-            names=carried.get("names"),
-            label=carried.get("label"),
+            stored.rows if graph.rows is None else graph.rows,
+            None if names is None else list(names),
+            names=stored.names,
+            row_numbers=stored.row_numbers,
+            origin=stored.origin,
             graph=graph,
-            preparation=graph.source.steps,
-        )
+            preparation=steps,
+        ).labelled(stored.labels)
         if kept.get("image_shape") is not None:
             height, width = map(int, kept["image_shape"])
             if height < 1 or height * width != graph.n_points:
                 raise ValueError("its image's shape does not fit its points")
             table = replace(table, image_shape=(height, width))
-    for role, name in ("label", choices.label), ("names", choices.names):
-        if name is not None:
-            find_column([carried[role].name] if role in carried else [], name, Parameter(role))
-    return table
+    if choices.names is not None:
+        find_column([table.names.name] if table.names else [], choices.names, Parameter("names"))
+    titles = [label.name for label in table.labels]
+    chosen = [find_column(titles, name, Parameter("label")) for name in choices.labels]
+    # The labels that were named come first, and `spread` takes the very first.
+    return table.labelled(
+        [table.labels[at] for at in dict.fromkeys([*chosen, *range(len(titles))])]
+    )
 
 
 def write_matrix(path: Path, matrix: Sparse, sources: Table, targets: Table) -> None:
@@ -138,6 +180,7 @@ def write_matrix(path: Path, matrix: Sparse, sources: Table, targets: Table) -> 
     if suffix in TABLE_SUFFIXES:
         _write_edges(path, matrix, _distinct_names(sources), _distinct_names(targets))
         return
+    matrix = placed_links(matrix, sources.places(), targets.places())
     with progress.task(f"Writing {path}"), replacing(path) as draft, draft.open("wb") as stream:
         if suffix == ".npz":
             from scipy.sparse import save_npz
@@ -150,12 +193,13 @@ def write_matrix(path: Path, matrix: Sparse, sources: Table, targets: Table) -> 
 
 
 def _distinct_names(table: Table) -> Array | None:
-    if table.names is None:
-        return None
-    if len(set(table.names.values.tolist())) == len(table.names.values):
-        return table.names.values
-    warnings.warn("some rows share a name, so the edges give row numbers instead", stacklevel=1)
-    return None
+    """Give the points' names or, failing those, their rows' numbers if any rows were left out."""
+    if table.names is not None:
+        if len(set(table.names.values.tolist())) == len(table.names.values):
+            return table.names.values
+        warnings.warn("some rows share a name, so the edges give row numbers instead", stacklevel=1)
+    places, n_rows = table.places()
+    return None if len(places) == n_rows else places.astype(np.int32)
 
 
 def _write_edges(path: Path, matrix: Sparse, *names: Array | None) -> None:

@@ -12,7 +12,7 @@ from entroscale._core.messages import Message, Parameter, bad_parameter
 from entroscale._core.typing import Array
 from entroscale._core.validation import check_sparse, is_sparse
 from entroscale.io.tables._h5ad import survey
-from entroscale.io.tables._matrices import are_counts, matrix_table
+from entroscale.io.tables._matrices import matrix_table
 from entroscale.io.tables._recipe import Recipe
 from entroscale.io.tables._selection import (
     DROPPED,
@@ -21,7 +21,6 @@ from entroscale.io.tables._selection import (
     find_all,
     find_column,
     numbered,
-    unused_name,
 )
 from entroscale.io.tables._table import Choices, Column, FixedTable, Storage, Table
 from entroscale.preparation import look_like_counts
@@ -112,7 +111,6 @@ def read_anndata(path: Path, choices: Choices) -> Table:
         holds_counts=has_genes and look_like_counts(table.rows),
         set_aside=table.set_aside | {title: DROPPED for title in of_cells if title in dropped},
         notes=[note] if len(arrays) > 1 else [],
-        holds_counts=has_genes and are_counts(table.rows),
         anndata=data,
         representation=chosen,
         storage=storage,

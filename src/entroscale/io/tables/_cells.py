@@ -1,6 +1,7 @@
 """What counts as a number in a cell of text, with either decimal mark."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from entroscale._core.messages import Message, Parameter
 from entroscale._core.typing import Array
-from entroscale.io.tables._arrow import Cells, may_hold, to_numpy
+from entroscale.io.tables._arrow import Cells, from_numpy, may_hold, to_numpy
 
 # These patterns serve both Python's engine and Arrow's.
 _SPACES = " \t\u00a0\u2009\u202f"
@@ -18,6 +19,19 @@ _SPREADSHEET_ERROR = r"#[^\s#]+[!?]|#n/a"
 _MISSING = (
     rf"|[-+]?(?:nan|inf|infinity)|n/?a|n\.a\.|<na>|null|none|missing|[-–—.?]+|{_SPREADSHEET_ERROR}"
 )
+GAPS = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "None", "?"]
+"""The usual spellings of a gap. A dash may mean 0, and other errors of a spreadsheet a fault."""
+_GAP = r"|[-+]?nan|n/?a|n\.a\.|<na>|null|none|missing|[.?]|#n/a"
+_CENSORED = (
+    r"n\.?/?d\.?|b\.?d\.?l?\.?|(?:<|below )? ?l?lo[dq]|not detected|undetermined|trace|[<>≤≥].*"
+)
+_UNIT = (
+    "[%‰€$£°]|°[CF]|[kmµμnc]?[gmsL]|m[lM]|lbs?|oz|ft|min|h|k?Hz|k?[WV]|[kKMG]B| [a-zµμ°][^ ]{0,7}"
+)
+_DRESSED = re.compile(
+    rf"(?P<before>[<>≤≥~(]?=? ?[$€£¥]?) ?[-+−]?\d[\d.,]*(?P<after> ?(?:{_UNIT})?\)?)"
+)
+_CELLS_SAMPLED = 200
 
 
 def _number_pattern(mark: str, grouped: bool) -> str:
@@ -45,36 +59,70 @@ class TextColumn:
     """A column of strings that may be numbers.
 
     Attributes:
-        cells: The cells without outer spaces. A column of True and False is one of 1 and 0.
+        cells: The cells without outer spaces, and without a `unit` that they share. A column of
+            True and False is one of 1 and 0.
         fits: For each decimal mark, which cells are numbers with it.
-        kind: One of "numbers", "text" and "empty". A few words do not make numbers text.
+        kind: One of "numbers", "text" and "empty". Numbers are not made text by a few words, by a
+            few words repeated, or by their units.
     """
 
     def __init__(self, raw: Cells) -> None:
         from pyarrow import compute
 
-        self.cells = cells = _booleans_as_digits(compute.utf8_trim_whitespace(raw))
-        self.fits = {".": _matches(cells, _NUMBER["."])}
+        self.unit = ""
+        self._take(_booleans_as_digits(compute.utf8_trim_whitespace(raw)))
+        is_number = self.fits["."] | self.fits[","]
+        is_word = ~is_number
+        if is_word.any():
+            is_word &= to_numpy(self.cells.is_valid()) & ~_matches(self.cells, _MISSING)
+        n_numbers, n_words = np.count_nonzero(is_number), np.count_nonzero(is_word)
+        self.kind = "numbers" if n_numbers or n_words else "empty"
+        if n_words > n_numbers and not self._is_measurement(is_number, is_word):
+            self.kind = "text"
+
+    def _take(self, cells: Cells) -> None:
+        self.cells, self.fits = cells, {".": _matches(cells, _NUMBER["."])}
         has_marks = may_hold(cells, ".,")
         self.fits[","] = _matches(cells, _NUMBER[","]) if has_marks else self.fits["."]
-        n_numbers = np.count_nonzero(self.fits["."] | self.fits[","])
-        n_words = len(cells) - n_numbers - cells.null_count
-        if n_words:
-            n_words -= np.count_nonzero(_matches(cells, _MISSING))
-        self.kind = "text" if n_words > n_numbers else "numbers" if n_numbers else "empty"
+
+    def _is_measurement(self, is_number: Array, is_word: Array) -> bool:
+        """Tell numbers that are mostly censored or dressed. A unit that all share is taken off."""
+        from pyarrow import compute
+
+        words = self.cells.filter(from_numpy(is_word))
+        sample = words[:_CELLS_SAMPLED].to_pylist()
+        found = filter(None, map(_DRESSED.fullmatch, sample))
+        dresses = Counter((each["before"].strip(), each["after"].strip()) for each in found)
+        if 2 * dresses.total() > len(sample):
+            before, after = dresses.most_common(1)[0][0]
+            if before in "$€£¥" and ")" not in after and not is_number.any():
+                dress = rf"^{re.escape(before)} ?([-+−]?\d[\d.,]*) ?{re.escape(after)}$"
+                self._take(compute.replace_substring_regex(self.cells, dress, r"\1"))
+                self.unit = before + after
+            return True
+        if not is_number.any():
+            return False
+        n_values = len(self.cells.filter(from_numpy(is_number)).unique())
+        return n_values > 2 * len(words := words.unique()) or bool(_matches(words, _CENSORED).all())
+
+    def is_gap(self) -> Array:
+        """Tell the cells that are empty, or say that their value is missing."""
+        return np.asarray(_matches(self.cells, _GAP) | to_numpy(self.cells.is_null()))
 
     def grouped_cell(self, mark: str) -> str | None:
-        """Give a cell with a thousands separator. Every cell must fit `mark`."""
+        """Give a cell with a thousands separator."""
         if not may_hold(self.cells, _SEPARATORS[mark]):
             return None
-        rows = np.flatnonzero(~_matches(self.cells, _PLAIN[mark]))
+        rows = np.flatnonzero(self.fits[mark] & ~_matches(self.cells, _PLAIN[mark]))
         return str(self.cells[rows[0]].as_py()) if rows.size else None
 
     def numbers(self, mark: str) -> Cells:
-        """Give the numbers. Every cell must fit `mark`."""
+        """Give the numbers, and a null for each cell that does not fit `mark`."""
         from pyarrow import compute
 
         cells = self.cells
+        if not self.fits[mark].all():
+            cells = compute.if_else(from_numpy(self.fits[mark]), cells, pa.nulls(1, cells.type)[0])
         for old, new in (dict.fromkeys(_SEPARATORS[mark], "") | {mark: ".", "−": "-"}).items():
             if old != new and may_hold(cells, old):
                 cells = compute.replace_substring(cells, old, new)

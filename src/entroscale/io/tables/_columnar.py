@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from entroscale._core import progress
@@ -25,7 +26,13 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def cells_for(path: Path, values: Array) -> Cells:
-    """Give an array as the file will hold it."""
+    """Give an array as the file will hold it. A masked cell is empty."""
+    if isinstance(values, np.ma.MaskedArray):
+        from pyarrow import compute
+
+        cells = cells_for(path, values.data)
+        is_empty = from_numpy(np.ma.getmaskarray(values))
+        return compute.if_else(is_empty, pa.nulls(1, cells.type)[0], cells)
     if values.dtype.kind in "biuf" or _is_parquet(path):
         return from_numpy(values)
     return from_texts([_as_text(str(value)) for value in values.tolist()])

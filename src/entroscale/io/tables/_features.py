@@ -1,23 +1,20 @@
 """From a file's columns to a table: which are features, and a refusal of any cell in doubt."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pyarrow as pa
 
-from entroscale._core.messages import Message, Parameter
+from entroscale._core.messages import Message, Parameter, bad_parameter
+from entroscale._core.typing import Array, Floats
 from entroscale.io.tables._arrow import Cells, is_text, map_columns, to_numpy, to_texts
 from entroscale.io.tables._cells import TextColumn, decimal_mark
-from entroscale.io.tables._doubts import (
-    check_last_row,
-    warn_of_dressed_numbers,
-    warn_of_odd_columns,
-)
-from entroscale.io.tables._selection import ROW_NAMES, distinct_titles, select
-from entroscale.io.tables._stacking import bad_cell, decoded, kind_of, matrix_of
+from entroscale.io.tables._footer import ends_in_totals, footer_names, is_statistic
+from entroscale.io.tables._roles import ROW_NAMES, find_roles
+from entroscale.io.tables._selection import Selection, distinct_titles, select
+from entroscale.io.tables._stacking import bad_cell, decoded, kind_of, matrix_of, with_nan
 from entroscale.io.tables._table import Choices, Column, Table
-
-_CELLS_SAMPLED = 100
 
 
 @dataclass(frozen=True)
@@ -25,6 +22,7 @@ class Grid:
     """A file's cells, parsed but not yet judged. `locate` says where in the file a row is.
 
     `index` holds the positions of the columns that the file itself marks as row names.
+    `row_numbers` counts the rows as pandas does, if empty ones were skipped.
     """
 
     header: list[str]
@@ -32,6 +30,16 @@ class Grid:
     locate: Callable[[int], str] = lambda row: f"row {row + 1}"
     notes: list[str] = field(default_factory=list)
     index: list[int] = field(default_factory=list)
+    row_numbers: Array | None = None
+
+    def without_last(self, n_rows: int, what: str) -> "Grid":
+        """Give the grid without some rows at its end, and a note of that."""
+        n_left = len(self.columns[0]) - n_rows
+        return replace(
+            self,
+            columns=[cells[:n_left] for cells in self.columns],
+            notes=[*self.notes, f"skipped {what}, from {self.locate(n_left)} on"],
+        )
 
 
 def table_of(grid: Grid, choices: Choices) -> Table:
@@ -39,44 +47,109 @@ def table_of(grid: Grid, choices: Choices) -> Table:
     if not grid.columns or len(grid.columns[0]) == 0:
         raise ValueError("it has no rows of data")
     titles, selection = distinct_titles(grid.header), select(grid.header, choices, grid.index)
-    columns = [decoded(cells) for cells in grid.columns]
+    grid = replace(grid, columns=[decoded(cells) for cells in grid.columns])
+    if footer := footer_names(grid.columns):
+        grid = grid.without_last(len(footer), f"the row(s) {', '.join(map(repr, footer))}")
+    columns = grid.columns
     written = [i for i in selection.candidates if is_text(columns[i])]
     texts = dict(zip(written, map_columns(TextColumn, [columns[i] for i in written]), strict=True))
-    kinds = {i: texts[i].kind if i in texts else kind_of(columns[i]) for i in selection.candidates}
+    kinds = _kinds(titles, columns, texts, selection, choices)
     used = [i for i, kind in kinds.items() if kind == "numbers"]
-    set_aside = selection.set_aside | {i: kind for i, kind in kinds.items() if kind != "numbers"}
-    if choices.columns and (unfit := [i for i in kinds if i in set_aside]):
-        complaint = f": column {titles[unfit[0]]!r} is {kinds[unfit[0]]}, not numbers"
-        raise ValueError(Message(Parameter("columns"), complaint))
-    if not used:
+    categories = selection.categories
+    if choices.categories is not None and not (used or categories or choices.transpose):
+        categories = [i for i, kind in kinds.items() if kind == "text" and _repeats(columns[i])]
+    unused = {i: kind for i, kind in kinds.items() if kind != "numbers" and i not in categories}
+    if used:  # Beside numbers, text is set aside whatever its role.
+        unused |= {
+            i: "text"
+            for i in unused
+            if i in texts and texts[i].kind == "text" and kinds[i] != ROW_NAMES
+        }
+    set_aside = selection.set_aside | unused
+    if choices.columns and unused:
+        position, kind = next(iter(unused.items()))
+        complaint = f": column {titles[position]!r} is {kind}, not numbers"
+        advice = Message(". Name it in ", Parameter("categories")) if kind == "text" else ""
+        raise ValueError(Message(Parameter("columns"), complaint, advice))
+    if not used and not categories:
         found = ", ".join(f"{titles[i]!r} ({why})" for i, why in sorted(set_aside.items())[:8])
-        raise ValueError(f"it has no column of numbers to use, only {found}")
-
-    for i in texts.keys() & set_aside.keys():
-        warn_of_dressed_numbers(titles[i], to_texts(columns[i][:_CELLS_SAMPLED]).tolist())
+        advice = Message(Parameter("columns"), " makes a feature of any that holds numbers")
+        raise ValueError(Message(f"it has no column of numbers to use, only {found}. ", advice))
 
     notes = list(grid.notes)
     parsed = _parse({titles[i]: texts[i] for i in used if i in texts}, choices, grid.locate, notes)
     features = {titles[i]: parsed.get(titles[i], columns[i]) for i in used}
-    rows, feature_titles = matrix_of(features, grid.locate)
-    if not choices.transpose:
-        warn_of_odd_columns(rows, feature_titles)
-    last_texts = [cells[-1].as_py() or "" for cells in columns if is_text(cells)]
-    check_last_row(rows, last_texts, grid.locate)
+    rows, feature_titles = np.empty((len(columns[0]), 0)), list[str]()
+    if used:
+        rows, feature_titles = matrix_of(features, grid.locate, choices.gaps)
+    if not footer and len(rows) != len(used) and ends_in_totals(rows):
+        grid = replace(grid, notes=notes).without_last(1, "the totals of the columns")
+        rows, columns, notes = rows[:-1], grid.columns, grid.notes
 
-    names, label = selection.names, selection.label
-    if names is None and kinds.get(0) == "text" and len(columns[0].unique()) == len(rows):
+    names = selection.names
+    if names is None and set_aside.get(0) == "text" and len(columns[0].unique()) == len(rows):
         names, set_aside[0] = 0, ROW_NAMES
+    if names is None:
+        names = next((i for i, why in set_aside.items() if why == ROW_NAMES), None)
     others = selection.places(set_aside if choices.keep_others else ())
-    return Table(
+    table = Table(
         rows,
         feature_titles,
         names=None if names is None else _carried(grid.header[names] or "name", columns[names]),
-        label=None if label is None else _carried(titles[label], columns[label]),
         set_aside={titles[i]: why for i, why in sorted(set_aside.items())},
         others={place: _carried(titles[i], columns[i]) for place, i in others.items()},
         notes=notes,
+        categories={
+            place: Column(titles[i], to_texts(_flat(titles[i], columns[i])))
+            for place, i in enumerate(sorted(used + categories) if categories else ())
+            if i in categories
+        },
     )
+    if grid.row_numbers is not None and names is None and not choices.keep_others:
+        numbers = grid.row_numbers[: len(rows)]
+        if numbers[-1] >= len(rows):
+            table = replace(table, names=Column("row", numbers), row_numbers=numbers)
+    return table.labelled([_carried(titles[i], columns[i]) for i in selection.labels])
+
+
+def _kinds(
+    titles: list[str],
+    columns: list[Cells],
+    texts: dict[int, TextColumn],
+    selection: Selection,
+    choices: Choices,
+) -> dict[int, str]:
+    """Give each candidate's role if it has one, and otherwise what it holds."""
+    kinds = {i: texts[i].kind if i in texts else kind_of(columns[i]) for i in selection.candidates}
+
+    def values_of(position: int) -> Floats:
+        if kinds[position] != "numbers":
+            return np.empty(0)
+        cells, text = columns[position], texts.get(position)
+        if text:
+            cells = text.numbers(max(".,", key=lambda mark: np.count_nonzero(text.fits[mark])))
+        values = with_nan(cells.cast(pa.float64(), safe=False))
+        return values[np.isfinite(values)]
+
+    scalars = [i for i in selection.undecided if not pa.types.is_nested(columns[i].type)]
+    roles = find_roles({i: titles[i] for i in scalars if kinds[i] != "empty"}, values_of)
+    if choices.transpose:
+        roles |= {i: "statistic" for i in selection.undecided if is_statistic(titles[i])}
+    # A few new rows may have nothing in a column that a model needs.
+    needed = set(choices.features if choices.gaps else ())
+    blank = [i for i, kind in kinds.items() if kind == "empty" and titles[i] in needed]
+    return kinds | roles | dict.fromkeys(blank, "numbers")
+
+
+def _repeats(cells: Cells) -> bool:
+    """Tell categories from names and free text."""
+    return 2 * len(cells.unique()) <= max(len(cells), 20)
+
+
+def _flat(title: str, cells: Cells) -> Cells:
+    if pa.types.is_nested(cells.type):
+        raise bad_parameter("categories", f"names {title!r}, which is {cells.type}")
+    return cells
 
 
 def _carried(title: str, cells: Cells) -> Column:
@@ -94,9 +167,15 @@ def _parse(
     """Turn text into numbers, with one decimal mark for the whole file."""
     mark = choices.decimal or decimal_mark(columns, locate)
     fits = {title: column.fits[mark] for title, column in columns.items()}
+    if choices.gaps:
+        fits |= {
+            title: fit | columns[title].is_gap() for title, fit in fits.items() if not fit.all()
+        }
     if misfits := [(int(fit.argmin()), title) for title, fit in fits.items() if not fit.all()]:
         row, title = min(misfits, key=lambda misfit: misfit[0])
         raise bad_cell(locate(row), title, columns[title].cells[row].as_py())
+    if units := [f"{title} ({column.unit})" for title, column in columns.items() if column.unit]:
+        notes.append(f"read numbers without their units: {', '.join(units)}")
     for title, column in columns.items():
         if cell := column.grouped_cell(mark):
             notes.append(f"read thousands separators, as in {cell!r} in column {title!r}")

@@ -6,6 +6,9 @@ from typing import Any
 from entroscale import affinity
 from entroscale._core.messages import bad_parameter
 
+OF_ROWS = "scale", "counts", "normalize", "n_components"
+"""The parts of a recipe that prepare rows."""
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -14,7 +17,9 @@ class Recipe:
     Attributes:
         named: The fields of `Settings` that were given.
         squared: Whether the file's distances are squared.
-        normalize: Whether rows get divisive normalization first.
+        scale: "auto", "standard" or "none", as in `Preparation`.
+        counts: Whether the rows are raw counts. None lets the file decide.
+        normalize: Whether the prepared rows get divisive normalization.
         n_components: The number of principal components that they are then reduced to.
     """
 
@@ -22,6 +27,8 @@ class Recipe:
     squared: bool = False
     normalize: bool = False
     n_components: int | None = None
+    scale: str | None = None
+    counts: bool | None = None
 
     def __post_init__(self) -> None:
         self.settings()

@@ -10,10 +10,10 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
 
-from entroscale._core.messages import Message, Parameter
+from entroscale._core.messages import Message, Parameter, bad_parameter
+from entroscale.io.tables._roles import ROW_NAMES
 from entroscale.io.tables._table import Choices
 
-ROW_NAMES = "row names"
 DROPPED = "dropped"
 _LABEL, _NAMES, _DROP = Parameter("label"), Parameter("names"), Parameter("drop")
 _UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)?|__index_level_\d+__")
@@ -21,12 +21,17 @@ _UNNAMED = re.compile(r"|Unnamed: 0(\.\d+)?|__index_level_\d+__")
 
 @dataclass(frozen=True)
 class Selection:
-    """Positions of columns, and why each that is no candidate was set aside."""
+    """Positions of columns, and why each that is no candidate was set aside.
+
+    `undecided` holds the candidates that no choice names, which may yet turn out to have a role.
+    """
 
     candidates: list[int]
-    label: int | None
+    labels: list[int]
     names: int | None
     set_aside: dict[int, str]
+    categories: list[int]
+    undecided: list[int]
 
     def places(self, positions: Iterable[int]) -> dict[int, int]:
         """Give each of some columns, unless it is dropped, by its place among those not dropped."""
@@ -41,11 +46,14 @@ def select(header: Sequence[str], choices: Choices, index: Sequence[int] = ()) -
     Row names are in the columns of `index`, and in unnamed first ones, as R and pandas write them.
     """
     titles = distinct_titles(header)
-    label = None if choices.label is None else find_column(titles, choices.label, _LABEL)
+    labels = list(dict.fromkeys(find_column(titles, name, _LABEL) for name in choices.labels))
     names = None if choices.names is None else find_column(titles, choices.names, _NAMES)
     picked = find_all(titles, choices.columns, Parameter("columns"))
     dropped = find_all(titles, choices.drop, _DROP)
-    for chosen, option in (names, _NAMES), (label, _LABEL):
+    categories = find_all(titles, choices.categories or (), Parameter("categories"))
+    if both := [position for position in categories if position in dropped]:
+        raise bad_parameter("categories", f"names {titles[both[0]]!r}, but so does ", _DROP)
+    for chosen, option in (names, _NAMES), *((label, _LABEL) for label in labels):
         if chosen is not None and chosen in dropped:
             raise dropped_but_carried(titles[chosen], option)
     n_unnamed = next((position for position, name in enumerate(header) if name), 1)
@@ -58,13 +66,20 @@ def select(header: Sequence[str], choices: Choices, index: Sequence[int] = ()) -
     names = naming[0] if names is None and naming else names
     set_aside = {each: "not picked" for each in range(len(header)) if picked and each not in picked}
     set_aside |= dict.fromkeys(naming, ROW_NAMES) | dict.fromkeys(dropped, DROPPED)
-    for chosen, role in (names, ROW_NAMES), (label, "label"):
+    for chosen, role in (names, ROW_NAMES), *((label, "label") for label in labels):
         if chosen is not None:
             set_aside[chosen] = role
+    set_aside = {each: why for each, why in set_aside.items() if each not in categories}
     candidates = [
-        position for position in picked or range(len(header)) if position not in set_aside
+        position
+        for position in picked or range(len(header))
+        if position not in set_aside and position not in categories
     ]
-    return Selection(candidates, label, names, set_aside)
+    features = set(map(_fold, choices.features))
+    undecided = (
+        [] if picked else [each for each in candidates if _fold(titles[each]) not in features]
+    )
+    return Selection(candidates, labels, names, set_aside, list(categories), undecided)
 
 
 def dropped_but_carried(title: str, option: Parameter) -> ValueError:

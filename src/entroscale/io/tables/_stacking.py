@@ -1,4 +1,4 @@
-"""From Arrow's columns of numbers to the rows of a matrix, with every cell finite."""
+"""From Arrow's columns of numbers to the rows of a matrix, with NaN for any gap."""
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
@@ -10,7 +10,7 @@ from entroscale._core.memory import require_memory
 from entroscale._core.messages import Message, Parameter
 from entroscale._core.threads import map_blocks
 from entroscale._core.typing import Array
-from entroscale.io.tables._arrow import Cells, chunks_of, io_threads, to_numpy
+from entroscale.io.tables._arrow import Cells, chunks_of, from_numpy, io_threads, to_numpy
 
 _CELLS_AT_ONCE = 1 << 20
 
@@ -50,19 +50,33 @@ def kind_of(cells: Cells) -> str:
     return "numbers" if holds_numbers(cells.type) else str(cells.type).partition("<")[0]
 
 
-def _vectors(title: str, cells: Cells, locate: Callable[[int], str]) -> Array:
-    """Give a column of lists, such as embeddings, as a matrix."""
+def _vectors(title: str, cells: Cells, locate: Callable[[int], str], gaps: bool) -> Array:
+    """Give a column of lists, such as embeddings, as a matrix. A null is a row of gaps."""
     from pyarrow import compute
 
-    lengths = to_numpy(compute.list_value_length(cells))
-    if (row := int((lengths != lengths[0]).argmax())) or not lengths[0]:
+    present = np.flatnonzero(to_numpy(cells.is_valid()))
+    lengths = to_numpy(compute.list_value_length(cells).drop_null())
+    if (at := int((lengths != lengths[0]).argmax())) or not lengths[0]:
         raise ValueError(
-            f"{locate(row)}, column {title!r} has {lengths[row]} numbers, "
+            f"{locate(present[at])}, column {title!r} has {lengths[at]} numbers, "
             "but every row must have as many as the first, and at least one"
         )
     flat = compute.list_flatten(cells)
-    _check_no_nulls(title, flat, lambda position: locate(position // lengths[0]))
-    return to_numpy(flat.cast(_float_type([flat]), safe=False)).reshape(len(cells), -1)
+    if not gaps:
+        _check_no_nulls(title, flat, lambda position: locate(position // lengths[0]))
+    values = with_nan(flat.cast(_float_type([flat]), safe=False)).reshape(len(present), -1)
+    if len(present) == len(cells):
+        return values
+    rows = np.full((len(cells), lengths[0]), np.nan, values.dtype)
+    rows[present] = values
+    return rows
+
+
+def with_nan(cells: Cells) -> Array:
+    """Give floats, with NaN for a null."""
+    if cells.null_count:
+        cells = cells.fill_null(from_numpy(np.full(1, np.nan, f"f{cells.type.byte_width}"))[0])
+    return to_numpy(cells)
 
 
 def _check_no_nulls(title: str, cells: Cells, locate: Callable[[int], str]) -> None:
@@ -74,22 +88,24 @@ def _float_type(columns: Sequence[Cells]) -> pa.DataType:
     return pa.float32() if all(cells.type == pa.float32() for cells in columns) else pa.float64()
 
 
-def matrix_of(features: dict[str, Cells], locate: Callable[[int], str]) -> tuple[Array, list[str]]:
-    """Give the features as rows, and the name of each column of those."""
-    for title, cells in features.items():
+def matrix_of(
+    features: dict[str, Cells], locate: Callable[[int], str], gaps: bool = False
+) -> tuple[Array, list[str]]:
+    """Give the features as rows, and the name of each column of those. `gaps` allows NaN."""
+    for title, cells in {} if gaps else features.items():
         _check_no_nulls(title, cells, locate)
     blocks, titles = [], []
     for are_lists, run in groupby(features, key=lambda title: _is_list(features[title].type)):
         if are_lists:
             for title in run:
-                blocks.append(_vectors(title, features[title], locate))
+                blocks.append(_vectors(title, features[title], locate, gaps))
                 titles += [f"{title}[{i}]" for i in range(blocks[-1].shape[1])]
         else:
             scalars = {title: features[title] for title in run}
             blocks.append(_stack(scalars))
             titles += scalars
     rows = blocks[0] if len(blocks) == 1 else np.hstack(blocks)
-    if not (finite := np.isfinite(rows)).all():
+    if not (finite := ~np.isinf(rows) if gaps else np.isfinite(rows)).all():
         row, column = divmod(int(finite.argmin()), len(titles))
         raise bad_cell(locate(row), titles[column], str(rows[row, column]))
     return rows, titles
@@ -107,7 +123,7 @@ def _stack(features: dict[str, Cells]) -> Array:
     def fill(start: int, stop: int) -> None:
         for batch in table.slice(start, stop - start).to_batches():
             if batch.num_rows:
-                rows[start : start + batch.num_rows] = batch.to_tensor(row_major=True).to_numpy()
+                rows[start : start + batch.num_rows] = batch.to_tensor(null_to_nan=True).to_numpy()
                 start += batch.num_rows
 
     map_blocks(fill, n_rows, max(256, _CELLS_AT_ONCE // len(columns)), io_threads())
@@ -119,6 +135,6 @@ def bad_cell(place: str, title: str, cell: str | None) -> ValueError:
     found = f"holds {cell[:60]!r}, which is not a finite number" if cell else "is empty"
     complaint = (
         f"{place}, column {title!r} {found}, though the column holds numbers. "
-        "Mend the cell or delete the row, or set the column aside with "
+        "Write a plain number there, or set the column aside with "
     )
     return ValueError(Message(complaint, Parameter("drop"), " or ", Parameter("label")))

@@ -1,9 +1,10 @@
 """What the reader gives, and the choices that a user can make for it."""
 
-import warnings
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -12,15 +13,19 @@ from entroscale._core.messages import Message, Parameter, bad_parameter
 from entroscale._core.state import State, stored_array
 from entroscale._core.typing import Array, Sparse
 from entroscale._core.validation import is_sparse
-from entroscale.io.tables._recipe import Recipe
+from entroscale.io.tables._recipe import OF_ROWS, Recipe
 
 if TYPE_CHECKING:
     from entroscale.affinity import Graph
     from entroscale.neighbors import Neighbors
-    from entroscale.preparation import Steps
+    from entroscale.preparation import Gaps, Steps
 
 _PRECOMPUTED = Parameter("metric", "precomputed")
 _FEWEST_DOUBTED = 5
+_FEWEST_GENES = 10
+# Under any other metric, standardizing could change what the rows mean.
+_SUMS_OVER_COLUMNS = "euclidean sqeuclidean l2 manhattan cityblock l1 minkowski chebyshev"
+_IN_VECTOR = re.compile(r".*\[\d+\]")
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,11 @@ class Choices:
         transpose: Whether the file has a column for each point, as tables of genes do.
         keep_others: Whether to fill `Table.others`.
         gaps: Whether an empty or `NA` cell among numbers becomes NaN. Otherwise it is an error.
+        more_labels: Further columns that are treated as `label` is.
+        categories: Columns whose values are categories. If it is empty but not None, they are the
+            columns of text in a table that has no numbers.
+        features: Columns that are features whatever they look like, such as a saved model's.
+        metadata: A CSV, TSV or Parquet file of the rows' names and labels.
     """
 
     label: str | None = None
@@ -52,17 +62,31 @@ class Choices:
     transpose: bool = False
     keep_others: bool = False
     gaps: bool = False
+    more_labels: Sequence[str] = ()
+    categories: Sequence[str] | None = None
+    features: Sequence[str] = ()
+    metadata: Path | str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise bad_parameter("decimal", f"must be . or , but is {self.decimal!r}")
-        if self.transpose and self.label is not None:
+        picks = {"label": self.label and not self.metadata, "categories": self.categories}
+        if self.transpose and (given := [name for name in picks if picks[name]]):
             conflict = Message("with ", Parameter("transpose", True), " those are the points")
-            raise bad_parameter("label", "picks a column, but ", conflict)
+            raise bad_parameter(given[0], "picks a column, but ", conflict)
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError as error:
             raise ValueError(Message(Parameter("encoding"), f": {error}")) from error
+
+    @property
+    def labels(self) -> list[str]:
+        """All the columns that are labels."""
+        return [] if self.label is None else [self.label, *self.more_labels]
+
+    def labelling(self, labels: Sequence[str]) -> Self:
+        """Give the same choices with other labels."""
+        return replace(self, label=next(iter(labels), None), more_labels=tuple(labels[1:]))
 
 
 @dataclass(frozen=True)
@@ -71,6 +95,10 @@ class Column:
 
     name: str
     values: Array
+
+    def take(self, is_kept: Array) -> Self:
+        """Give the column of some rows."""
+        return replace(self, values=self.values[is_kept])
 
     def to_state(self) -> State:
         """Give the column for a saved file. As JSON, one long text does not widen the rest."""
@@ -98,6 +126,13 @@ class Storage:
     has_nullable_strings: bool = False
 
 
+class Origin(NamedTuple):
+    """A table as it was read, with the rows that had too little to go on, and its gaps."""
+
+    table: "Table"
+    gaps: "Gaps"
+
+
 @dataclass(frozen=True)
 class Table:
     """The points of a file, and what came with them.
@@ -115,6 +150,10 @@ class Table:
             dropped. It is empty unless they were asked for.
         notes: What was skipped or assumed in reading. A doubt is a warning instead.
         holds_counts: Whether the format says that the rows are raw counts, as 10x's does.
+        more_labels: The labels after the first. `labels` gives them all.
+        categories: The features that are categories, by their places among all the features.
+        row_numbers: Each row's number in the file, from 0, if empty rows were skipped among them.
+        origin: The table of which `usable` made this one.
         image_shape: The height and width, if the rows are the pixels of an image.
         graph: The graph, if the file is a saved one.
         preparation: What was done to the rows before that graph was built.
@@ -131,6 +170,10 @@ class Table:
     others: dict[int, Column] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     holds_counts: bool = False
+    more_labels: list[Column] = field(default_factory=list)
+    categories: dict[int, Column] = field(default_factory=dict)
+    row_numbers: Array | None = None
+    origin: Origin | None = None
     image_shape: tuple[int, int] | None = field(default=None, init=False)
     graph: "Graph | None" = field(default=None, init=False)
     preparation: "Steps | None" = field(default=None, init=False)
@@ -138,35 +181,131 @@ class Table:
     anndata: Any = field(default=None, init=False)
     representation: str | None = field(default=None, init=False)
 
+    @property
+    def labels(self) -> list[Column]:
+        """All the labels."""
+        return [] if self.label is None else [self.label, *self.more_labels]
+
+    def labelled(self, labels: Sequence[Column]) -> Self:
+        """Give the same table with other labels."""
+        return replace(self, label=next(iter(labels), None), more_labels=list(labels[1:]))
+
+    @property
+    def whole(self) -> "Table":
+        """The table with the rows that `usable` left out."""
+        return self.origin.table if self.origin else self
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether `usable` was told of any gaps."""
+        return bool(self.origin and self.origin.gaps.counts.any())
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        """The names of the columns of numbers and of categories, in the file's order."""
+        if not self.categories:
+            return self.columns
+        names = list(self.columns or ())
+        for place, column in sorted(self.categories.items()):
+            names.insert(place, column.name)
+        return names
+
+    @property
+    def has_one_unit(self) -> bool:
+        """Whether the format says that the columns are coordinates in one space."""
+        names = self.columns or ()
+        is_vector = len({name.rpartition("[")[0] for name in names}) == 1
+        return self.image_shape is not None or (is_vector and all(map(_IN_VECTOR.fullmatch, names)))
+
+    def features(self, names: Sequence[str] | None = None) -> Any:
+        """Give what a preparation takes: the rows, with any categories. `names` picks columns."""
+        from entroscale.preparation import Columns, coded
+
+        names = list(names or self.feature_names or ())
+        by_name = {column.name: column.values for column in self.categories.values()}
+        numbers = self._in_order(self.columns or [], [n for n in names if n not in by_name])
+        categories = {at: coded(by_name[name]) for at, name in enumerate(names) if name in by_name}
+        return Columns(numbers, names, categories) if categories else numbers
+
     def points(self, recipe: Recipe) -> Any:
-        """Give what `build_graph` takes: here rows, prepared rows or a matrix of distances."""
+        """Give what `build_graph` takes: here prepared rows or a matrix of distances."""
         from entroscale.preparation import prepare
 
         settings = recipe.settings()
         if settings.metric == "precomputed":
-            recipe.refuse("distances", "search", "normalize", "n_components")
+            recipe.refuse("distances", "search", *OF_ROWS)
             return self._distances_to(self, recipe)
         recipe.refuse(Message("rows, without ", _PRECOMPUTED), "squared")
-        _point_out_distances(self.rows)
-        if not recipe.normalize and recipe.n_components is None:
-            return self.rows
-        steps: dict[str, Any] = {"normalize": recipe.normalize, "n_components": recipe.n_components}
-        return prepare(self.rows, self.columns, random_state=settings.random_state, **steps)
+        if "metric" not in recipe.named:
+            _refuse_distances(self.rows)
+        by_default = (
+            self.holds_counts and self.rows.shape[1] >= _FEWEST_GENES and not recipe.normalize
+        )
+        counts = by_default if recipe.counts is None else recipe.counts
+        return prepare(
+            self.features(),
+            self.feature_names,
+            scale=(recipe.scale or "auto") if counts else self.scale(recipe),
+            counts=counts,
+            normalize=recipe.normalize,
+            n_components=recipe.n_components,
+            random_state=settings.random_state,
+            n_jobs=settings.n_jobs,
+        )
+
+    def scale(self, recipe: Recipe) -> str:
+        """Give the `scale` for these rows. "auto" is left for those that may have mixed units."""
+        if recipe.scale not in (None, "auto"):
+            return recipe.scale
+        may_mix = recipe.settings().metric in _SUMS_OVER_COLUMNS.split() and not self.has_one_unit
+        return "auto" if may_mix else "none"
+
+    def usable(self, gaps: "Gaps") -> Self:
+        """Give the table of the rows that have enough to go on. Writers put the others back."""
+        table, is_kept = replace(self, origin=Origin(self, gaps)), gaps.is_usable
+        if is_kept.all():
+            return table
+        if not is_kept.any():
+            raise ValueError("no row has enough cells to go on")
+        return replace(
+            table.labelled([column.take(is_kept) for column in self.labels]),
+            rows=self.rows[is_kept],
+            names=self.names and self.names.take(is_kept),
+            categories={place: column.take(is_kept) for place, column in self.categories.items()},
+        )
+
+    def places(self) -> tuple[Array, int]:
+        """Give each row's number in the file, from 0, and the number of the file's rows."""
+        numbers = self.whole.row_numbers
+        numbers = np.arange(self.whole.rows.shape[0]) if numbers is None else numbers
+        return numbers[self.origin.gaps.is_usable] if self.origin else numbers, int(numbers[-1]) + 1
 
     def new_points(self, graph: "Graph", fitted: "Table", recipe: Recipe) -> Any:
         """Give what `graph.query` takes. Columns are matched to the fitted ones by name."""
         if graph.rows is None:
             return self._distances_to(fitted, recipe)
         recipe.refuse("rows", "squared")
-        if graph.feature_names is None or self.columns is None:
+        wanted, names = graph.feature_names, self.feature_names
+        if wanted is None or names is None:
             return self.rows
-        known = set(self.columns)
-        if missing := [name for name in graph.feature_names if name not in known]:
+        known = set(names)
+        if missing := [name for name in wanted if name not in known]:
             raise ValueError(f"the new rows have no column {missing[0]!r}, which the graph used")
-        if unknown := known - set(graph.feature_names):
+        # Columns that only have numbers for names may have shifted.
+        if unknown := [name for name in known - set(wanted) if name.isdecimal()]:
             unused = f"the graph did not use the column {min(unknown)!r}: "
             raise ValueError(Message(unused, Parameter("drop"), " it"))
-        return self._in_order(self.columns, list(graph.feature_names))
+        return self.features(wanted)
+
+    def usable_new_points(
+        self, graph: "Graph", fitted: "Table", recipe: Recipe
+    ) -> tuple[Self, Any]:
+        """Give the table of the new rows that have enough to go on, and its `new_points`."""
+        table, points = self, self.new_points(graph, fitted, recipe)
+        if steps := graph.source.steps:
+            table = self.usable(gaps := steps.gaps(points))
+            points = points if gaps.is_usable.all() else table.new_points(graph, fitted, recipe)
+        return table, points
 
     def stored_settings(self) -> dict[str, Any]:
         """Give the settings under which a graph keeps all the neighbours that the file stores."""
@@ -178,6 +317,7 @@ class Table:
             self,
             rows=self.rows.T,
             others={},
+            row_numbers=None,
             columns=None if self.names is None else list(map(str, self.names.values)),
             names=None if self.columns is None else Column("name", np.array(self.columns, object)),
         )
@@ -198,12 +338,13 @@ class Table:
             data.var_names = self.columns
         if self.names is not None:
             data.obs_names = list(map(str, self.names.values))
-        if self.label is not None:
-            data.obs[self.label.name] = self.label.values
+        for column in *self.labels, *self.categories.values():
+            data.obs[column.name] = column.values
         return data, Storage()
 
-    def place_rows(self, graph: "Graph") -> str:
-        """Give the name under which scanpy finds a graph's rows in that AnnData."""
+    @property
+    def stored_as(self) -> str | None:
+        """The name under which scanpy finds the rows in that AnnData, if it does."""
         return "X"
 
     def _distances_to(self, fitted: "Table", recipe: Recipe) -> Any:
@@ -240,7 +381,7 @@ class NeighborTable(FixedTable):
     neighbors: "Neighbors" = field()
 
     def points(self, recipe: Recipe) -> "Neighbors":
-        recipe.refuse("distances", "search", "normalize", "n_components")
+        recipe.refuse("distances", "search", *OF_ROWS)
         return self._listed(recipe)
 
     def new_points(self, graph: "Graph", fitted: Table, recipe: Recipe) -> "Neighbors":
@@ -251,11 +392,13 @@ class NeighborTable(FixedTable):
         return replace(given, distances=_roots(given.distances)) if recipe.squared else given
 
 
-def _point_out_distances(rows: Any) -> None:
+def _refuse_distances(rows: Any) -> None:
     if rows.shape[0] == rows.shape[1] >= _FEWEST_DOUBTED and not rows.diagonal().any():
-        doubt = "the input is square with zeros on its diagonal, but its columns are used as "
-        advice = "features. If it holds distances, pass "
-        warnings.warn(Message(doubt, advice, _PRECOMPUTED), stacklevel=1)
+        doubt = "the input is square with zeros on its diagonal. If it holds distances, pass "
+        otherwise = Message(
+            ". If its columns are features, pass ", Parameter("metric", "euclidean")
+        )
+        raise ValueError(Message(doubt, _PRECOMPUTED, otherwise))
 
 
 def _roots(squares: Any) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from entroscale._core.atomic import STANDARD_STREAM, PathLike, replacing
 from entroscale._core.extras import needs_extra
 from entroscale._core.typing import Array
+from entroscale.io.tables._places import FILLED, placed, unmasked
 from entroscale.io.tables._selection import unused_name
 from entroscale.io.tables._table import Table
 
@@ -43,7 +44,10 @@ def check_result(values: Array | float, name: str) -> None:
 def write_rows(
     path: PathLike, table: Table, results: Mapping[str, Array], key: str | None = None
 ) -> None:
-    """Write one row for each row of `table`: its name and its label, and then the results.
+    """Write one row for each row of `table`: its name and its labels, and then the results.
+
+    A row that `Table.usable` left out keeps its place, with empty results. If the input had gaps,
+    a last column counts each row's `filled_cells`.
 
     Args:
         path: A `.csv`, `.tsv`, `.parquet` or `.h5ad` file, or an `.npy` for the results alone.
@@ -55,9 +59,16 @@ def write_rows(
     path, suffix = Path(path), check_row_format(path)
     for name, values in results.items():
         check_result(values, name)
+    if table.origin and suffix != ".npy":
+        is_usable, n_gaps = table.origin.gaps
+        results = {**results, FILLED: n_gaps[is_usable]} if n_gaps.any() else results
+        results = {name: placed(values, is_usable, len(n_gaps)) for name, values in results.items()}
+        table = table.whole
     if suffix == ".npy":
         values = np.column_stack(list(results.values()))
-        values = values.astype(str) if values.dtype.hasobject else values
+        values = unmasked(
+            placed(values.astype(str) if values.dtype.hasobject else values, *table.places())
+        )
         with replacing(path) as draft, draft.open("wb") as stream:
             np.save(stream, values[:, 0] if key is None and len(results) == 1 else values)
     elif suffix == ".h5ad":
@@ -67,7 +78,7 @@ def write_rows(
     else:
         from entroscale.io.tables._columnar import cells_for, write_columns
 
-        columns = {table.label.name: table.label.values} if table.label else {}
+        columns = {label.name: label.values for label in table.labels}
         if table.names and not np.array_equal(
             table.names.values, columns.get(table.names.name, ())
         ):

@@ -5,13 +5,15 @@ from codecs import BOM_UTF8
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from entroscale._core.typing import Array
 from entroscale.io.tables._arrow import Cells, from_numpy, is_text, may_hold, to_numpy
+from entroscale.io.tables._cells import GAPS
 from entroscale.io.tables._selection import numbered
 from entroscale.io.tables.text._layout import Layout, data_records, is_skipped
 from entroscale.io.tables.text._lines import LONGEST_LINE, Text
@@ -19,6 +21,14 @@ from entroscale.io.tables.text._lines import LONGEST_LINE, Text
 _QUOTED = rb'"[^"]*(?:""[^"]*)*"'
 _SPACED_FIELD = re.compile(_QUOTED + rb"(?!\S)|\S+")
 _BYTES_SAMPLED = 1 << 16
+
+
+class Parsed(NamedTuple):
+    """The columns, a count of the rows skipped, and each row's number if empty ones were."""
+
+    columns: list[Cells]
+    skipped: Counter[str]
+    row_numbers: Array | None
 
 
 @dataclass(frozen=True)
@@ -29,11 +39,11 @@ class Body:
     delimiter: str
     layout: Layout
 
-    def parse(self, mark: str, plain: set[int]) -> tuple[list[Cells], Counter[str]]:
-        """Give the columns, and a count of the rows skipped.
+    def parse(self, mark: str, plain: set[int], gaps: bool = False) -> Parsed:
+        """Give the columns.
 
-        The columns of `plain` come as numbers. If a cell of theirs is not one, all come as text,
-        which shows what the cell is.
+        Those of `plain` come as numbers, with a null for `NA` and the like if `gaps` is set. If a
+        cell of theirs is anything else, all come as text, which shows what the cell is.
         """
         width = len(self.layout.header)
         skipped: Counter[str] = Counter()
@@ -59,7 +69,9 @@ class Body:
                         newlines_in_values=not plain,
                         invalid_row_handler=skip_misfit,
                     ),
-                    csv.ConvertOptions(column_types=types, null_values=[""], decimal_point=mark),
+                    csv.ConvertOptions(
+                        column_types=types, null_values=GAPS if gaps else [""], decimal_point=mark
+                    ),
                 )
         except pa.ArrowInvalid as error:
             if plain:
@@ -70,7 +82,10 @@ class Body:
             self._check_lines()  # Arrow lets a stray quote swallow rows.
         for fields in misfits:  # They are counted here, because Arrow's threads would race.
             is_skipped(fields, width, skipped)
-        return _without_skipped_rows(table, skipped).columns, skipped
+        kept, row_numbers = _without_skipped_rows(table, skipped)
+        if gaps and plain and row_numbers is not None:  # A row of NA would have passed for empty.
+            return self.parse(mark, plain)
+        return Parsed(kept.columns, skipped, row_numbers)
 
     def locate(self, row: int) -> str:
         """Say on which line a row of data starts."""
@@ -113,10 +128,10 @@ def _unpadded(content: bytes, delimiter: str) -> bytes:
     return re.sub(rb"(?<![^%b\r\n]) *(%b)" % (delimiter.encode(), _QUOTED), rb"\1", content)
 
 
-def _without_skipped_rows(table: pa.Table, skipped: Counter[str]) -> pa.Table:
+def _without_skipped_rows(table: pa.Table, skipped: Counter[str]) -> tuple[pa.Table, Array | None]:
     """Take out the comments and the empty rows that are as wide as the table."""
     if not is_text(table[0]) and not table[0].null_count:
-        return table
+        return table, None
     from pyarrow import compute
 
     first = table[0]
@@ -124,10 +139,12 @@ def _without_skipped_rows(table: pa.Table, skipped: Counter[str]) -> pa.Table:
         compute.match_substring_regex(first, r"^\s*(#|$)") if is_text(first) else first.is_null()
     )
     if not (rows := np.flatnonzero(to_numpy(doubted))).size:
-        return table
-    is_kept = np.ones(len(table), bool)
+        return table, None
+    is_kept, is_empty = np.ones(len(table), bool), np.zeros(len(table), bool)
     columns = (cells.to_pylist() for cells in table.filter(doubted).columns)
     for row, values in zip(rows, zip(*columns, strict=True), strict=True):
         fields = ["" if value is None else str(value).lstrip(" ") for value in values]
         is_kept[row] = not is_skipped(fields, len(fields), skipped)
-    return table.filter(from_numpy(is_kept))
+        is_empty[row] = not any(map(str.strip, fields))
+    row_numbers = np.flatnonzero(is_kept[is_kept | is_empty]) if is_empty.any() else None
+    return table.filter(from_numpy(is_kept)), row_numbers

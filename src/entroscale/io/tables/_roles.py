@@ -1,0 +1,111 @@
+"""Columns that name rows, give the class or hold dates. They are no features, even as numbers."""
+
+import re
+import warnings
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from entroscale._core.messages import Message, Parameter
+from entroscale._core.typing import Floats
+
+ROW_NAMES, CLASS, DATES = "row names", "class", "dates"
+
+# A title is matched in lower case, with one space between its words.
+_THING = (
+    "account|animal|case|cell|client|customer|employee|gene|individual|invoice|item|member|movie|"
+    "obs|observation|order|participant|passenger|patient|person|product|record|respondent|row|"
+    "sample|serial|session|site|specimen|store|student|subject|ticket|transaction|user"
+)
+_IDENTIFIER = re.compile(
+    rf"(.* )?(id|uid|uuid|guid|identifier|barcode)( (no|nr|num|number|code))?|id [a-z].*|"
+    rf"index|idx|row|no|nr|seqn|mrn|[ps]id|entrez.*|case|obs|participant|patient|sample|subject|"
+    rf"(.* )?({_THING}|phone|post|postal|zip)( code)? ?(id|no|nr|num|number|code|key|index|idx)"
+)
+_CLASS = re.compile(
+    r"(.* )?(labels?|class(es)?|target|digit|clusters?|category|group|batch|species|cultivar|"
+    r"variety|diagnosis|outcome|type|kind|truth|celltype|leiden|louvain)( (id|code|no|number))?|y"
+)
+_DATE = re.compile(r"(.* )?(\w*(?<!up)(?<!candi)date|datetime|timestamp|datum|fecha|dob)( .*)?")
+_TIME = re.compile(r"(.* )?(time|day|created|updated|modified|when|ts|epoch)( .*)?|.* (at|on)")
+_WORD_BREAKS = re.compile(r"[\W_]+|(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+# From about 1980 to 2040: a spreadsheet's days, then YYYYMMDD, then Unix time in s, ms, µs and ns.
+_SERIALS = [(29e3, 52e3), (1980e4, 2041e4), *((3e8 * 1e3**i, 2.3e9 * 1e3**i) for i in range(4))]
+_EDGE = 3
+_FEWEST_IN_ORDER, _FEWEST_SHUFFLED = 5, 20
+_MOST_CLASSES = 30
+
+
+def find_roles(titles: Mapping[int, str], values_of: Callable[[int], Floats]) -> dict[int, str]:
+    """Give the role of each column that has one, by its title and its numbers, or by those alone.
+
+    Args:
+        titles: The columns to judge, by their positions.
+        values_of: Gives the numbers that a column holds, with none for a gap or a word.
+    """
+    words = {at: _WORD_BREAKS.sub(" ", title).strip().lower() for at, title in titles.items()}
+    roles = {}
+    for position, title in words.items():
+        is_coordinate = title == "y" and "x" in words.values()
+        if not is_coordinate and (role := _named_role(title, position, values_of)):
+            roles[position] = role
+    rest = [position for position in titles if position not in roles]
+    # Row numbers and classes stand near an end. In a square matrix, every column is a point's.
+    edges = {at: values_of(at) for at in rest[:_EDGE] + rest[-_EDGE:]}
+    edges = {at: values for at, values in edges.items() if values.size}
+    if len(edges) < 2 or len(titles) == max(map(len, edges.values())):
+        return roles
+    for position in next(iter(edges)), next(reversed(edges)):
+        if len(edges) > 1 and _numbers_rows(edges[position]):
+            roles[position] = ROW_NAMES
+            del edges[position]
+    coded = [position for position, values in edges.items() if _is_coded(values)]
+    if len(edges) > 2 and len(coded) == 1 and coded[0] in (min(edges), max(edges)):
+        values, title = edges[coded[0]], titles[coded[0]]
+        if np.count_nonzero(np.diff(values)) == np.ptp(values):  # The rows are sorted by it.
+            roles[coded[0]] = CLASS
+        elif title.isdecimal() or len(title) == 1:
+            doubt = f"column {title!r} is used as a feature. If it is the class, name it in "
+            warnings.warn(Message(doubt, Parameter("label")), stacklevel=1)
+    return roles
+
+
+def _named_role(title: str, position: int, values_of: Callable[[int], Floats]) -> str | None:
+    """A title is believed if the numbers allow it. A column with no numbers always does."""
+    if title in ("label", "class", "target"):
+        return CLASS
+    if _CLASS.fullmatch(title) and _is_whole(values := values_of(position)):
+        is_few = len(np.unique(values)) <= max(_MOST_CLASSES, len(values) ** 0.5)
+        if is_few or title.endswith(" id"):
+            return CLASS
+    if _IDENTIFIER.fullmatch(title) and _is_whole(values_of(position)):
+        return ROW_NAMES
+    if _DATE.fullmatch(title):
+        spans = [(1e4, np.inf)]  # Less is a span of days.
+    elif title in ("year", "yr"):
+        spans = [(1800, 2100)]
+    else:
+        spans = _SERIALS if _TIME.fullmatch(title) else []
+    if not spans:
+        return None
+    values = values_of(position)
+    return DATES if any(((low <= values) & (values <= high)).all() for low, high in spans) else None
+
+
+def _is_whole(values: Floats) -> bool:
+    return bool((values == np.rint(values)).all())
+
+
+def _numbers_rows(values: Floats) -> bool:
+    """No measurement gives distinct whole numbers that fill half of their range."""
+    if len(values) < _FEWEST_IN_ORDER or not _is_whole(values) or np.ptp(values) >= 2 * len(values):
+        return False
+    if (np.diff(values) == 1).all():
+        return True
+    return len(values) >= _FEWEST_SHUFFLED and len(np.unique(values)) == len(values)
+
+
+def _is_coded(values: Floats) -> bool:
+    """Tell a few whole numbers that start at 0 or 1."""
+    is_few = 1 <= np.ptp(values) < min(_MOST_CLASSES, len(values) // 4)
+    return bool(values.min() in (0, 1) and is_few) and _is_whole(values)
