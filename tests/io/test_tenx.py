@@ -47,9 +47,10 @@ def write_h5(path, groups):
                 texts = {"barcodes": BARCODES} | {f"features/{k}": v for k, v in features.items()}
             for key, values in texts.items():
                 file[f"{name}/{key}"] = np.array(values, "S")
-            file[f"{name}/data"], file[f"{name}/shape"] = COUNTS.data, COUNTS.shape[::-1]
-            for key in "indices", "indptr":
-                file[f"{name}/{key}"] = getattr(COUNTS, key).astype(np.int64)
+            file[f"{name}/shape"] = COUNTS.shape[::-1]
+            packing = {"chunks": (4,), "compression": "gzip", "shuffle": name != "mm10"}
+            for key, kind in ("data", "i4"), ("indices", "i8"), ("indptr", "i8"):
+                file.create_dataset(f"{name}/{key}", None, kind, getattr(COUNTS, key), **packing)
 
 
 def assert_same(table, data):

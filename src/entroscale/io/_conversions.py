@@ -97,7 +97,7 @@ CONVERSIONS = {
     ),
     "a Hudi table": _lake(
         "os, hudi",
-        "pyarrow.Table.from_batches(hudi.HudiTable(os.path.abspath(f)).read_snapshot())",
+        "pyarrow.Table.from_batches(hudi.HudiTable(os.path.abspath(f)).read())",
     ),
     "a zip archive": _python("zipfile", "zipfile.ZipFile(f).extractall(f + '.unpacked')"),
     "a tar archive": _python(

@@ -96,15 +96,6 @@ def take_perplexities(table: Table, name: str) -> tuple[Table, Array]:
     return rest, column_of(table.rows, chosen)
 
 
-def are_counts(matrix: Any) -> bool:
-    """Tell a matrix of whole numbers, none of them negative."""
-    values = matrix.data if is_sparse(matrix) else np.ravel(matrix, order="K")
-    if values.dtype.kind != "f":
-        return bool(values.dtype.kind in "iu" and values.min(initial=0) >= 0)
-    blocks = (values[start : start + (1 << 16)] for start in range(0, len(values), 1 << 16))
-    return all((np.abs(np.rint(block)) == block).all() for block in blocks)
-
-
 def column_of(matrix: Any, position: int) -> Array:
     """Give one column of a dense or sparse matrix."""
     values = matrix[:, [position]]

@@ -1,6 +1,7 @@
 """Cells from 10x Genomics' Cell Ranger, whose files have a column for each cell."""
 
 import re
+import zlib
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +13,13 @@ from scipy import sparse
 from entroscale._core.extras import needs_extra
 from entroscale._core.messages import Message, Parameter
 from entroscale._core.validation import check_sparse
-from entroscale.io.tables._matrices import are_counts, check_sparse_shape, matrix_table
+from entroscale.io.tables._chunks import read_vector
+from entroscale.io.tables._matrices import check_sparse_shape, matrix_table
 from entroscale.io.tables._matrix_market import read_entries
 from entroscale.io.tables._selection import find_column
 from entroscale.io.tables._table import Choices, Column, Table
 from entroscale.io.tables.text._bytes import reopenable
+from entroscale.preparation import look_like_counts
 
 _GENES = "Gene Expression"
 # Archives put a sample's name before that of each file.
@@ -102,12 +105,12 @@ def read_h5(path: Path, choices: Choices) -> Table:
         try:
             n_features, n_cells = group["shape"][()].tolist()
             check_sparse_shape(n_cells, n_features)
-            arrays = [group[name][()] for name in ("data", "indices", "indptr")]
+            arrays = [read_vector(group[name]) for name in ("data", "indices", "indptr")]
             is_new = "features" in group
             symbols = _texts(group["features/name" if is_new else "gene_names"])
             kinds = _texts(group["features/feature_type"]) if is_new else [_GENES] * len(symbols)
             barcodes = _texts(group["barcodes"])
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, zlib.error) as error:
             raise ValueError(f"it is damaged, or is not a matrix from 10x: {error}") from error
     if (len(barcodes), len(symbols), len(kinds)) != (n_cells, n_features, n_features):
         raise ValueError("it is damaged: its barcodes and features do not fit its matrix")
@@ -131,7 +134,8 @@ def _cells(
     matrix: Any, barcodes: list[str], symbols: list[str], kinds: list[str], choices: Choices
 ) -> Table:
     """Keep the genes, whose counts are not comparable with those of antibodies or peaks."""
-    holds_counts, symbols, notes = are_counts(matrix), _distinct(symbols), []
+    holds_counts = matrix.dtype.kind in "iu" or look_like_counts(matrix)
+    symbols, notes = _distinct(symbols), []
     matrix.data = matrix.data.astype(np.float32 if holds_counts else np.float64, copy=False)
     others = Counter(kind for kind in kinds if kind != _GENES)
     if others and _GENES in kinds and not choices.columns:
