@@ -7,15 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from entroscale._core.extras import needs_extra
+from entroscale.io._compression import codec_of
 from entroscale.io.media._media import media_kind
 
 _HEAD_BYTES = 1 << 16
-_CODECS = {
-    "gzip": rb"\x1f\x8b",
-    "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P)",
-    "zstd": rb"\x28\xb5\x2f\xfd",
-    "lz4": rb"\x04\x22\x4d\x18",
-}
 # A signature of letters needs more after it, or a table's header could start with it.
 _SIGNATURES = {
     "parquet": rb"PAR1[\x00-\x08\x15-\x19]",
@@ -68,11 +63,6 @@ _ZIP_MEMBERS = {
 }
 
 
-def codec_of(head: bytes) -> str | None:
-    """Give Arrow's name for the compression of bytes that start so."""
-    return _first_match(_CODECS, head)
-
-
 def format_of(path: Path, encoding: str | None = None) -> str:
     """Give the key of a reader, or the name of a format that is not read."""
     if path.is_dir():
@@ -81,7 +71,7 @@ def format_of(path: Path, encoding: str | None = None) -> str:
         return "text"
     head, is_packed = _head(path)
     named = _SUFFIXES.get(path.suffix.lower())
-    found = _first_match(_SIGNATURES, head)
+    found = next((name for name, start in _SIGNATURES.items() if re.match(start, head)), None)
     if is_packed and found in ("parquet", "npy", "hdf5", "a zip archive"):
         return "a compressed binary file"
     if found == "a zip archive":
@@ -99,10 +89,6 @@ def format_of(path: Path, encoding: str | None = None) -> str:
     if named is None:
         raise ValueError("it is neither text nor in a format that is known: save it as CSV")
     return named
-
-
-def _first_match(patterns: dict[str, bytes], head: bytes) -> str | None:
-    return next((name for name, pattern in patterns.items() if re.match(pattern, head)), None)
 
 
 def _head(path: Path) -> tuple[bytes, bool]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from entroscale._core.atomic import STANDARD_STREAM
 from entroscale._core.memory import require_memory
-from entroscale.io._signatures import codec_of
+from entroscale.io._compression import codec_of
 
 Opener: TypeAlias = Callable[[], Any]
 """Gives an Arrow stream of the same bytes each time."""
