@@ -31,3 +31,4 @@ from .radial import StudentMixture as StudentMixture
 from .radial import Tau as Tau
 from .radial import dependence_reduction as dependence_reduction
 from .radial import multi_information as multi_information
+from .signals import LocalNormalization as LocalNormalization

@@ -81,7 +81,7 @@ def test_spread_needs_labels(shell, blobs):
 
 
 def test_outliers(shell, blobs):
-    assert shell.summary("outliers blobs.csv -o out.csv --contamination 0.02")["outliers"] == 3
+    assert shell.summary("outliers blobs.csv -o out.csv --method sos --contamination 0.02")["outliers"] == 3
     model = es.StochasticOutlierSelection(contamination=0.02)
     np.testing.assert_array_equal(written().outlier, model.fit_predict(blobs) == -1)
     np.testing.assert_array_equal(written().outlier_probability, model.outlier_probability_)

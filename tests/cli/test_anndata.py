@@ -40,9 +40,9 @@ def test_users_own_graph_is_kept(shell, cells, slots, key):
 
 
 def test_result_takes_neither_a_columns_name_nor_the_indexs(shell, cells):
-    cells.obs["outlier_probability"], cells.obs_names.name = 7, "outlier"
+    cells.obs["outlier_score"], cells.obs_names.name = 7, "outlier"
     after = through(shell, cells, "outliers")
-    assert list(after.obs) == ["outlier_probability", "outlier_probability_2", "outlier_2"]
+    assert list(after.obs) == ["outlier_score", "outlier_score_2", "outlier_2", "set_apart_by"]
     pd.testing.assert_frame_equal(after.obs.iloc[:, :1], cells.obs)
 
 
@@ -54,7 +54,7 @@ def test_output_has_only_encodings_that_anndata_0_10_reads(shell, cells, command
     with h5py.File("out.h5ad") as file:
         file.visititems(lambda _, item: found.add(item.attrs.get("encoding-type")))
     old = {"array", "csr_matrix", "dataframe", "dict", "numeric-scalar", "string", "string-array"}
-    assert {"array"} < found <= old | {None}
+    assert {"array"} < found <= old | {"categorical", None}
 
 
 def test_string_column_and_raw_are_kept(shell, cells):

@@ -84,6 +84,14 @@ def test_spread(shell, case):
 def test_outliers(shell, case):
     source, X, parameters = case
     shell.summary(f"outliers {source} -o out.parquet")
+    found, model = pd.read_parquet("out.parquet"), es.RadiusOutliers(**parameters)
+    assert_same_bits(found.outlier.to_numpy(), model.fit_predict(X) == -1)
+    assert_same_bits(found.outlier_score.to_numpy(), model.outlier_score_)
+
+
+def test_outlier_selection(shell, case):
+    source, X, parameters = case
+    shell.summary(f"outliers {source} -o out.parquet --method sos")
     found, model = pd.read_parquet("out.parquet"), es.StochasticOutlierSelection(**parameters)
     assert_same_bits(found.outlier.to_numpy(), model.fit_predict(X) == -1)
     assert_same_bits(found.outlier_probability.to_numpy(), model.outlier_probability_)

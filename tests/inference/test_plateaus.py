@@ -48,7 +48,7 @@ class TestEveryForm:
     def test_they_get_no_label(self, metric, given, first):
         rows, order = documents(30, first)
         with pytest.warns(UserWarning, match="30 of 150 rows have no path"):
-            model = es.LabelSpreading(metric=metric).fit(
+            model = es.LabelSpreading(metric=metric, discount_unlike=False).fit(
                 given(rows, rows), np.r_[KNOWN, [-1] * 30][order]
             )
         np.testing.assert_array_equal(model.transduction_, np.r_[TOPICS, [-1] * 30][order])
@@ -82,7 +82,7 @@ class TestLabels:
     def test_one_overlap_outweighs_all_the_first_rows(self):
         rows, _ = documents(0)
         rows[-1, 200] = 1
-        model = es.LabelSpreading(metric="jaccard")
+        model = es.LabelSpreading(metric="jaccard", discount_unlike=False)
         assert model.fit(rows, KNOWN).predict_proba(words(200, 201)).tolist() == [[0, 0, 1]]
         model.fit(np.vstack([rows, words(200, 201)]), np.r_[KNOWN, -1])
         assert model.label_distributions_[-1].tolist() == [0, 0, 1]

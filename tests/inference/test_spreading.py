@@ -27,13 +27,15 @@ def normalized_affinity(model):
 
 
 @pytest.mark.parametrize("alpha", [0.2, 0.95, 0.99, 0.999])
-@pytest.mark.parametrize("n_classes", [2, 20])
-def test_matches_the_closed_form(alpha, n_classes):
+@pytest.mark.parametrize(("n_classes", "balance"), [(2, 0), (2, 1), (20, 0.5)])
+def test_matches_the_closed_form(alpha, n_classes, balance):
     rows = np.random.default_rng(0).normal(size=(400, 2))
     labels = hide(np.arange(400) % n_classes, 2)
-    model = LabelSpreading(alpha=alpha).fit(rows, labels)
+    labels[-7:] = 0
+    model = LabelSpreading(alpha=alpha, balance=balance, discount_unlike=False).fit(rows, labels)
     seeds = np.equal.outer(labels, np.arange(n_classes)) * 1.0
-    scores = np.linalg.solve(np.eye(400) - alpha * normalized_affinity(model), seeds)
+    weighed = seeds / seeds.sum(axis=0) ** balance
+    scores = np.linalg.solve(np.eye(400) - alpha * normalized_affinity(model), weighed)
     expected = np.where(labels[:, None] < 0, scores / scores.sum(axis=1, keepdims=True), seeds)
     np.testing.assert_allclose(model.label_distributions_, expected, atol=model.tol)
 
@@ -226,6 +228,8 @@ def test_gaps_among_numbers_are_unlabelled(labels):
         ({}, [0, np.inf, -1], "infinity"),
         ({}, [0, pd.Timestamp(0), -1], "whole number or text"),
         ({"alpha": 1}, [0, 1, -1], "alpha"),
+        ({"balance": 2}, [0, 1, -1], "balance"),
+        ({"discount_unlike": "no"}, [0, 1, -1], "discount_unlike"),
         ({"tol": 0}, [0, 1, -1], "tol"),
     ],
 )

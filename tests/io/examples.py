@@ -55,6 +55,10 @@ EXAMPLES = {
         lambda: es.DivisiveNormalization().fit(ROWS),
         lambda model: model.transform(NEW_ROWS),
     ),
+    "LocalNormalization": (
+        lambda: es.LocalNormalization().fit(ROWS.T),
+        lambda model: model.transform(NEW_ROWS.T),
+    ),
     "RadialGaussianization": (
         lambda: es.RadialGaussianization().fit(ROWS),
         lambda model: model.transform(NEW_ROWS),

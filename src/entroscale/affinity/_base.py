@@ -1,7 +1,7 @@
 """What the scikit-learn estimators that are built on a graph share."""
 
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -57,6 +57,12 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
     def _graph(self) -> Graph:
         check_is_fitted(self, self._graph_attribute)
         return as_graph(self)
+
+    def _use_threads(self, n_jobs: int | None) -> Graph:
+        """Change the number of threads of a fitted estimator and of its graph, and give that."""
+        graph = self._graph.with_settings(replace(self._graph.settings, n_jobs=n_jobs))
+        self._keep_graph(graph).set_params(n_jobs=n_jobs)
+        return graph
 
     def _graph_for(self, X: Any) -> Graph:
         """Give the fitted graph, once new rows are known to have its columns."""

@@ -1,14 +1,22 @@
 """`entroscale outliers`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from entroscale import io
-from entroscale.cli._neighborhood import Neighborhood
+from entroscale import inference, io
+from entroscale.cli._models import Models
+from entroscale.cli._neighborhood import Job, Neighborhood
 from entroscale.cli._options import RowsOutput, Source
 from entroscale.cli._pictures import Pictures
 from entroscale.cli._terminal import Summary
+
+if TYPE_CHECKING:
+    from entroscale._core.typing import Array
+    from entroscale.inference import Radii
+
+_STRANGEST_SHOWN = 5
 
 
 def outliers(
@@ -16,23 +24,88 @@ def outliers(
     output: RowsOutput,
     options: Neighborhood,
     pictures: Pictures,
+    models: Models,
+    method: Annotated[
+        Literal["radius", "sos"],
+        typer.Option(metavar="NAME", help="radius, or sos for stochastic outlier selection."),
+    ] = "radius",
     contamination: Annotated[
         float | None,
-        typer.Option(metavar="SHARE", help="Flag this share of the rows: by default 0.1."),
+        typer.Option(
+            metavar="SHARE",
+            help="Flag this share of the rows. By default the data decide; with sos it is 0.1.",
+        ),
     ] = None,
 ) -> Summary:
-    """Give each row's probability of being an outlier, by stochastic outlier selection."""
-    from entroscale import inference
-    from entroscale.inference import OUTLIERS
-
+    """Score each row by how far away its neighbours are, and flag those that stand out."""
     io.check_row_format(output)
-    share = inference.as_contamination(
-        inference.CONTAMINATION if contamination is None else contamination
-    )
+    if models.model:
+        return _apply(source, output, options, models)
+    share = None if contamination is None else inference.as_contamination(contamination)
     job = options.job(source)
-    graph = job.graph(OUTLIERS)
-    probability, _ = inference.outlier_probabilities(graph, options.jobs)
-    is_outlier = probability > inference.outlier_threshold(probability, share)
-    job.write(output, {"outlier_probability": probability, "outlier": is_outlier})
+    if method == "sos":
+        return _select(job, source, output, pictures, models, share or inference.CONTAMINATION)
+    names = None if options.metric == "precomputed" else job.table.columns
+    radii = inference.fit_radii(job.points, job.settings, names)
+    found = _write_radii(job, output, radii, inference.radius_threshold(radii, share or "auto"))
+    if models.save_model:
+        models.save(inference.RadiusOutliers.from_radii(radii, share or "auto"))
+    if pictures.plot or pictures.report:
+        graph = job.asking(perplexity=None, n_neighbors=None).graph()
+        pictures.draw(job, graph, source.path.name, ("outlier score", radii.scores))
+    return job.describe(radii.reference) | {"rows_compared_with": radii.reference.n_points} | found
+
+
+def _select(
+    job: Job, source: Source, output: Path, pictures: Pictures, models: Models, share: float
+) -> Summary:
+    graph, n_jobs = job.graph(inference.OUTLIERS), job.settings.n_jobs
+    probability, _ = inference.outlier_probabilities(graph, n_jobs)
+    threshold = inference.outlier_threshold(probability, share)
+    found = _write_probabilities(job, output, probability, threshold)
+    if models.save_model:
+        selection = inference.StochasticOutlierSelection(graph.perplexity, contamination=share)
+        models.save(selection.set_params(n_jobs=n_jobs).fit(graph))
     pictures.draw(job, graph, source.path.name, ("outlier probability", probability))
-    return job.describe(graph, OUTLIERS) | {"outliers": is_outlier.sum()}
+    return job.describe(graph, inference.OUTLIERS) | found
+
+
+def _apply(source: Source, output: Path, options: Neighborhood, models: Models) -> Summary:
+    fitted, job = models.apply(source, options, "RadiusOutliers", "StochasticOutlierSelection")
+    threshold = -fitted.offset_
+    if isinstance(fitted, inference.RadiusOutliers):
+        found = _write_radii(job, output, inference.radii_in(fitted.graph_, job.points), threshold)
+    else:
+        found = _write_probabilities(job, output, -fitted.score_samples(job.points), threshold)
+    return models.describe(fitted, job) | found
+
+
+def _write_probabilities(job: Job, output: Path, probability: "Array", threshold: float) -> Summary:
+    is_outlier = probability > threshold
+    job.write(output, {"outlier_probability": probability, "outlier": is_outlier})
+    return {"threshold": threshold, "outliers": is_outlier.sum()}
+
+
+def _write_radii(job: Job, output: Path, radii: "Radii", threshold: float) -> Summary:
+    import numpy as np
+
+    is_outlier = radii.scores > threshold
+    results = {"outlier_score": radii.scores, "outlier": is_outlier}
+    flagged, apart = np.flatnonzero(is_outlier), np.full(len(is_outlier), "", object)
+    if inference.can_name_columns(radii.reference):
+        named = inference.columns_apart(radii.reference, radii.rows[flagged], io.numbered)
+        apart[flagged] = [", ".join(columns) for columns in named]
+        if io.check_row_format(output) != ".npy":  # One column of text would make all of it text.
+            results["set_apart_by"] = apart
+    job.write(output, results)
+    strangest = flagged[np.argsort(-radii.scores[flagged], kind="stable")[:_STRANGEST_SHOWN]]
+    names, (numbers, _) = job.table.names, job.table.places()
+    titles = [str(names.values[row]) if names else f"row {numbers[row]}" for row in strangest]
+    return {
+        "threshold": threshold,
+        "outliers": len(flagged),
+        "strangest": [
+            f"{title} ({columns})" if columns else title
+            for title, columns in zip(titles, apart[strangest], strict=True)
+        ],
+    }

@@ -1,13 +1,14 @@
 """`entroscale spread`."""
 
 import warnings
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from entroscale import io
+from entroscale import inference, io
 from entroscale.cli._models import Models
-from entroscale.cli._neighborhood import Neighborhood
+from entroscale.cli._neighborhood import Job, Neighborhood
 from entroscale.cli._options import RowsOutput, Source
 from entroscale.cli._pictures import Pictures
 from entroscale.cli._terminal import Summary
@@ -33,44 +34,47 @@ def spread(
         float | None,
         typer.Option(metavar="A", help="How far labels travel, between 0 and 1."),
     ] = None,
+    balance: Annotated[
+        float,
+        typer.Option(metavar="B", help="At 0 all labels weigh the same, and at 1 all classes do."),
+    ] = 0.5,
 ) -> Summary:
     """Give every row a label, from the few that the --label column has."""
-    import numpy as np
-
-    from entroscale.inference import ALPHA, SPREADING, spread_labels
-
     io.check_row_format(output)
     if models.model:
         fitted, job = models.apply(source, options, "LabelSpreading")
-        job.write(output, {"predicted": fitted.predict(job.points)})
-        return models.describe(fitted, job)
+        _write(job, output, *fitted.predict_with_confidence(job.points))
+        return models.describe(fitted, job) | {"classes": fitted.classes_}
+    spreading = inference.SpreadingOptions(alpha, balance)
     job = options.job(source)
     if job.table.label is None:
         raise ValueError("spread needs --label: the column with the labels that are known")
     classes, codes = _known_labels(job.table.label.values, unlabelled)
-    graph = job.graph(SPREADING)
-    alpha = ALPHA if alpha is None else alpha
-    shares, _ = spread_labels(graph, codes, alpha, n_jobs=options.jobs)
-    predicted, confidence = classes[shares.argmax(axis=1)], shares.max(axis=1)
-    if n_unreached := np.count_nonzero(confidence == 0):
-        predicted = np.where(confidence == 0, "", predicted.astype(str))
-        warnings.warn(f"{n_unreached:,} rows have no path to a label, and get none", stacklevel=1)
-    job.write(output, {"predicted": predicted, "confidence": confidence})
+    if (codes >= 0).all() and not models.save_model:
+        warnings.warn("every row has a label. --unlabelled says what stands for none", stacklevel=1)
+    graph = job.graph(inference.SPREADING)
+    found = inference.spread_labels(graph, codes, spreading, options.jobs)
+    predicted = _write(job, output, classes[found.shares.argmax(axis=1)], found.shares.max(axis=1))
     if models.save_model:
-        from entroscale.inference import LabelSpreading
-
-        models.save(LabelSpreading(alpha=alpha).fit(graph, np.append(classes, -1)[codes]))
+        models.save(inference.LabelSpreading.from_spread(graph, classes, found, spreading))
     pictures.draw(job, graph, source.path.name, ("predicted", predicted))
     return job.describe(graph) | {"classes": classes, "labelled_rows": (codes >= 0).sum()}
 
 
+def _write(job: Job, output: Path, predicted: "Array", confidence: "Array") -> "Array":
+    """Write the results, and give the labels as they were written."""
+    import numpy as np
+
+    if n_unreached := np.count_nonzero(confidence == 0):
+        predicted = np.where(confidence == 0, "", predicted.astype(str))
+        warnings.warn(f"{n_unreached:,} rows have no path to a label, and get none", stacklevel=1)
+    job.write(output, {"predicted": predicted, "confidence": confidence})
+    return predicted
+
+
 def _known_labels(labels: "Array", unlabelled: str | None) -> tuple["Array", "Array"]:
     """Give the classes, and each row's position among them, or −1."""
-    from entroscale.inference import encode_labels
-
-    classes, codes = encode_labels(labels, unlabelled)
+    classes, codes = inference.encode_labels(labels, unlabelled)
     if not len(classes):
         raise ValueError("the --label column has no labels to spread")
-    if (codes >= 0).all():
-        warnings.warn("every row has a label. --unlabelled says what stands for none", stacklevel=1)
     return classes, codes

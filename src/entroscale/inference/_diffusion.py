@@ -7,7 +7,6 @@ A round takes only the rows within its reach, or a long curve would cost the squ
 """
 
 import math
-from numbers import Real
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -17,18 +16,10 @@ from scipy.sparse.linalg import LinearOperator, cg
 from entroscale._core import progress
 from entroscale._core.blas import serial_blas
 from entroscale._core.compile import strict_kernel
-from entroscale._core.memory import require_memory
-from entroscale._core.messages import bad_parameter
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats, Sparse
-from entroscale.affinity import Graph, copy_groups, graph_of_groups, symmetric_matrix
-from entroscale.inference._gaps import nearest_across_gaps
-from entroscale.inference._plateaus import own_plateaus, without_edges
 from entroscale.spectral import multiply, normalized, with_values
 
-ALPHA = 0.95
-TOLERANCE = 1e-3
-_TABLES_HELD = 9
 _DENSE_ROWS = 250
 # Residuals where the largest source is 1. The first rounds are rough, since they settle all the
 # rows of most data. Later ones are as fine as can be, to reach far.
@@ -44,55 +35,7 @@ _ERROR_PER_RESIDUAL = 5
 _WAITING, _SETTLED = -1, -2
 
 
-def spread_labels(
-    graph: Graph,
-    codes: Array,
-    alpha: float = ALPHA,
-    tol: float = TOLERANCE,
-    n_jobs: int | None = -1,
-) -> tuple[Floats, int]:
-    """Spread class numbers from 0 up to the points that have −1.
-
-    Returns:
-        Each point's share of each class, all 0 where none reaches; and the iterations taken.
-    """
-    alpha, tol = as_fraction(alpha, "alpha"), as_fraction(tol, "tol")
-    alpha = min(max(alpha, _LEAST_ALPHA), _LARGEST_ALPHA)
-    n_classes = int(codes.max()) + 1
-    require_memory(
-        8 * len(codes) * n_classes * _TABLES_HELD,
-        f"spreading {n_classes:,} classes over {len(codes):,} rows",
-        "check that the labels are classes, and not names or measurements",
-    )
-    copies = copy_groups(graph.neighbors)
-    distinct = graph_of_groups(graph, copies)
-    given = np.zeros((distinct.n_points, n_classes))
-    np.add.at(given, (copies[codes >= 0], codes[codes >= 0]), 1)
-    labelled = np.unique(copies[codes >= 0])
-    given[labelled] /= given[labelled].sum(axis=1, keepdims=True)
-
-    if (is_cut := own_plateaus(distinct)).any():
-        weights = without_edges(distinct.calibration.probabilities, is_cut)
-        affinity = symmetric_matrix(distinct.neighbors.indices, weights, n_jobs)
-    else:
-        affinity = distinct.new_affinity()
-    shares, n_iterations = _diffuse(affinity, given, alpha, tol, n_jobs)
-    shares[labelled] = given[labelled]
-    is_stranded = shares.sum(axis=1) == 0
-    if is_stranded.any() and distinct.rows is not None:
-        nearest = nearest_across_gaps(distinct, affinity, is_stranded)
-        shares[is_stranded] = np.where(nearest[:, None] < 0, 0, shares[nearest])
-    return shares[copies], n_iterations
-
-
-def as_fraction(value: object, name: str) -> float:
-    """Require a number strictly between 0 and 1."""
-    if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise bad_parameter(name, f"must be a number above 0 and below 1; got {value!r}")
-    return float(value)
-
-
-def _diffuse(
+def diffuse(
     affinity: Sparse, seeds: Floats, alpha: float, tol: float, n_jobs: int | None
 ) -> tuple[Floats, int]:
     """Solve (I − α·D^(−½)·W·D^(−½))·F = seeds.
@@ -100,6 +43,7 @@ def _diffuse(
     Returns:
         F with its rows scaled to sum to 1, or 0 where no seed reaches; and the iterations taken.
     """
+    alpha = min(max(alpha, _LEAST_ALPHA), _LARGEST_ALPHA)
     adjacency, _ = normalized(affinity)
     n, n_iterations = len(seeds), 0
     shares, seeds, front = np.zeros_like(seeds), seeds.copy(), np.flatnonzero(seeds.any(axis=1))

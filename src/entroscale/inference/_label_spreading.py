@@ -1,6 +1,7 @@
 """Label spreading as a scikit-learn estimator."""
 
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +11,14 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from entroscale._core.state import State, stored_array
 from entroscale._core.typing import Array, Floats
-from entroscale._core.validation import as_count, as_probabilities
+from entroscale._core.validation import as_count
 from entroscale._core.warnings import warn_caller
-from entroscale.affinity import GraphEstimator, conditional_matrix
+from entroscale.affinity import Graph, GraphEstimator
 from entroscale.inference._defaults import SPREADING
-from entroscale.inference._diffusion import ALPHA, TOLERANCE, as_fraction, spread_labels
 from entroscale.inference._labels import UNLABELLED, decode_labels, encode_labels
-from entroscale.inference._plateaus import on_plateau, without_edges
+from entroscale.inference._spreading import Spread, SpreadingOptions, shares_of_new, spread_labels
+
+_OPTIONS = [field.name for field in fields(SpreadingOptions)]
 
 
 class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
@@ -25,15 +27,19 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
     This solves F = α·S·F + Y, where S is the normalized affinity and Y marks the given labels
     (Zhou et al., 2004). Labelled rows keep their labels, and copies of a row share one.
 
-    A connected component with no label takes the shares of the nearest row outside it. Where
-    there are only distances, it stays at −1, with a warning. So does a row or a component that is
-    equally far from all the others.
+    A row that is unlike the labelled ones still gets the nearest class, but nearly equal shares.
+    So does a connected component with no label. Where there are only distances, that stays at
+    −1, with a warning. So does a row or a component that is equally far from all the others.
 
     Args:
         perplexity: The effective number of neighbours. By default it is 5, or the one that was
             named for a fitted graph.
         n_neighbors: The number of neighbours, or "all". By default, three times the perplexity.
-        alpha: How far labels travel: between 0, for the nearest label alone, and 1.
+        alpha: How far labels travel: between 0, for the nearest label alone, and 1. By default it
+            is 1/(1 + √s), where s is the share of rows that have a label, and at most 0.98.
+        balance: A label weighs 1 over its class's number of labels, to this power. At 0 all labels
+            weigh the same, and at 1 all classes do.
+        discount_unlike: Whether to move the shares of unlike rows towards equal ones.
         tol: Roughly the largest error in a row's shares.
         unlabelled: What stands for no label in `y`, beside −1 and gaps. By default it is "NA",
             "N/A" or "?". Give "" if those are classes.
@@ -63,8 +69,10 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
         *,
         perplexity: Any = None,
         n_neighbors: int | str | None = None,
-        alpha: float = ALPHA,
-        tol: float = TOLERANCE,
+        alpha: float | None = None,
+        balance: float = SpreadingOptions.balance,
+        discount_unlike: bool = True,
+        tol: float = SpreadingOptions.tol,
         unlabelled: str | int | None = None,
         metric: str | Callable[..., float] = "euclidean",
         search: str = "auto",
@@ -75,6 +83,8 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
         self.perplexity = perplexity
         self.n_neighbors = n_neighbors
         self.alpha = alpha
+        self.balance = balance
+        self.discount_unlike = discount_unlike
         self.tol = tol
         self.unlabelled = unlabelled
         self.metric = metric
@@ -91,7 +101,7 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
             y: Each row's label, a whole number or text, or −1 if it has none. None, NaN and
                 "" also mean none, and see `unlabelled`.
         """
-        alpha, tol = as_fraction(self.alpha, "alpha"), as_fraction(self.tol, "tol")
+        options = self._options()
         classes, codes = _encode(y, self.unlabelled)
         graph = self._build_graph(X)
         if len(codes) != graph.n_points:
@@ -99,18 +109,21 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
                 f"y has {len(codes)} labels, but X has {graph.n_points} rows: "
                 "give −1 for each unlabelled row"
             )
-        shares, self.n_iter_ = spread_labels(graph, codes, alpha, tol, self.n_jobs)
-        is_unreached = shares.sum(axis=1) == 0
-        if is_unreached.any():
+        spread = spread_labels(graph, codes, options, self.n_jobs)
+        if n_unreached := np.count_nonzero(~spread.shares.any(axis=1)):
             warn_caller(
-                f"{is_unreached.sum()} of {len(codes)} rows have no path to a labelled row, and "
+                f"{n_unreached} of {len(codes)} rows have no path to a labelled row, and "
                 "stay at −1: label one in each part of the graph, or give more neighbours",
                 UserWarning,
             )
-        self.classes_ = classes
-        shares[is_unreached] = 1 / len(classes)
-        self._adopt(shares, is_unreached)
-        return self._keep_graph(graph)
+        return self._keep(graph, classes, spread)
+
+    @classmethod
+    def from_spread(
+        cls, graph: Graph, classes: Array, spread: Spread, options: SpreadingOptions
+    ) -> Self:
+        """Give a fitted estimator around what `spread_labels` gave."""
+        return cls._with_settings(graph.settings, **vars(options))._keep(graph, classes, spread)
 
     def predict_proba(self, X: Any) -> Floats:
         """Give new rows' shares of each class: their neighbours', weighted by affinity."""
@@ -120,12 +133,16 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
         """Give new rows' labels, or −1 where none reaches. For fitted rows, see `transduction_`."""
         return self._labels_of(*self._shares_of(X))
 
+    def predict_with_confidence(self, X: Any) -> tuple[Array, Floats]:
+        """Give new rows' labels, and the share of each; that is 0 where no label reaches."""
+        shares, is_unreached = self._shares_of(X)
+        return self._labels_of(shares, is_unreached), np.where(is_unreached, 0, shares.max(axis=1))
+
     def to_state(self) -> State:
         """Give what `save` writes."""
         return {
             **self._graph_state(),
-            "alpha": float(self.alpha),
-            "tol": float(self.tol),
+            **vars(self._options()),
             "unlabelled": np.asarray(self.unlabelled).item(),
             "classes": np.array(self.classes_.tolist()),
             "label_distributions": self.label_distributions_,
@@ -136,7 +153,7 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
     @classmethod
     def from_state(cls, state: State) -> Self:
         """Rebuild a fitted estimator from what `load` read."""
-        parameters = {name: as_fraction(state[name], name) for name in ("alpha", "tol")}
+        parameters = vars(SpreadingOptions(**{name: state[name] for name in _OPTIONS}))
         if not isinstance(unlabelled := state.get("unlabelled"), str | int | float | None):
             raise ValueError(f"unlabelled must be text or a number; got {unlabelled!r}")
         model = cls._from_graph_state(state, unlabelled=unlabelled, **parameters)
@@ -151,18 +168,23 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
         model._adopt(shares, stored_array(state, "is_unreached", "b", (n,)))
         return model
 
+    def _options(self) -> SpreadingOptions:
+        return SpreadingOptions(**{name: getattr(self, name) for name in _OPTIONS})
+
+    def _keep(self, graph: Graph, classes: Array, spread: Spread) -> Self:
+        self.classes_, self.n_iter_ = classes, spread.n_iterations
+        is_unreached = ~spread.shares.any(axis=1)
+        self._adopt(np.where(is_unreached[:, None], 1 / len(classes), spread.shares), is_unreached)
+        return self._keep_graph(graph)
+
     def _adopt(self, shares: Floats, is_unreached: Array) -> None:
         self.label_distributions_, self._is_unreached = shares, is_unreached
         self.transduction_ = self._labels_of(shares, is_unreached)
 
     def _shares_of(self, X: Any) -> tuple[Floats, Array]:
         """Give new rows' shares, and mark the rows that no label reaches."""
-        graph = self._graph_for(X)
-        neighbors, calibration = graph.query(X)
-        weights = without_edges(calibration.probabilities, on_plateau(graph, neighbors, X))
-        matrix = conditional_matrix(neighbors.indices, weights, graph.n_points, self.n_jobs)
-        shares = as_probabilities(matrix @ self.label_distributions_, "label_distributions_")
-        return _uniform_where_empty(shares), matrix @ ~self._is_unreached == 0
+        graph, discounts = self._graph_for(X), self._options().discount_unlike
+        return shares_of_new(graph, X, self.label_distributions_, self._is_unreached, discounts)
 
     def _labels_of(self, shares: Floats, is_unreached: Array) -> Array:
         codes = np.where(is_unreached, UNLABELLED, shares.argmax(axis=1))
@@ -188,9 +210,3 @@ def _encode(y: Any, unlabelled: Any) -> tuple[Array, Array]:
         assert_all_finite(classes, input_name="y")
         check_classification_targets(classes[codes[codes >= 0]])
     return classes, codes
-
-
-def _uniform_where_empty(shares: Floats) -> Floats:
-    shares[~shares.any(axis=1)] = 1
-    shares /= shares.sum(axis=1, keepdims=True)
-    return shares

@@ -2,16 +2,13 @@
 
 import math
 from collections.abc import Callable
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import OutlierMixin
 
 from entroscale._core.state import State, stored_array
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import as_probabilities
-from entroscale.affinity import GraphEstimator
 from entroscale.inference._binding import (
     CONTAMINATION,
     Kernels,
@@ -21,10 +18,11 @@ from entroscale.inference._binding import (
     unchosen,
 )
 from entroscale.inference._defaults import OUTLIERS
+from entroscale.inference._detector import Detector, as_offset
 from entroscale.inference._plateaus import on_plateau
 
 
-class StochasticOutlierSelection(OutlierMixin, GraphEstimator):  # type: ignore[misc]
+class StochasticOutlierSelection(Detector):
     """The probability that no other point chooses a row as its neighbour.
 
     Point i binds to j with the probability Bᵢⱼ ∝ exp(−βᵢ·dᵢⱼ), at the chosen perplexity. The
@@ -54,7 +52,6 @@ class StochasticOutlierSelection(OutlierMixin, GraphEstimator):  # type: ignore[
     _defaults = OUTLIERS
 
     outlier_probability_: Floats
-    offset_: float
 
     def __init__(
         self,
@@ -100,14 +97,6 @@ class StochasticOutlierSelection(OutlierMixin, GraphEstimator):  # type: ignore[
         probabilities[is_copy] = as_probabilities(copied, "outlier_probability_")
         return -probabilities
 
-    def decision_function(self, X: Any) -> Floats:
-        """Give `score_samples` less `offset_`, which is negative for an outlier."""
-        return self.score_samples(X) - _as_offset(self.offset_)
-
-    def predict(self, X: Any) -> Array:
-        """Give −1 for each new row that is an outlier, and 1 for each other."""
-        return np.where(self.decision_function(X) < 0, -1, 1)
-
     def to_state(self) -> State:
         """Give what `save` writes."""
         return {
@@ -125,16 +114,10 @@ class StochasticOutlierSelection(OutlierMixin, GraphEstimator):  # type: ignore[
         model = cls._from_graph_state(state, contamination=share)
         shape, kernels = (model.graph_.n_points,), dict(state["kernels"])
         model.outlier_probability_ = stored_array(state, "outlier_probability", "f", shape, (0, 1))
-        model.offset_ = _as_offset(state.get("offset"))
+        model.offset_ = as_offset(state.get("offset"))
         model._kernels = Kernels(
             stored_array(kernels, "peak", "f", shape, (0, 1)),
             stored_array(kernels, "precision", "f", shape, (0, math.inf)),
             stored_array(kernels, "nearest", "f", shape, (0, math.inf)),
         )
         return model
-
-
-def _as_offset(value: object) -> float:
-    if not isinstance(value, Real) or not math.isfinite(value):
-        raise ValueError(f"offset_ must be a finite number; got {value!r}")
-    return float(value)

@@ -6,7 +6,12 @@ from entroscale._core.state import State
 
 
 def _to_version_2(state: State) -> State:
-    """A command's preparation of the rows moved from the saved table into the graph."""
+    """A command's preparation of the rows moved from the saved table into the graph.
+
+    Label spreading gained two parameters, whose defaults would change its answers.
+    """
+    if "label_distributions" in state:
+        return state | {"balance": 0.0, "discount_unlike": False}
     if (steps := state.get("table", {}).pop("preparation", None)) is None:
         return state
     return state | {"steps": steps, "feature_names": steps["columns"]}

@@ -1,0 +1,118 @@
+"""From a few labels to each row's share of each class, for fitted rows and for new ones."""
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from entroscale._core.memory import require_memory
+from entroscale._core.messages import bad_parameter
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import as_probabilities
+from entroscale.affinity import (
+    Graph,
+    conditional_matrix,
+    copy_groups,
+    graph_of_groups,
+    symmetric_matrix,
+)
+from entroscale.inference import _familiarity
+from entroscale.inference._diffusion import diffuse
+from entroscale.inference._gaps import nearest_across_gaps
+from entroscale.inference._plateaus import on_plateau, own_plateaus, without_edges
+from entroscale.inference._radii import radii_of
+
+_TABLES_HELD = 9
+# Past this, the solver slows down and the answers gain little.
+_LARGEST_USUAL_ALPHA = 0.98
+
+
+@dataclass(frozen=True)
+class SpreadingOptions:
+    """The parameters of `LabelSpreading`, which describes them. They are checked on creation."""
+
+    alpha: float | None = None
+    balance: float = 0.5
+    discount_unlike: bool = True
+    tol: float = 1e-3
+
+    def __post_init__(self) -> None:
+        if self.alpha is not None:
+            _check_fraction(self.alpha, "alpha")
+        _check_fraction(self.tol, "tol")
+        if not isinstance(self.balance, Real) or not 0 <= self.balance <= 1:
+            raise bad_parameter("balance", f"must be from 0 to 1; got {self.balance!r}")
+        if not isinstance(self.discount_unlike, bool | np.bool_):
+            got = self.discount_unlike
+            raise bad_parameter("discount_unlike", f"must be True or False; got {got!r}")
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """Each point's share of each class, all 0 where none reaches; and the iterations taken."""
+
+    shares: Floats
+    n_iterations: int
+
+
+def spread_labels(
+    graph: Graph, codes: Array, options: SpreadingOptions, n_jobs: int | None = -1
+) -> Spread:
+    """Spread class numbers from 0 up to the points that have −1."""
+    n_classes = int(codes.max()) + 1
+    require_memory(
+        8 * len(codes) * n_classes * _TABLES_HELD,
+        f"spreading {n_classes:,} classes over {len(codes):,} rows",
+        "check that the labels are classes, and not names or measurements",
+    )
+    copies = copy_groups(graph.neighbors)
+    distinct = graph_of_groups(graph, copies)
+    given = np.zeros((distinct.n_points, n_classes))
+    np.add.at(given, (copies[codes >= 0], codes[codes >= 0]), 1)
+    labelled = np.unique(copies[codes >= 0])
+    given[labelled] /= given[labelled].sum(axis=1, keepdims=True)
+
+    if (is_cut := own_plateaus(distinct)).any():
+        weights = without_edges(distinct.calibration.probabilities, is_cut)
+        affinity = symmetric_matrix(distinct.neighbors.indices, weights, n_jobs)
+    else:
+        affinity = distinct.new_affinity()
+    alpha = options.alpha or _usual_alpha(len(labelled) / distinct.n_points)
+    seeds = given / np.maximum(given.sum(axis=0), 1) ** float(options.balance)
+    shares, n_iterations = diffuse(affinity, seeds, float(alpha), float(options.tol), n_jobs)
+    shares[labelled] = given[labelled]
+    is_stranded = shares.sum(axis=1) == 0
+    if is_stranded.any() and distinct.rows is not None:
+        nearest = nearest_across_gaps(distinct, affinity, is_stranded)
+        shares[is_stranded] = np.where(nearest[:, None] < 0, 0, shares[nearest])
+    if options.discount_unlike and len(labelled) < distinct.n_points:
+        shares = _familiarity.discounted(shares, _familiarity.of_fitted(distinct, is_cut, labelled))
+    return Spread(shares[copies], n_iterations)
+
+
+def shares_of_new(
+    graph: Graph, X: Any, fitted: Floats, is_unreached: Array, discount_unlike: bool
+) -> tuple[Floats, Array]:
+    """Give new rows their neighbours' `fitted` shares, and mark those that no label reaches."""
+    (neighbors, calibration), n_jobs = graph.query(X), graph.settings.n_jobs
+    weights = without_edges(calibration.probabilities, on_plateau(graph, neighbors, X))
+    matrix = conditional_matrix(neighbors.indices, weights, graph.n_points, n_jobs)
+    shares = as_probabilities(matrix @ fitted, "label_distributions_")
+    if discount_unlike:
+        radii = radii_of(neighbors.distances, calibration.probabilities, n_jobs)
+        shares = _familiarity.discounted(shares, _familiarity.of_new(graph, radii, matrix))
+    shares[~shares.any(axis=1)] = 1
+    shares /= shares.sum(axis=1, keepdims=True)
+    return shares, matrix @ ~is_unreached == 0
+
+
+def _usual_alpha(labelled_share: float) -> float:
+    """Labels that travel much farther than to the next one let a large class swallow a small."""
+    return min(1 / (1 + math.sqrt(labelled_share)), _LARGEST_USUAL_ALPHA)
+
+
+def _check_fraction(value: object, name: str) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise bad_parameter(name, f"must be a number above 0 and below 1; got {value!r}")
