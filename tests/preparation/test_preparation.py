@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import entroscale as es
 from entroscale.preparation import prepare
+from tests.awkward import AWKWARD
 
 RANDOM = np.random.default_rng(0)
 WINE, DIGITS = load_wine().data, load_digits().data
@@ -56,6 +57,8 @@ ALONE = {
     "components": STEEP,
     "some rows' components": STEEP[:200],
     "two components": PCA(2).fit_transform(WINE).round(4),
+    "one far row": np.vstack([RANDOM.normal(size=(60, 2)), [1e6, 0]]),
+    "clusters along one column": RANDOM.normal(size=(300, 3)) + [[0, 0, 0], [30, 0, 0]] * 150,
     "one column": WINE[:, :1],
     "constant": np.ones((9, 3)),
 }
@@ -66,6 +69,15 @@ def test_one_unit_is_left_alone(kind):
     found = es.Preparation().fit_transform(ALONE[kind])
     np.testing.assert_array_equal(found, ALONE[kind], strict=True)
     assert not np.shares_memory(found, ALONE[kind])
+
+
+@pytest.mark.parametrize("kind", AWKWARD)
+@pytest.mark.parametrize("options", [{}, {"scale": "standard"}, {"n_components": 1}])
+@pytest.mark.filterwarnings("ignore:.*too little to go on", "error::RuntimeWarning")
+def test_awkward_rows_come_out_finite(kind, options):
+    rows = AWKWARD[kind]()[0]
+    assert np.isfinite(es.Preparation(**options).fit_transform(with_gaps(rows, 0.05))).all()
+    assert not es.Preparation().fit(rows).standardized_ or len(rows) < 20
 
 
 def test_rounding_is_not_blown_up():

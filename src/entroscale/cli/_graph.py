@@ -107,7 +107,7 @@ def _on_cluster(source: Source, output: Path, options: Neighborhood, scheduler: 
         recipe.refuse("--scheduler", "squared", "counts", "normalize", "n_components", "device")
     if options.search == "approximate":
         raise ValueError("--scheduler always searches exactly")
-    local = {"transpose": source.transpose, "metadata": source.metadata}
+    local: dict[str, object] = {"transpose": source.transpose, "metadata": source.metadata}
     local |= {"categories": options.categories, "scale standard": options.scale == "standard"}
     if given := [name for name, value in local.items() if value]:
         raise ValueError(f"--{given[0]} does not apply to --scheduler")

@@ -98,11 +98,11 @@ class Source:
             metadata=self.metadata,
         ).labelling(self.label or ())
 
-    def read(self, **choices: Any) -> "Table":
-        """Read the file for a graph, which allows gaps unless `choices` says otherwise."""
+    def read(self, gaps: bool = True, **choices: Any) -> "Table":
+        """Read the file for a graph, with any further fields of `Choices`."""
         from entroscale.io import read_table
 
-        return read_table(self.path, replace(self.choices(), **{"gaps": True} | choices))
+        return read_table(self.path, replace(self.choices(), gaps=gaps, **choices))
 
     def read_for(self, graph: "Graph") -> "Table":
         """Read new rows, whose columns are what they were for a fitted graph."""

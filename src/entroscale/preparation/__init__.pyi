@@ -2,8 +2,8 @@ from ._categories import coded as coded
 from ._columns import Columns as Columns
 from ._counts import look_like_counts as look_like_counts
 from ._estimator import Preparation as Preparation
+from ._prepare import Prepared as Prepared
+from ._prepare import prepare as prepare
 from ._steps import Gaps as Gaps
-from ._steps import Prepared as Prepared
 from ._steps import Steps as Steps
-from ._steps import prepare as prepare
 from ._units import has_mixed_units as has_mixed_units

@@ -98,6 +98,6 @@ def _iterated(
         return np.asarray(sum(pool.map_blocks(product, len(parts), 1)))
 
     operator = LinearOperator((n_columns, n_columns), covariance, dtype=rows.dtype)
-    start = random.normal(size=n_columns).astype(rows.dtype)
+    start = np.asarray(random.normal(size=n_columns), rows.dtype)
     tolerance = np.sqrt(np.finfo(rows.dtype).eps)
     return np.asarray(eigsh(operator, n_axes, which="LA", v0=start, tol=tolerance)[1][:, ::-1].T)

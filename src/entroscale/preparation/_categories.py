@@ -62,7 +62,7 @@ class Indicators(NamedTuple):
         indicators = (lookup[column.codes, None] == np.arange(len(self.levels))).astype(dtype)
         indicators *= self.height
         indicators[column.codes < 0] = np.nan
-        return indicators
+        return np.asarray(indicators)
 
     def to_state(self) -> State:
         """Give what `from_state` needs."""

@@ -107,7 +107,7 @@ def _checked(X: Any) -> Array | Sparse:
         require_memory(16 * math.prod(X.shape), "filling sparse rows' gaps", "fill them first")
         X = X.toarray()
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.result_type(X.dtype, np.float32)).filled(np.nan)
+        X = np.where(X.mask, np.nan, X.data)
     try:
         rows = as_rows(X, finite=False)
     except ValueError:

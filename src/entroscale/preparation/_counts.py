@@ -7,7 +7,7 @@ import numpy as np
 from entroscale._core.messages import bad_parameter
 from entroscale._core.typing import Array, Sparse
 from entroscale._core.validation import is_sparse
-from entroscale.preparation._units import Moments, sample_of, with_values
+from entroscale.preparation._moments import Moments, sample_of, with_values
 
 N_COMPONENTS = 50
 _N_GENES = 2000

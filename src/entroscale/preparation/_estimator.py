@@ -8,9 +8,11 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from entroscale._core.state import State
+from entroscale._core.threads import thread_count
 from entroscale._core.typing import Array, Sparse
 from entroscale._core.validation import check_shape
-from entroscale.preparation._steps import Gaps, Prepared, Steps, prepare
+from entroscale.preparation._prepare import Prepared, prepare
+from entroscale.preparation._steps import Gaps, Steps
 
 
 class Preparation(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -105,7 +107,8 @@ class Preparation(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     @classmethod
     def from_state(cls, state: State) -> Self:
         """Rebuild a fitted transformer from what `load` read."""
-        return cls(**state["parameters"])._keep(Steps.from_state(state["steps"]))
+        thread_count((estimator := cls(**state["parameters"])).n_jobs)
+        return estimator._keep(Steps.from_state(state["steps"]))
 
     def _fit(self, X: Any) -> Prepared:
         prepared = prepare(X, **self.get_params())

@@ -12,7 +12,7 @@ import numpy as np
 from entroscale._core.blas import serial_blas
 from entroscale._core.threads import map_blocks
 from entroscale._core.typing import Array
-from entroscale.preparation._units import Moments, block_rows, sample_of
+from entroscale.preparation._moments import Moments, block_rows, sample_of
 
 _MOST_FACTORS = 32
 _ROUNDS = 4
@@ -44,7 +44,7 @@ class Filling(NamedTuple):
 
     def fill(self, rows: Array, n_jobs: int | None) -> None:
         """Fill the gaps in place."""
-        divisor = Moments(self.mean, self.deviation).divisor
+        divisor = np.where(self.deviation >= np.finfo(float).tiny, self.deviation, 1)
 
         def fill(start: int, stop: int) -> None:
             chosen = start + np.flatnonzero(np.isnan(rows[start:stop]).any(axis=1))

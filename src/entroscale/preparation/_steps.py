@@ -8,22 +8,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from entroscale._core.memory import require_memory
-from entroscale._core.messages import Message, Parameter, bad_parameter
+from entroscale._core.messages import Message, Parameter
 from entroscale._core.state import State, stored_array, stored_names
 from entroscale._core.typing import Array, Sparse
 from entroscale._core.validation import (
     as_count,
-    check_choice,
     check_finite,
     in_column_order,
     is_sparse,
 )
-from entroscale.preparation._axes import PrincipalAxes, most_components
+from entroscale.preparation._axes import PrincipalAxes
 from entroscale.preparation._categories import Indicators
-from entroscale.preparation._columns import Columns, category_places
-from entroscale.preparation._counts import N_COMPONENTS, Counts, as_counts, depths_of
+from entroscale.preparation._columns import Columns
+from entroscale.preparation._counts import Counts, as_counts, depths_of
 from entroscale.preparation._gaps import Filling
-from entroscale.preparation._units import Moments, Scaling, has_mixed_units, sample_of
+from entroscale.preparation._moments import Moments, Scaling, sample_of, shares_of
 
 if TYPE_CHECKING:
     from entroscale.radial import Divisive
@@ -84,7 +83,7 @@ class Steps:
 
     def shares(self, prepared: Array | Sparse) -> Array:
         """Give each input column's share of the squared distances between prepared rows."""
-        shares = Moments.of(sample_of(prepared)).shares
+        shares = shares_of(Moments.of(sample_of(prepared)).deviation)
         if self.projection:
             shares = np.einsum("i,ij->j", shares, self.projection.axes**2)
         return np.bincount(self.sources, shares, self.n_columns)
@@ -111,7 +110,7 @@ class Steps:
             )
         if self.normalization:
             rows = self.normalization.transform(rows)
-        return self.projection(rows, n_jobs) if self.projection else _own(rows, table)
+        return self.projection(rows, n_jobs) if self.projection else owned(rows, table)
 
     def _checked(self, X: Any) -> Columns:
         places = [each.place for each in self.indicators]
@@ -131,9 +130,9 @@ class Steps:
         if self.counts:
             return self.counts(table.numbers)
         rows = self.scaling(table.numbers, n_jobs) if self.scaling else table.numbers
-        rows = _with_indicators(rows, table, self.indicators)
+        rows = with_indicators(rows, table, self.indicators)
         if self.filling and gaps.counts.any():
-            self.filling.fill(rows := _own(rows, table), n_jobs)
+            self.filling.fill(rows := owned(rows, table), n_jobs)
         return rows
 
     def to_state(self) -> State:
@@ -147,6 +146,7 @@ class Steps:
             "categories": {str(each.place): each.to_state() for each in self.indicators},
             "filling": self.filling and self.filling._asdict(),
             "normalization": self.normalization and self.normalization.to_state(),
+            "n_components": self.projection and len(self.projection.axes),
             "pca": self.projection and self.projection._asdict(),
         }
 
@@ -163,7 +163,7 @@ class Steps:
         width = n_columns - len(indicators)
 
         def vectors(part: State, *names: str) -> list[Array]:
-            return [stored_array(part, name, "f", (width,)) for name in names]
+            return [stored_array(part, name, "f", (width,)).astype(np.float64) for name in names]
 
         if part := state.get("counts"):
             width = len(genes := stored_array(part, "genes", "i", (None,), (0, width - 1)))
@@ -173,127 +173,30 @@ class Steps:
             )
         if part := state.get("scaling"):
             scaling = Scaling(*vectors(part, "mean", "divisor"))
-        if any(step and not (step.divisor > 0).all() for step in (counts, scaling)):
+        if any(
+            step and not (step.divisor >= np.finfo(float).tiny).all() for step in (counts, scaling)
+        ):
             raise ValueError("it has a divisor that is not positive")
         width += sum(len(each.levels) for each in indicators)
         if part := state.get("filling"):
+            factors = stored_array(part, "factors", "f", (width, None), (-1, 1)).astype(np.float64)
             mean, deviation = vectors(part, "mean", "deviation")
-            filling = Filling(
-                mean, deviation, stored_array(part, "factors", "f", (width, None), (-1, 1))
-            )
+            filling = Filling(mean, deviation, factors)
         if part := state.get("normalization"):
             from entroscale.radial import Divisive
 
             normalization = Divisive.from_state(part)
         if part := state.get("pca"):
-            axes = stored_array(part, "axes", "f", (None, None))
-            projection = PrincipalAxes(stored_array(part, "mean", "f", axes.shape[1:]), axes)
+            mean = stored_array(part, "mean", "f", (None if normalization else width,))
+            axes = stored_array(part, "axes", "f", (state.get("n_components"), len(mean)))
+            projection = PrincipalAxes(mean, axes)
         most_gaps = as_count(state.get("most_gaps", 0), "most_gaps", 0)
         first = columns, n_columns, most_gaps
         return cls(*first, counts, scaling, indicators, filling, normalization, projection)
 
 
-@dataclass(frozen=True, eq=False)
-class Prepared:
-    """Prepared rows with their steps. A graph built on these takes new rows as they come.
-
-    `rows` holds those of the input that `gaps` calls usable.
-    """
-
-    rows: Array | Sparse
-    steps: Steps
-    gaps: Gaps
-
-
-def prepare(
-    X: Any,
-    columns: Sequence[str] | None = None,
-    *,
-    scale: str = "auto",
-    counts: bool = False,
-    categories: Sequence[str | int] | None = None,
-    normalize: bool = False,
-    n_components: int | None = None,
-    random_state: Any = 0,
-    n_jobs: int | None = -1,
-) -> Prepared:
-    """Fit the steps on the rows that have enough to go on, and take them.
-
-    This is `Preparation`, which describes the other arguments, without scikit-learn.
-
-    Args:
-        X: Dense or sparse rows, or a data frame.
-        columns: The names of the columns, if `X` does not carry them.
-        normalize: Whether to apply divisive normalization, before any projection.
-    """
-    check_choice(scale, "scale", ("auto", "standard", "none"))
-    if n_components is not None:
-        n_components = as_count(n_components, "n_components")
-    given = Columns.of(X, category_places(X, categories))
-    steps = Steps(given.columns if columns is None else list(columns), given.shape[1])
-    if counts:
-        steps, gaps, rows = _fit_counts(steps, given, scale)
-        n_components = n_components or min(N_COMPONENTS, most_components(rows)) or None
-    else:
-        # Divisive normalization whitens the rows, which takes their units away.
-        scale = "none" if normalize and scale == "auto" else scale
-        steps, gaps, rows = _fit_columns(steps, given, scale, n_jobs)
-    if normalize:
-        if is_sparse(rows):
-            raise bad_parameter("normalize", "needs dense rows, and these are sparse")
-        from entroscale.radial import Divisive
-
-        normalization = Divisive().fit(rows)
-        steps, rows = replace(steps, normalization=normalization), normalization.transform(rows)
-    if n_components:
-        projection = PrincipalAxes.fit(rows, n_components, random_state, n_jobs)
-        steps, rows = replace(steps, projection=projection), projection(rows, n_jobs)
-    return Prepared(rows if _is_converted(X) else _own(rows, given), steps, gaps)
-
-
-def _fit_counts(steps: Steps, given: Columns, scale: str) -> tuple[Steps, Gaps, Sparse]:
-    if given.categories:
-        raise bad_parameter("categories", "does not go with ", Parameter("counts", True))
-    given = replace(given, numbers=as_counts(given.numbers))
-    gaps = Gaps(depths_of(given.numbers) > 0, given.count_gaps())
-    table = _usable(given, gaps)
-    counts = Counts.fit(table.numbers, standardizes=scale != "none")
-    return replace(steps, counts=counts), gaps, counts(table.numbers)
-
-
-def _fit_columns(
-    steps: Steps, given: Columns, scale: str, n_jobs: int | None
-) -> tuple[Steps, Gaps, Array | Sparse]:
-    # A row needs half as many cells as the median row has, so a column of gaps costs no rows.
-    n_gaps = given.count_gaps()
-    n_cells = steps.n_columns - n_gaps
-    most_gaps = steps.n_columns - max(1, int(np.ceil(np.median(n_cells) / 2)))
-    gaps = Gaps(n_gaps <= most_gaps, n_gaps)
-    table = _usable(given, gaps)
-    rows, scaling, filling, deviation = table.numbers, None, None, 1.0
-    if rows.shape[1] and (scale == "standard" or (scale == "auto" and has_mixed_units(rows))):
-        scaling = Scaling.fit(rows, n_jobs)
-        rows = scaling(rows, n_jobs)
-    elif rows.shape[1] and table.categories:
-        deviations = Moments.of(rows, n_jobs).deviation
-        deviation = np.hypot.reduce(deviations) / max(1, np.count_nonzero(deviations)) ** 0.5 or 1
-    indicators = [Indicators.fit(*each, float(deviation)) for each in table.categories.items()]
-    rows = _with_indicators(rows, table, indicators)
-    if not is_sparse(rows):
-        filling = Filling.fit(rows, has_gaps := n_gaps[gaps.is_usable].any(), n_jobs)
-        if has_gaps:
-            filling.fill(rows := _own(rows, given), n_jobs)
-    steps = replace(steps, scaling=scaling, indicators=indicators, filling=filling)
-    return replace(steps, most_gaps=most_gaps), gaps, rows
-
-
-def _usable(given: Columns, gaps: Gaps) -> Columns:
-    if not gaps.is_usable.any():
-        raise ValueError("every row is empty")
-    return given.take(gaps.is_usable)
-
-
-def _with_indicators(rows: Array, table: Columns, indicators: Sequence[Indicators]) -> Array:
+def with_indicators(rows: Array, table: Columns, indicators: Sequence[Indicators]) -> Array:
+    """Append the indicators of a table's categories to its rows of numbers."""
     if not indicators:
         return rows
     width = rows.shape[1] + sum(len(each.levels) for each in indicators)
@@ -304,12 +207,6 @@ def _with_indicators(rows: Array, table: Columns, indicators: Sequence[Indicator
     )
 
 
-def _own(rows: Array | Sparse, table: Columns) -> Array | Sparse:
+def owned(rows: Array | Sparse, table: Columns) -> Array | Sparse:
     """Copy dense rows that may still be the caller's. Sparse ones were copied when checked."""
     return rows.copy() if rows is table.numbers and not is_sparse(rows) else rows
-
-
-def _is_converted(X: Any) -> bool:
-    """Tell an array of whole numbers, such as pixels, whose floats are already a copy."""
-    numbers = X.numbers if isinstance(X, Columns) else X
-    return isinstance(numbers, np.ndarray) and numbers.dtype.kind in "biu"

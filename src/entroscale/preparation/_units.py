@@ -1,108 +1,69 @@
-"""Whether a few columns would decide every distance, and the scaling that prevents it."""
-
-from typing import NamedTuple, Self
+"""Whether a few columns would decide every distance, merely because of their units."""
 
 import numpy as np
 
-from entroscale._core.threads import map_blocks
 from entroscale._core.typing import Array, Sparse
 from entroscale._core.validation import is_sparse
+from entroscale.preparation._moments import Moments, Scaling, sample_of, shares_of
 
-CELLS_AT_ONCE = 1 << 18
-_CELLS_SAMPLED = 1 << 20
-_FEWEST_SAMPLED = 500
 # The columns that count are few if they are under this share of all, and under this number.
-_FEW_SHARE, _FEW = 0.3, 16
+_FEW_SHARE, _FEW = 0.45, 16
+_FEW_LOCAL_SHARE = 0.6
+_FEWEST_ROWS = 20
+_DENSEST_QUARTER = 0.637  # Its width for a Gaussian, in standard deviations.
 _FEWEST_IN_ORDER = 8
 _MOST_COMPARED = 50
 
 
-class Moments(NamedTuple):
-    """Each column's mean and standard deviation, without its gaps. A constant one's is 0."""
-
-    mean: Array
-    deviation: Array
-
-    @classmethod
-    def of(cls, rows: Array | Sparse, n_jobs: int | None = 1) -> Self:
-        """Measure dense or sparse rows."""
-        if is_sparse(rows):
-            return cls(*_sparse_moments(rows))
-        # In units of each column's largest value, no square overflows or vanishes.
-        unit = np.fmax(np.fmax.reduce(rows, initial=0), -np.fmin.reduce(rows, initial=0))
-        unit = np.where(unit > 0, unit, 1).astype(np.float64)
-
-        def average(power: int, centre: Array | float) -> Array:
-            def sums(start: int, stop: int) -> Array:
-                block = rows[start:stop] / unit - centre
-                block[is_gap := np.isnan(block)] = 0
-                return np.array([(block**power).sum(axis=0), len(block) - is_gap.sum(axis=0)])
-
-            total, count = np.sum(map_blocks(sums, len(rows), block_rows(rows), n_jobs), axis=0)
-            return np.asarray(total / np.maximum(count, 1))
-
-        mean = average(1, 0.0)
-        deviation = np.sqrt(average(2, mean))
-        is_rounding = deviation <= max(np.finfo(rows.dtype).eps, 1e-13)
-        return cls(mean * unit, np.where(is_rounding, 0, deviation) * unit)
-
-    @property
-    def divisor(self) -> Array:
-        """The deviation, or 1 for a constant column."""
-        return np.where(self.deviation > 0, self.deviation, 1.0)
-
-    @property
-    def shares(self) -> Array:
-        """Each column's share of the variance, which is its share of the squared distances."""
-        variance = (self.deviation / (self.deviation.max(initial=0) or 1)) ** 2
-        return np.asarray(variance / (variance.sum() or 1))
-
-
-class Scaling(NamedTuple):
-    """Standardization. Sparse rows are fitted with a `mean` of 0, and so stay sparse."""
-
-    mean: Array
-    divisor: Array
-
-    @classmethod
-    def fit(cls, rows: Array | Sparse, n_jobs: int | None) -> Self:
-        """Measure the columns."""
-        moments = Moments.of(rows, n_jobs)
-        return cls(moments.mean * (not is_sparse(rows)), moments.divisor)
-
-    def __call__(self, rows: Array | Sparse, n_jobs: int | None) -> Array | Sparse:
-        if is_sparse(rows) and not self.mean.any():
-            return with_values(rows, rows.data / self.divisor[rows.indices])
-        scaled = np.empty(rows.shape, rows.dtype)
-
-        def scale(start: int, stop: int) -> None:
-            scaled[start:stop] = (rows[start:stop] - self.mean) / self.divisor
-
-        map_blocks(scale, len(scaled), block_rows(rows), n_jobs)
-        return scaled
-
-
 def has_mixed_units(rows: Array | Sparse) -> bool:
-    """Tell rows whose distances a few columns decide, unless those are principal components.
+    """Tell rows whose distances a few columns decide, and would decide within a cluster too.
 
-    The perplexity of the columns' shares of the variance is the number of columns that count.
+    Sparse rows, unit vectors and principal components are taken to have one unit.
     """
     if is_sparse(rows):
         return False
-    moments = Moments.of(sample_of(rows))
-    shares, n_varying = moments.shares, np.count_nonzero(moments.deviation)
+    sample = sample_of(rows)
+    ordered, counts = np.sort(sample, axis=0), np.count_nonzero(~np.isnan(sample), axis=0)
+    deviation = Moments.of(_winsorized(ordered, counts)).deviation
+    if not _few_count(deviation, _FEW_SHARE):
+        return False
+    if not _few_count(_local_deviation(ordered, counts, deviation), _FEW_LOCAL_SHARE):
+        return False
+    return not (np.allclose(np.hypot.reduce(sample, axis=1), 1, 1e-3) or _are_components(rows))
+
+
+def _few_count(deviation: Array, share: float) -> bool:
+    """The perplexity of the columns' shares of the variance is the number that count."""
+    shares, n_varying = shares_of(deviation), np.count_nonzero(deviation)
     n_counting = np.exp(-np.sum(shares * np.log(np.where(shares > 0, shares, 1))))
-    is_few = n_counting < min(1 + _FEW_SHARE * (n_varying - 1), _FEW)
-    return bool(is_few) and not _are_components(rows, moments.deviation)
+    return bool(n_counting < min(1 + share * (n_varying - 1), _FEW))
 
 
-def _are_components(rows: Array, deviation: Array) -> bool:
+def _winsorized(ordered: Array, counts: Array) -> Array:
+    """Pull in each column's outer hundredths, so that a far row does not pass for a large unit."""
+    n_outer = np.where(counts < _FEWEST_ROWS, 0, np.maximum(counts // 100, 1))
+    ends = np.take_along_axis(ordered, np.array([n_outer, counts - 1 - n_outer]), axis=0)
+    return np.asarray(np.clip(ordered, *ends))
+
+
+def _local_deviation(ordered: Array, counts: Array, deviation: Array) -> Array:
+    """Measure each column by its densest quarter, which the gaps between clusters do not widen.
+
+    Where that quarter is all one value, or the rows are very few, the deviation stands in.
+    """
+    ends = np.arange(len(ordered))[:, None] + counts // 4
+    widths = np.take_along_axis(ordered, ends.clip(max=len(ordered) - 1), axis=0) - ordered
+    width = np.where(ends < counts, widths, np.inf).min(axis=0) / _DENSEST_QUARTER
+    return np.where((width > 0) & (counts >= _FEWEST_ROWS), np.minimum(width, deviation), deviation)
+
+
+def _are_components(rows: Array) -> bool:
     """Principal components are uncorrelated, and come in order of falling variance.
 
     Among some of the rows that they were fitted on, both hold only roughly. That is evidence
     enough for many columns. A few must be far less correlated than independent ones are.
     """
-    ranks = np.argsort(np.argsort(-deviation, kind="stable"))
+    ranks = np.argsort(np.argsort(-Moments.of(sample_of(rows)).deviation, kind="stable"))
     is_many = len(ranks) >= _FEWEST_IN_ORDER
     if np.corrcoef(ranks, np.arange(len(ranks)))[0, 1] < (0.9 if is_many else 0.999):
         return False
@@ -112,37 +73,3 @@ def _are_components(rows: Array, deviation: Array) -> bool:
     correlation = np.sqrt(np.mean(products[np.triu_indices_from(products, 1)] ** 2))
     chance = len(standard) ** -0.5
     return bool(correlation < (0.15 + chance if is_many else 0.01 * chance))
-
-
-def sample_of(rows: Array | Sparse) -> Array | Sparse:
-    """Give enough of the rows to judge their columns by, the same ones on every run."""
-    n_rows, n_columns = rows.shape
-    width = rows.nnz // n_rows if is_sparse(rows) else n_columns  # type: ignore[union-attr]
-    size = max(_FEWEST_SAMPLED, _CELLS_SAMPLED // max(width, 64))
-    if n_rows <= size:
-        return rows
-    return rows[np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))]
-
-
-def block_rows(rows: Array | Sparse) -> int:
-    """Give the number of rows whose dense copy stays in the cache."""
-    return int(max(16, CELLS_AT_ONCE // max(1, rows.shape[1])))
-
-
-def with_values(rows: Sparse, values: Array) -> Sparse:
-    """Give a CSR matrix with other values in the same places."""
-    return type(rows)(
-        (values.astype(rows.dtype, copy=False), rows.indices, rows.indptr), rows.shape
-    )
-
-
-def _sparse_moments(rows: Sparse) -> tuple[Array, Array]:
-    n_rows, n_columns = rows.shape
-    sums = np.zeros((2, n_columns))
-    for start in range(0, rows.nnz, step := max(CELLS_AT_ONCE, n_columns)):
-        places = rows.indices[start : start + step].astype(np.intp)
-        values = rows.data[start : start + step].astype(np.float64)
-        sums += [np.bincount(places, each, n_columns) for each in (values, values * values)]
-    mean, square = sums / n_rows
-    variance = square - mean**2
-    return mean, np.sqrt(np.where(variance > 1e-13 * square, variance, 0))

@@ -56,7 +56,7 @@ class AnnDataTable(FixedTable):
         return self.representation in self.anndata.obsm
 
     def new_points(self, graph: "Graph", fitted: Table, recipe: Recipe) -> Any:
-        if self.representation == "X_pca" and not np.array_equal(self.rows, graph.rows):
+        if self.representation == "X_pca" and not np.array_equal(self.rows, np.asarray(graph.rows)):
             # Components that were fitted on these very cells have a mean of 0 among them.
             is_own = (abs(self.rows.mean(axis=0)) < 1e-3 * self.rows.std(axis=0)).all()
             if is_own or not self.is_chosen:

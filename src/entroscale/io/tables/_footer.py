@@ -34,7 +34,7 @@ def footer_names(columns: Sequence[Cells]) -> list[str]:
     n_rows = len(columns[0])
     for row in range(n_rows - 1, max(0, n_rows - 1 - _MOST_ROWS), -1):
         filled = ((cells, cells[row].as_py()) for cells in texts)
-        cells, name = next((each for each in filled if (each[1] or "").strip()), (None, ""))
+        cells, name = next((each for each in filled if (each[1] or "").strip()), (columns[0], ""))
         names.insert(0, name.strip())
         # A word that other rows have too is a category, such as a rating of "average".
         if is_statistic(names[0]) and name not in cells[:row].unique().to_pylist():

@@ -70,7 +70,7 @@ def _observations(name: str, values: Array) -> Any:
         return pd.arrays.BooleanArray(np.asarray(values), is_empty)
     if values.dtype.kind in "fb" or name == FILLED:
         return unmasked(values)
-    return pd.Categorical(np.where(is_empty, None, np.asarray(values).astype(str)))
+    return pd.Series(np.asarray(values).astype(str)).mask(is_empty).astype("category").array
 
 
 def _write(path: Path, data: Any, storage: Storage) -> None:

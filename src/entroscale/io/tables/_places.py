@@ -36,6 +36,4 @@ def unmasked(values: Array) -> Array:
     """Give NaN for a masked number, and empty text for masked text."""
     if not isinstance(values, np.ma.MaskedArray):
         return values
-    if values.dtype.kind in "biuf":
-        return values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
-    return values.filled("")
+    return np.where(values.mask, np.nan if values.dtype.kind in "biuf" else "", values.data)
