@@ -15,6 +15,7 @@ from entroscale.embedding._points import Forces, MapPoints
 
 _MOMENTUM = 0.8
 _MEAN_MEMORY, _SQUARE_MEMORY = 0.8, 0.9
+_FAINT_FORCE = 0.05  # Weaker ones get shorter steps, or a lone point would be pushed ever further.
 
 
 class Step(NamedTuple):
@@ -63,7 +64,7 @@ class Momentum(NamedTuple):
 
 
 class Adam(NamedTuple):
-    """Kingma and Ba's method, with short memories. No step depends on the scale of the force."""
+    """Kingma and Ba's method, with short memories: a steady force moves a point at the rate."""
 
     velocity: Array
     mean: Array
@@ -75,7 +76,7 @@ class Adam(NamedTuple):
 
     def propose(self, at: int, force: Lanes, rate: Lanes) -> Lanes:
         mean = multiply_add(load(self.mean, at) - force, _MEAN_MEMORY, force)
-        force2 = multiply_add(force, force, 1e-20)
+        force2 = multiply_add(force, force, _FAINT_FORCE**2)
         square = multiply_add(load(self.square, at) - force2, _SQUARE_MEMORY, force2)
         store(self.mean, at, mean)
         store(self.square, at, square)

@@ -66,6 +66,23 @@ def named_start(
     return _principal_components(graph.rows, distinct.firsts, reach, n_dims, rng, n_jobs)
 
 
+def start_of_weights(
+    name: str,
+    affinity: Sparse,
+    rows: Array | Sparse | None,
+    n_dims: int,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> Floats:
+    """Give `named_start` where there is no graph, but only its matrix and perhaps its rows."""
+    n = affinity.shape[0]
+    if name == "random":
+        return rng.standard_normal((n, n_dims))
+    if name == "spectral" or rows is None:
+        return _spectral_layout(affinity, n_dims, rng, n_jobs)
+    return _principal_components(rows, np.arange(n), np.ones(n), n_dims, rng, n_jobs)
+
+
 def shrunk(start: Array, rng: np.random.Generator, spread: float = _SPREAD) -> Floats:
     """Centre a start and scale its first axis to `spread`: by default, far below the kernel."""
     start = start - start.mean(axis=0)

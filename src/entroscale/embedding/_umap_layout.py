@@ -17,20 +17,20 @@ from entroscale.embedding._layout import MapLayout, MapMethod
 from entroscale.embedding._optimizers import Adam, Step
 from entroscale.embedding._placement import FixedMap
 from entroscale.embedding._sampled import SampledRepulsion
-from entroscale.embedding._start import check_start, named_start, shrunk
-from entroscale.embedding._umap_options import UMAPOptions
+from entroscale.embedding._start import check_start, named_start, shrunk, start_of_weights
+from entroscale.embedding._umap_options import UMAPOptions, kernel_width
 
-# Lengths are in units of the kernel's width, the distance at which it is a half.
+# Lengths are in units of the kernel's width.
 _SOFTENING, _CORE = 1e-3, 0.03  # These two are squared lengths.
 _START_SPREAD = 5.0
 _FIRST_STEP = 4.0  # Long enough to carry a point across a cluster that the start put in its way.
-_FIRST_PLACING_STEP = 0.25
+_FULL_SIZE_FROM = 2000  # Rows.
 
 _PULL = 2.0  # An edge draws both of its ends, and stands in the rows of both.
 # Times umap-learn's push. That keeps more neighbours, and leaves the gaps between clusters.
 _PUSH = 1.5
 _SORT_AT = (0, 20, 80)  # Steps. Neighbours that are close in memory pull twice as fast.
-_PLACING_STEPS = 50
+_PLACING_STEPS, _FIRST_PLACING_STEP, _PLACING_PUSH = 50, 0.25, 0.15
 
 
 class Descent:
@@ -38,18 +38,18 @@ class Descent:
 
     def __init__(self, options: UMAPOptions, rng: np.random.Generator) -> None:
         a, b = options.curve()
-        self.width, self._options = a ** (-0.5 / b), options
+        self.width, self._options = kernel_width(a, b), options
         kernel = Membership(a, b, _SOFTENING * self.width**2, _CORE * self.width**2)
         repulsion = partial(SampledRepulsion, rng=rng)
         self.method = MapMethod(kernel, repulsion, Adam.at_rest, is_normalized=False)
 
-    def steps(self, n_steps: int, first: float) -> Iterator[Step]:
+    def steps(self, n_steps: int, first: float, push: float) -> Iterator[Step]:
         """Give steps whose length falls from `first` to 0. The many short ones order the detail."""
-        options = self._options
-        push = _PUSH * options.repulsion_strength * options.negative_sample_rate
+        options, width = self._options, self.width
+        push *= options.repulsion_strength * options.negative_sample_rate
         for step in range(n_steps):
-            length = first * options.learning_rate * self.width * (1 - step / n_steps) ** 2
-            yield Step(_PULL, push, length, longest=np.inf)
+            length = first * options.learning_rate * width * (1 - step / n_steps) ** 2
+            yield Step(_PULL * width, push * width, length, longest=np.inf)
 
 
 def weights_of(graph: Graph, is_entropic: bool) -> Sparse:
@@ -83,27 +83,22 @@ def umap_of_graph(
         shared = np.full(len(rows), -1)
         np.maximum.at(shared, distinct.groups, classes)
         weights = fuzzy_by_class(weights, shared, options.class_distance)
-    return umap_of_weights(weights, start, options, rng, n_jobs)[distinct.groups]
+    return _descend(weights, start, options, rng, n_jobs)[distinct.groups]
 
 
 def umap_of_weights(
     weights: Sparse,
-    start: Array,
+    rows: Array | Sparse | None,
     options: UMAPOptions,
-    rng: np.random.Generator,
+    random_state: Any,
     n_jobs: int | None,
 ) -> Floats:
-    """Give the map of a checked CSR matrix of symmetric weights, from a start at any scale."""
-    n, descent = len(start), Descent(options, rng)
-    start, n_steps = shrunk(start, rng, _START_SPREAD * descent.width), options.epochs(n)
-    with Workers(n_jobs) as workers, progress.task("Laying out", n_steps) as advance:
-        layout = MapLayout(descent.method, _per_degree(weights), np.arange(n), start, workers)
-        for number, step in enumerate(descent.steps(n_steps, _FIRST_STEP)):
-            if number in _SORT_AT:
-                layout.sort()
-            layout.take(step)
-            advance(1)
-    return layout.positions()
+    """Give the map of checked, symmetric CSR weights from elsewhere. Their rows serve to start."""
+    n, rng, start = weights.shape[0], as_generator(random_state), options.init
+    options.check_size(n, weights.nnz // (2 * n))
+    if isinstance(start, str):
+        start = start_of_weights(start, weights, rows, options.n_components, rng, n_jobs)
+    return _descend(weights, start, options, rng, n_jobs)
 
 
 def place(
@@ -112,16 +107,40 @@ def place(
     """Give the places of new rows on the map of `graph`."""
     neighbors, _ = graph.neighbors_of(X)
     descent = Descent(options, np.random.default_rng(0))  # Every batch meets the same push.
-    steps = list(descent.steps(_PLACING_STEPS, _FIRST_PLACING_STEP))
-    fixed = FixedMap(descent.method, graph, embedding)
-    return fixed.place(neighbors, memberships(neighbors.distances, n_jobs), steps, n_jobs)
+    steps = list(descent.steps(_PLACING_STEPS, _FIRST_PLACING_STEP, _PLACING_PUSH))
+    # The map cannot make way for a new row, so the row keeps to its nearest neighbours.
+    distances = neighbors.distances
+    with np.errstate(invalid="ignore"):  # Only a copy's are NaN, and it needs no weights.
+        weights = (memberships(distances, n_jobs) * (distances[:, :1] / distances)) ** 2
+    return FixedMap(descent.method, graph, embedding).place(neighbors, weights, steps, n_jobs)
+
+
+def _descend(
+    weights: Sparse,
+    start: Array,
+    options: UMAPOptions,
+    rng: np.random.Generator,
+    n_jobs: int | None,
+) -> Floats:
+    n, descent = len(start), Descent(options, rng)
+    # The map of a few rows is small, and long steps would shuffle it.
+    size = min(1.0, (n / _FULL_SIZE_FROM) ** 0.5)
+    start, n_steps = shrunk(start, rng, _START_SPREAD * size * descent.width), options.epochs(n)
+    with Workers(n_jobs) as workers, progress.task("Laying out", n_steps) as advance:
+        layout = MapLayout(descent.method, _per_degree(weights), np.arange(n), start, workers)
+        for number, step in enumerate(descent.steps(n_steps, _FIRST_STEP * size, _PUSH)):
+            if number in _SORT_AT:
+                layout.sort()
+            layout.take(step)
+            advance(1)
+    return layout.positions()
 
 
 def _per_degree(weights: Sparse) -> Sparse:
     """Divide each row by its sum.
 
-    UMAP's push on a point is in proportion to that sum. Adam ignores a factor on a point's whole
-    force, so the pull may be divided instead.
+    UMAP's push on a point is in proportion to that sum. A factor on a point's whole force does not
+    move the place where it rests, so the pull may be divided instead.
     """
     degrees = np.asarray(weights.sum(axis=1), np.float32).ravel()
     shares = np.where(degrees > 0, degrees, 1).repeat(np.diff(weights.indptr))

@@ -20,6 +20,11 @@ _MANY_ROWS = 10_000
 _FARTHEST_CLASSES = 40.0  # Its exponential is still a float32 weight that pulls.
 
 
+def kernel_width(a: float, b: float) -> float:
+    """Give the distance at which the kernel is a half."""
+    return float(a ** (-0.5 / b))
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class UMAPOptions:
     """The parameters of `UMAP` but for those of the search. They are checked on creation."""
@@ -46,6 +51,8 @@ class UMAPOptions:
             raise bad_parameter("min_dist", "must not be above ", Parameter("spread", self.spread))
         if (self.a is None) != (self.b is None):
             raise ValueError("give both a and b, or neither")
+        if self.a and self.b and not 1e-3 <= (width := kernel_width(self.a, self.b)) <= 1e4:
+            raise ValueError(f"a and b give a kernel {width:.3g} wide: keep it from 0.001 to 10000")
 
     def to_state(self) -> State:
         """Give the options as plain numbers, text and arrays."""
@@ -67,8 +74,8 @@ class UMAPOptions:
             "init": as_init(init) if isinstance(init, str) else as_rows(init, "init"),
             "repulsion_strength": within("repulsion_strength", 0, 1000),
             "negative_sample_rate": within("negative_sample_rate", 0, 1000),
-            "a": None if self.a is None else within("a", 1e-6, 1e6),
-            "b": None if self.b is None else within("b", 0.1, 5),
+            "a": None if self.a is None else within("a", 1e-12, 1e12),
+            "b": None if self.b is None else within("b", 0.25, 5),
             "target_weight": within("target_weight", 0, 1),
         }
 
