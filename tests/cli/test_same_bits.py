@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 
 import entroscale as es
 from entroscale.preparation import prepare
@@ -65,6 +66,28 @@ def test_embed(shell, case):
     source, X, parameters = case
     shell.summary(f"embed {source} -o out.npy --max-iter 60")
     assert_same_bits(np.load("out.npy"), es.TSNE(max_iter=60, **parameters).fit_transform(X))
+
+
+def test_embed_by_umap(shell, case):
+    source, X, parameters = case
+    shell.summary(f"embed {source} -o out.npy --method umap --min-dist 0.3 --spread 2")
+    expected = es.UMAP(min_dist=0.3, spread=2, **parameters).fit_transform(X)
+    assert_same_bits(np.load("out.npy"), expected)
+
+
+@pytest.mark.parametrize(
+    ("flags", "model"),
+    [("--dof 0.7", es.TSNE(dof=0.7, max_iter=60)), ("--method umap", es.UMAP(n_epochs=60))],
+)
+def test_new_rows_on_a_saved_map(shell, case, flags, model):
+    source, X, parameters = case
+    new = cdist(NEW, ROWS) if parameters else NEW
+    np.save("new.npy", new)
+    shell.summary(f"embed {source} -o out.npy --max-iter 60 --save-model map.npz {flags}")
+    model = clone(model).set_params(**parameters)
+    assert_same_bits(np.load("out.npy"), model.fit_transform(X))
+    shell.summary("embed new.npy -o out.npy --model map.npz")
+    assert_same_bits(np.load("out.npy"), model.transform(new))
 
 
 def test_cluster(shell, case):
