@@ -18,10 +18,20 @@ def is_sparse(values: object) -> bool:
     return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(values))
 
 
+def refuse_anndata(values: object, name: str = "X") -> None:
+    """Send an AnnData to the functions that take one. It holds several tables, so none is taken."""
+    if "anndata" in sys.modules and isinstance(values, sys.modules["anndata"].AnnData):
+        raise ValueError(
+            f"{name} is an AnnData: pass its rows, such as adata.obsm['X_pca'], or call "
+            "scanpy_neighbors, scanpy_leiden, scanpy_umap or scanpy_tsne of entroscale.interop"
+        )
+
+
 def as_floats(values: Any, name: str) -> Array:
     """Give a C-ordered float array, copied only if need be. Float32 stays; the rest is float64."""
     if is_sparse(values):
         raise ValueError(f"{name} is sparse, but this needs dense data: pass {name}.toarray()")
+    refuse_anndata(values, name)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries: fill them or drop their rows")
     try:

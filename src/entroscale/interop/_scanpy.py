@@ -68,11 +68,8 @@ def scanpy_neighbors(
         n_jobs=n_jobs,
         device=device,
     )
-    if n_pcs == 0 and use_rep in (None, "X"):
-        use_rep, n_pcs = "X", None
-    prefers_components = adata.n_vars > _MOST_GENES or adata.X is None or n_pcs is not None
-    chosen = use_rep or ("X_pca" if prefers_components and "X_pca" in adata.obsm else "X")
-    graph = build_graph(_representation(adata, chosen, n_pcs), settings)
+    chosen, n_pcs = choose_representation(adata, use_rep, n_pcs)
+    graph = build_graph(representation(adata, chosen, n_pcs), settings)
     adata = adata.copy() if copy else adata
     recorded = use_rep or recorded_representation(adata, chosen, n_pcs)
     add_to_anndata(adata, graph, use_rep=recorded, key_added=key_added)
@@ -124,7 +121,18 @@ def add_to_anndata(
     adata.uns[key_added or "neighbors"] = {**keys, "params": params}
 
 
-def _representation(adata: Any, use_rep: str, n_pcs: int | None) -> Any:
+def choose_representation(
+    adata: Any, use_rep: str | None, n_pcs: int | None
+) -> tuple[str, int | None]:
+    """Settle the name of the rows and their number of columns, by scanpy's rule."""
+    if n_pcs == 0 and use_rep in (None, "X"):
+        return "X", None
+    prefers_components = adata.n_vars > _MOST_GENES or adata.X is None or n_pcs is not None
+    return use_rep or ("X_pca" if prefers_components and "X_pca" in adata.obsm else "X"), n_pcs
+
+
+def representation(adata: Any, use_rep: str, n_pcs: int | None) -> Any:
+    """Give the rows that `choose_representation` named."""
     if use_rep == "X" and adata.X is not None:
         if n_pcs is not None:
             raise ValueError("n_pcs needs principal components: run scanpy.pp.pca first")
