@@ -15,6 +15,7 @@ from .embedding import UMAP as UMAP
 from .embedding import lisi as lisi
 from .embedding import map_quality as map_quality
 from .inference import LabelSpreading as LabelSpreading
+from .inference import Leiden as Leiden
 from .inference import RadiusOutliers as RadiusOutliers
 from .inference import SpectralClustering as SpectralClustering
 from .inference import StochasticOutlierSelection as StochasticOutlierSelection

@@ -4,6 +4,7 @@ from ._binding import outlier_probabilities as outlier_probabilities
 from ._binding import outlier_threshold as outlier_threshold
 from ._clusters import spectral_clusters as spectral_clusters
 from ._defaults import CLUSTERING as CLUSTERING
+from ._defaults import COMMUNITIES as COMMUNITIES
 from ._defaults import OUTLIERS as OUTLIERS
 from ._defaults import SPREADING as SPREADING
 from ._differences import can_name_columns as can_name_columns
@@ -21,3 +22,7 @@ from ._reference import radius_threshold as radius_threshold
 from ._spectral_clustering import SpectralClustering as SpectralClustering
 from ._spreading import SpreadingOptions as SpreadingOptions
 from ._spreading import spread_labels as spread_labels
+from .communities._clusters import as_resolution as as_resolution
+from .communities._clusters import leiden_clusters as leiden_clusters
+from .communities._clusters import leiden_communities as leiden_communities
+from .communities._estimator import Leiden as Leiden

@@ -11,10 +11,10 @@ from entroscale._core.blas import serial_blas
 from entroscale._core.messages import bad_parameter
 from entroscale._core.typing import Array, Floats
 from entroscale._core.warnings import warn_caller
-from entroscale.affinity import Graph, copy_groups, graph_of_groups, numbered_in_order
+from entroscale.affinity import Graph, graph_of_groups, numbered_in_order
+from entroscale.inference._distinct import distinct_rows
 from entroscale.inference._gaps import nearest_across_gaps
-from entroscale.inference._plateaus import own_plateaus
-from entroscale.spectral import components_by_size, leading_spectra, numbered_by_size
+from entroscale.spectral import components_by_size, leading_spectra
 
 _EIGENVECTOR_TOLERANCE = 1e-3
 
@@ -28,31 +28,13 @@ def spectral_clusters(
     """Give each point's cluster, as `SpectralClustering` does."""
     if n_clusters > graph.n_points:
         raise bad_parameter("n_clusters", f"is {n_clusters}, but X has only {graph.n_points} rows")
-    copies = copy_groups(graph.neighbors)
-    distinct = graph_of_groups(graph, copies)
-    masses = np.bincount(copies)
-    # Such rows would tie the first rows together, or make a cluster of them.
-    is_equidistant = own_plateaus(distinct)[:, 0] & (masses == 1)
-    if is_equidistant.any() and np.count_nonzero(~is_equidistant) >= max(2, n_clusters):
-        warn_caller(
-            f"{is_equidistant.sum():,} of {graph.n_points:,} rows are equally far from all the "
-            "others, and are put in the largest cluster",
-            UserWarning,
-        )
-        rest = graph_of_groups(
-            distinct, np.where(is_equidistant, -1, np.cumsum(~is_equidistant) - 1)
-        )
-        masses = masses[~is_equidistant]
-        found = _cluster(rest, masses, n_clusters, random_state, n_jobs)
-        labels = np.full(distinct.n_points, np.bincount(found, masses).argmax())
-        labels[~is_equidistant] = found
-    else:
-        labels = _cluster(distinct, masses, n_clusters, random_state, n_jobs)
-    labels = numbered_by_size(labels[copies])
+    distinct = distinct_rows(graph, n_clusters)
+    found = _cluster(distinct.graph, distinct.masses, n_clusters, random_state, n_jobs)
+    labels = distinct.shared(found)
     if (n_found := labels.max() + 1) < n_clusters:
         warn_caller(
             f"n_clusters is {n_clusters}, but only {n_found} were found "
-            f"among the {distinct.n_points} distinct row(s)",
+            f"among the {distinct.graph.n_points} distinct row(s)",
             UserWarning,
         )
     return labels

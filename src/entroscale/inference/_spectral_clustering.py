@@ -3,17 +3,16 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-from sklearn.base import ClusterMixin
-
 from entroscale._core.state import State, stored_array
 from entroscale._core.typing import Array
 from entroscale._core.validation import as_count
-from entroscale.affinity import GraphEstimator
+from entroscale.affinity import Graph
+from entroscale.inference._clusterer import Clusterer
 from entroscale.inference._clusters import spectral_clusters
 from entroscale.inference._defaults import CLUSTERING
 
 
-class SpectralClustering(ClusterMixin, GraphEstimator):  # type: ignore[misc]
+class SpectralClustering(Clusterer):
     """Clusters that cut few edges of the entropic-affinity graph.
 
     The points are placed by the leading eigenvectors of the graph's random walk, scaled to unit
@@ -40,8 +39,6 @@ class SpectralClustering(ClusterMixin, GraphEstimator):  # type: ignore[misc]
     """
 
     _defaults = CLUSTERING
-
-    labels_: Array
 
     def __init__(
         self,
@@ -70,6 +67,13 @@ class SpectralClustering(ClusterMixin, GraphEstimator):  # type: ignore[misc]
         graph = self._build_graph(X)
         self.labels_ = spectral_clusters(graph, n_clusters, self.random_state, self.n_jobs)
         return self._keep_graph(graph)
+
+    @classmethod
+    def from_clusters(cls, graph: Graph, labels: Array, n_clusters: int) -> Self:
+        """Give the fitted estimator for what `spectral_clusters` found."""
+        model = cls._with_settings(graph.settings, n_clusters=n_clusters)
+        model.labels_ = labels
+        return model._keep_graph(graph)
 
     def to_state(self) -> State:
         """Give what `save` writes."""

@@ -1,0 +1,139 @@
+"""The choice of a resolution, and so of the number of clusters. docs/clusters.md gives the rules.
+
+The constants were chosen on the tuning sets of benchmarks/accuracy/clusters.py.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from entroscale._core.threads import Workers
+from entroscale._core.typing import Array, Floats
+from entroscale.affinity import Graph
+from entroscale.inference.communities._blob import is_blob
+from entroscale.inference.communities._borders import Borders
+from entroscale.inference.communities._ladder import WINDOW, Ladder, adjusted_rand, climb
+from entroscale.inference.communities._leiden import Optimizer
+from entroscale.inference.communities._network import NODE, Network, compact
+
+# Below this, a few far islands would always win. Long shapes are joined afterwards.
+_LOWEST_RESOLUTION = 0.02
+# Two clusters are nearly always stable, so modularity counts too, up to that of about four.
+_MODULARITY_WEIGHT, _ENOUGH_MODULARITY = 0.4, 0.7
+_STABLE, _FIRM = 0.7, 0.96
+_GAP, _PLAIN_GAP = 2.4, 3.5
+# In more dimensions than this, real clusters overlap with no gap to be seen.
+_LOW_DIMENSION = 3.4
+
+
+class Level(NamedTuple):
+    """Each node's cluster, numbered with no gaps, and the resolution that goes with them."""
+
+    labels: Array
+    resolution: float
+
+    @property
+    def n_clusters(self) -> int:
+        """The number of clusters."""
+        return int(self.labels.max()) + 1
+
+
+class Choice:
+    """Finds a network's stable levels, and the best of them.
+
+    Args:
+        network: What is clustered.
+        graph: The neighbours of the same points, by which gaps are judged. If None, none are.
+        rows: The points, by which a blob is known. If None, it is known by being unstable.
+        random: The source of all random orders and samples.
+        workers: The threads.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        graph: Graph | None,
+        rows: Any,
+        random: np.random.Generator,
+        workers: Workers,
+    ) -> None:
+        self._network, self._graph, self._rows = network, graph, rows
+        self._random, self._workers = random, workers
+        self._ladder = climb(network, random, workers)
+
+    def best(self) -> Level:
+        """Give the best level, with the pieces of each cluster joined."""
+        ladder = self._ladder
+        rung = _best_rung(ladder)
+        level = self._level(rung)
+        if self._graph is None or level.n_clusters == 1:
+            return level
+        labels = compact(self._joined(self._graph, level.labels, rung))
+        if labels.max() + 1 == level.n_clusters:
+            return level
+        # The resolution is then that of the rung most like the result.
+        of_parts, sizes = np.empty(ladder.partitions.shape[1], np.intp), np.bincount(ladder.parts)
+        of_parts[ladder.parts] = labels
+        likeness = np.array([adjusted_rand(of_parts, each, sizes) for each in ladder.partitions])
+        return Level(labels, float(ladder.resolutions[_middle_of_best(likeness)]))
+
+    def levels(self, best: Level) -> list[Level]:
+        """Give `best` among the other stable levels, by rising resolution and number of clusters."""
+        ladder, levels = self._ladder, [best]
+        stability, counts = ladder.stability, ladder.partitions.max(axis=1) + 1
+
+        def fits(resolution: float, n_clusters: int) -> bool:
+            return all(
+                (resolution - other.resolution) * (n_clusters - other.n_clusters) > 0
+                and abs(np.log2(resolution / other.resolution)) > WINDOW / 2 + 0.25
+                for other in levels
+            )
+
+        for rung in WINDOW + np.argsort(-stability[WINDOW:], kind="stable"):
+            resolution = ladder.resolutions[rung]
+            if stability[rung] >= _STABLE and counts[rung] > 1 and fits(resolution, counts[rung]):
+                level = self._level(rung)
+                levels += [level] * fits(resolution, level.n_clusters)
+        return sorted(levels, key=lambda level: level.resolution)
+
+    def _level(self, rung: int) -> Level:
+        """Carry a rung's partition to the whole network, and improve it there."""
+        ladder, network = self._ladder, self._network
+        resolution = float(ladder.resolutions[rung])
+        labels = ladder.partitions[rung].astype(NODE)[ladder.parts]
+        optimizer = Optimizer(network, resolution, self._random, self._workers)
+        return Level(optimizer.improved(network, labels), resolution)
+
+    def _joined(self, graph: Graph, labels: Array, rung: int) -> Array:
+        borders, everything = Borders(graph, labels, self._workers), np.arange(len(labels))
+
+        def is_one_blob(points: Array) -> bool:
+            if self._rows is None:
+                return bool(self._ladder.stability[rung] < _STABLE)
+            return is_blob(self._rows, points, labels, self._random)
+
+        plain_gap = _PLAIN_GAP if borders.dimension() <= _LOW_DIMENSION else np.inf
+        if is_one_blob(everything) and np.ptp(groups := borders.joined(plain_gap)) == 0:
+            return groups
+        if self._ladder.persistence[rung] >= _FIRM:
+            return labels
+        groups = borders.joined(_GAP)
+        for group in np.unique(groups[groups != labels]):
+            points = np.flatnonzero(groups == group)
+            if borders.dimension(points) > _LOW_DIMENSION and not is_one_blob(points):
+                groups[points] = labels[points]
+        return groups
+
+
+def _best_rung(ladder: Ladder) -> int:
+    bonus = _MODULARITY_WEIGHT * np.minimum(ladder.modularity, _ENOUGH_MODULARITY)
+    is_allowed = (ladder.resolutions >= _LOWEST_RESOLUTION) & ladder.partitions.any(axis=1)
+    is_allowed[:WINDOW] = False
+    if not is_allowed.any():
+        return len(is_allowed) - 1
+    return _middle_of_best(np.where(is_allowed, ladder.stability + bonus, -np.inf))
+
+
+def _middle_of_best(scores: Floats) -> int:
+    best = np.flatnonzero(scores == scores.max())
+    return int(best[len(best) // 2])
