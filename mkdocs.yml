@@ -6,6 +6,7 @@ theme:
 nav:
   - index.md
   - Affinities:
+      - preparation.md
       - graph.md
       - search.md
       - solvers.md

@@ -100,6 +100,7 @@ def test_command_and_python_treat_fitted_and_new_rows_alike(shell, penguins):
     new[new.columns[::-1]].to_csv("new.csv", index=False)
     summary = shell.summary("graph new.csv --onto g.npz -o links.npz")
     assert (summary["rows"], summary["rows_left_out"]) == (10, 1)
+    assert summary["columns_set_aside"]["note"] == "not fitted"
     links = np.delete(sparse.load_npz("links.npz").toarray(), UNMEASURED, axis=1)
     assert not links[3].any()
     expected = graph.transform(new.drop(3)[columns]).toarray()
@@ -122,6 +123,12 @@ def test_saved_model_leaves_a_poor_new_row_empty(shell, penguins):
 def test_picked_column_stays_a_feature_for_new_rows(shell, penguins):
     shell.summary("graph penguins.csv --columns bill_length_mm,year -o g.npz")
     assert "year" in shell.summary("graph penguins.csv --onto g.npz -o l.npz")["columns_used"]
+
+
+def test_bare_matrix_loses_its_row_numbers_when_it_is_new_too(shell, blobs):
+    np.save("numbered.npy", np.column_stack([np.arange(150), blobs]))
+    for line in "numbered.npy -o g.npz", "numbered.npy --onto g.npz -o links.npz":
+        assert shell.summary(f"graph {line}")["columns_set_aside"] == {"1": "row names"}
 
 
 @pytest.mark.parametrize("header", [True, False])

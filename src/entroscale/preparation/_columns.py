@@ -20,6 +20,7 @@ from entroscale._core.validation import (
     check_sparse,
     column_names,
     is_sparse,
+    refuse_anndata,
 )
 from entroscale.preparation._categories import Coded, coded
 
@@ -85,6 +86,7 @@ class Columns:
 
 def category_places(X: Any, wanted: Sequence[str | int] | str | None) -> list[int]:
     """Find columns by name or by position. None is all of them, in a table with no numbers."""
+    refuse_anndata(X)
     if isinstance(X, Columns):
         return list(X.categories)
     if wanted is None:

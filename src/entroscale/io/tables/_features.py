@@ -131,10 +131,12 @@ def _kinds(
         values = with_nan(cells.cast(pa.float64(), safe=False))
         return values[np.isfinite(values)]
 
-    scalars = [i for i in selection.undecided if not pa.types.is_nested(columns[i].type)]
-    roles = find_roles({i: titles[i] for i in scalars if kinds[i] != "empty"}, values_of)
+    undecided = set(selection.undecided)
+    scalars = [i for i in kinds if kinds[i] != "empty" and not pa.types.is_nested(columns[i].type)]
+    roles = find_roles({i: titles[i] for i in scalars}, values_of) if undecided else {}
+    roles = {i: role for i, role in roles.items() if i in undecided}
     if choices.transpose:
-        roles |= {i: "statistic" for i in selection.undecided if is_statistic(titles[i])}
+        roles |= {i: "statistic" for i in undecided if is_statistic(titles[i])}
     # A few new rows may have nothing in a column that a model needs.
     needed = set(choices.features if choices.gaps else ())
     blank = [i for i, kind in kinds.items() if kind == "empty" and titles[i] in needed]

@@ -44,7 +44,8 @@ def without_roles(table: Table, choices: Choices) -> Table:
         return values[np.isfinite(values)]
 
     titles, needed = table.columns or numbered(table.rows.shape[1]), set(choices.features)
-    roles = find_roles({at: t for at, t in enumerate(titles) if t not in needed}, values_of)
+    roles = {} if needed.issuperset(titles) else find_roles(dict(enumerate(titles)), values_of)
+    roles = {position: role for position, role in roles.items() if titles[position] not in needed}
     if not 0 < len(roles) < len(titles):
         return table
     carried = {at: carried_column(titles[at], table.rows[:, at]) for at in roles}

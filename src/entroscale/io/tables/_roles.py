@@ -43,7 +43,8 @@ def find_roles(titles: Mapping[int, str], values_of: Callable[[int], Floats]) ->
         titles: The columns to judge, by their positions.
         values_of: Gives the numbers that a column holds, with none for a gap or a word.
     """
-    words = {at: _WORD_BREAKS.sub(" ", title).strip().lower() for at, title in titles.items()}
+    named = ((at, title) for at, title in titles.items() if not title.isdecimal())
+    words = {at: _WORD_BREAKS.sub(" ", title).strip().lower() for at, title in named}
     roles = {}
     for position, title in words.items():
         is_coordinate = title == "y" and "x" in words.values()

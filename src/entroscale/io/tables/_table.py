@@ -221,7 +221,7 @@ class Table:
         """Give what a preparation takes: the rows, with any categories. `names` picks columns."""
         from entroscale.preparation import Columns, coded
 
-        names = list(names or self.feature_names or ())
+        names = list(self.feature_names or () if names is None else names)
         by_name = {column.name: column.values for column in self.categories.values()}
         numbers = self._in_order(self.columns or [], [n for n in names if n not in by_name])
         categories = {at: coded(by_name[name]) for at, name in enumerate(names) if name in by_name}
@@ -302,8 +302,13 @@ class Table:
     ) -> tuple[Self, Any]:
         """Give the table of the new rows that have enough to go on, and its `new_points`."""
         table, points = self, self.new_points(graph, fitted, recipe)
+        wanted = set(graph.feature_names or ())
+        if wanted and (unused := [name for name in self.columns or () if name not in wanted]):
+            used = [name for name in self.columns or () if name in wanted]
+            set_aside = self.set_aside | dict.fromkeys(unused, "not fitted")
+            table = replace(self, rows=self.features(used), columns=used, set_aside=set_aside)
         if steps := graph.source.steps:
-            table = self.usable(gaps := steps.gaps(points))
+            table = table.usable(gaps := steps.gaps(points))
             points = points if gaps.is_usable.all() else table.new_points(graph, fitted, recipe)
         return table, points
 
@@ -372,6 +377,11 @@ class ImageTable(FixedTable):
     """The pixels of an image, row by row."""
 
     image_shape: tuple[int, int] = field()
+
+    def usable(self, gaps: "Gaps") -> Self:
+        if gaps.counts.any():
+            raise ValueError("some of the image's pixels are NaN: give them a value")
+        return self
 
 
 @dataclass(frozen=True, kw_only=True)
