@@ -210,6 +210,15 @@ def test_metadata_names_and_labels_a_bare_matrix(shell, blobs):
     assert "has 149 rows" in shell.error("cluster rows.npy --metadata short.csv -o out.csv")
 
 
+def test_metadata_lines_up_with_rows_that_were_left_out_and_obeys_drop(shell, penguins):
+    penguins[["island", "sex"]].to_csv("about.csv", index=False)
+    shell.summary("graph penguins.csv -o g.npz")
+    shell.summary("cluster g.npz --metadata about.csv -n 3 -o out.csv")
+    assert pd.read_csv("out.csv").island.equals(penguins.island)
+    shell.summary("cluster penguins.csv --metadata about.csv --drop sex -n 3 -o out.csv")
+    assert list(pd.read_csv("out.csv")) == ["island", "cluster", "filled_cells"]
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

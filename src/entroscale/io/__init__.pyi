@@ -1,10 +1,12 @@
 from ._read import naming_errors as naming_errors
 from ._read import read_graph as read_graph
 from ._read import read_table as read_table
+from .coding._bands import BandSamples as BandSamples
 from .coding._coded import Transformer as Transformer
 from .coding._dependence import Dependence as Dependence
 from .coding._models import read_transformer as read_transformer
 from .coding._models import write_transformer as write_transformer
+from .coding._returns import as_returns as as_returns
 from .coding._samples import Samples as Samples
 from .coding._samples import denormalize as denormalize
 from .coding._samples import read_samples as read_samples
@@ -20,6 +22,7 @@ from .saved._graphs import MATRIX_SUFFIXES as MATRIX_SUFFIXES
 from .saved._graphs import count_components as count_components
 from .saved._graphs import write_graph as write_graph
 from .saved._graphs import write_matrix as write_matrix
+from .tables._choices import Choices as Choices
 from .tables._matrices import take_perplexities as take_perplexities
 from .tables._parquet import sample_parquet as sample_parquet
 from .tables._parquet_ranges import ParquetTable as ParquetTable
@@ -28,7 +31,6 @@ from .tables._roles import ROW_NAMES as ROW_NAMES
 from .tables._selection import find_column as find_column
 from .tables._selection import numbered as numbered
 from .tables._selection import unused_name as unused_name
-from .tables._table import Choices as Choices
 from .tables._table import Column as Column
 from .tables._table import Table as Table
 from .tables._write import TABLE_SUFFIXES as TABLE_SUFFIXES

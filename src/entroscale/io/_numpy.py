@@ -12,9 +12,10 @@ from entroscale._core.validation import check_shape, check_sparse
 from entroscale.io._arrays import map_npy, read_npz
 from entroscale.io.saved._archive import restoring
 from entroscale.io.saved._graphs import saved_graph_table
+from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._matrices import carried_column, check_sparse_shape, matrix_table
 from entroscale.io.tables._selection import find_column
-from entroscale.io.tables._table import Choices, Column, NeighborTable, Table
+from entroscale.io.tables._table import Column, NeighborTable, Table
 
 
 def read_npy(path: Path, choices: Choices) -> Table:

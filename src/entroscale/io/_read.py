@@ -12,8 +12,9 @@ from entroscale._core.messages import Message, bad_parameter
 from entroscale.io._conversions import not_read
 from entroscale.io._signatures import format_of
 from entroscale.io.saved._graphs import GraphTable
+from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._matrices import selected, without_roles
-from entroscale.io.tables._table import Choices, ImageTable, Table
+from entroscale.io.tables._table import ImageTable, Table
 
 _READERS = {
     "text": ("tables.text._text", "read_text"),

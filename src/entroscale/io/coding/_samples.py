@@ -10,7 +10,8 @@ from entroscale.io.coding._signals import SignalSamples
 from entroscale.io.coding._tables import TableSamples, write_features
 from entroscale.io.media._files import write_media
 from entroscale.io.media._media import Media, media_kind
-from entroscale.io.tables._table import Choices, Table
+from entroscale.io.tables._choices import Choices
+from entroscale.io.tables._table import Table
 from entroscale.radial import Divisive
 
 Samples: TypeAlias = TableSamples | SignalSamples

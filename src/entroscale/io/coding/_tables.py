@@ -11,8 +11,9 @@ from entroscale._core.typing import Array, Sparse
 from entroscale._core.validation import is_sparse
 from entroscale.io._read import read_table
 from entroscale.io.coding._coded import Transformer, write_coded_table
+from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._selection import numbered, unused_name
-from entroscale.io.tables._table import Choices, Table
+from entroscale.io.tables._table import Table
 from entroscale.io.tables._write import TABLE_SUFFIXES, check_row_format, write_rows
 from entroscale.radial import DivisorsNeededError
 
@@ -22,7 +23,6 @@ class TableSamples:
     """A table, of which each row is a sample."""
 
     table: Table
-    n_redundant = 0
 
     @classmethod
     def read(cls, path: Path, choices: Choices, model: Transformer | None) -> Self:

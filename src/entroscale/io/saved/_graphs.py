@@ -13,10 +13,11 @@ from entroscale._core.messages import Parameter
 from entroscale._core.state import State, stored_array
 from entroscale._core.typing import Array, Sparse
 from entroscale.io.saved._archive import GRAPH_KIND, restoring, unpack_state, write_state
+from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._places import placed_links
 from entroscale.io.tables._recipe import OF_ROWS, Recipe
 from entroscale.io.tables._selection import find_column
-from entroscale.io.tables._table import Choices, Column, FixedTable, Table
+from entroscale.io.tables._table import Column, FixedTable, Table
 from entroscale.io.tables._write import TABLE_SUFFIXES, check_result, output_format
 
 if TYPE_CHECKING:

@@ -11,6 +11,7 @@ from entroscale._core.extras import needs_extra
 from entroscale._core.messages import Message, Parameter, bad_parameter
 from entroscale._core.typing import Array
 from entroscale._core.validation import check_sparse, is_sparse
+from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._h5ad import survey
 from entroscale.io.tables._matrices import matrix_table
 from entroscale.io.tables._recipe import Recipe
@@ -22,7 +23,7 @@ from entroscale.io.tables._selection import (
     find_column,
     numbered,
 )
-from entroscale.io.tables._table import Choices, Column, FixedTable, Storage, Table
+from entroscale.io.tables._table import Column, FixedTable, Storage, Table
 from entroscale.preparation import look_like_counts
 
 if TYPE_CHECKING:
@@ -44,6 +45,9 @@ class AnnDataTable(FixedTable):
     is_chosen: bool = False
 
     def to_anndata(self) -> tuple[Any, Storage]:
+        for label in self.labels:  # Those of a file of metadata are new to it.
+            if label.name not in self.anndata.obs:
+                self.anndata.obs[label.name] = label.values
         return self.anndata, self.storage
 
     @property

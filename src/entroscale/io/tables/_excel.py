@@ -18,9 +18,10 @@ from entroscale._core.extras import needs_extra
 from entroscale._core.messages import Message, Parameter
 from entroscale.io.tables._arrow import from_texts
 from entroscale.io.tables._cells import is_number_with
+from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._features import Grid, table_of
 from entroscale.io.tables._selection import find_column, select
-from entroscale.io.tables._table import Choices, Table
+from entroscale.io.tables._table import Table
 from entroscale.io.tables.text._bytes import check_unpacked_size
 from entroscale.io.tables.text._layout import (
     Record,

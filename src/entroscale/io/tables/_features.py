@@ -10,11 +10,12 @@ from entroscale._core.messages import Message, Parameter, bad_parameter
 from entroscale._core.typing import Array, Floats
 from entroscale.io.tables._arrow import Cells, is_text, map_columns, to_numpy, to_texts
 from entroscale.io.tables._cells import TextColumn, decimal_mark
+from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._footer import ends_in_totals, footer_names, is_statistic
 from entroscale.io.tables._roles import ROW_NAMES, find_roles
 from entroscale.io.tables._selection import Selection, distinct_titles, select
 from entroscale.io.tables._stacking import bad_cell, decoded, kind_of, matrix_of, with_nan
-from entroscale.io.tables._table import Choices, Column, Table
+from entroscale.io.tables._table import Column, Table
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ from entroscale._core.memory import require_memory
 from entroscale._core.messages import Message, Parameter, bad_parameter
 from entroscale._core.typing import Array
 from entroscale._core.validation import check_shape, is_sparse
+from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._roles import ROW_NAMES, find_roles
 from entroscale.io.tables._selection import find_column, numbered, select
-from entroscale.io.tables._table import Choices, Column, Table
+from entroscale.io.tables._table import Column, Table
 
 # What the least of jobs needs for each row or column of a sparse matrix, however empty.
 _BYTES_PER_LINE = 256

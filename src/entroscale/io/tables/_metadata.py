@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from entroscale._core.messages import Message, Parameter, bad_parameter
+from entroscale._core.messages import Parameter, bad_parameter
 from entroscale._core.typing import Array
 from entroscale.io.tables._arrow import to_texts
 from entroscale.io.tables._cells import is_number
+from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._roles import ROW_NAMES, find_roles
-from entroscale.io.tables._selection import distinct_titles, find_column, numbered
-from entroscale.io.tables._table import Choices, Column, Table
+from entroscale.io.tables._selection import DROPPED, distinct_titles, find_column
+from entroscale.io.tables._table import Column, Table
 
 
 def with_metadata(read: Callable[[Choices], Table], choices: Choices) -> Table:
@@ -23,39 +24,52 @@ def with_metadata(read: Callable[[Choices], Table], choices: Choices) -> Table:
     Rows are matched by name if the input's rows have names, and otherwise by position.
     """
     assert choices.metadata is not None
-    path = Path(choices.metadata)
-    cells = _cells(path, choices.encoding)
-    heads = {str(title).casefold() for title in cells[0]}
-    own = [name for name in choices.labels if name.casefold() not in heads]
-    own_names = choices.names if choices.names and choices.names.casefold() not in heads else None
-    table = read(replace(choices, metadata=None, names=own_names).labelling(own))
+    cells = _cells(Path(choices.metadata), choices.encoding)
+    heads = {title.casefold() for title in cells[0]}
+    labels = [name for name in choices.labels if name.casefold() in heads]
+    names = choices.names if (choices.names or "").casefold() in heads - {""} else None
+    rest = choices.labelling([name for name in choices.labels if name not in labels])
+    table = read(replace(rest, metadata=None, names=None if names else choices.names))
+    whole = _joined(table.whole, cells, choices, labels, names)
+    if table.origin is None:
+        return whole
+    kept = whole.usable(table.origin.gaps)
+    return replace(table.labelled(kept.labels), names=kept.names, origin=kept.origin)
 
-    given = None if table.names is None else list(map(str, table.names.values))
-    is_named = own != choices.labels or own_names != choices.names
-    has_header = is_named or len(cells) != table.rows.shape[0] or _starts_with_titles(cells)
-    has_header = has_header and cells[0, 0] not in (given or ())
-    titles = distinct_titles(list(cells[0])) if has_header else numbered(cells.shape[1])
-    cells = cells[1:] if has_header else cells
-    if choices.names and not own_names:
-        key: int | None = find_column(titles, choices.names, Parameter("names"))
+
+def _joined(
+    table: Table, cells: Array, choices: Choices, labels: list[str], names: str | None
+) -> Table:
+    """Add the columns. `labels` and `names` are those of the choices that the metadata has."""
+    is_named = table.names is not None and table.row_numbers is None
+    given = list(map(str, table.names.values)) if table.names and is_named else None
+    places, n_rows = table.places()
+    has_header = bool(labels or names) or len(cells) != n_rows or _starts_with_titles(cells)
+    if has_header and cells[0, 0] not in (given or ()):
+        titles, cells = distinct_titles(list(cells[0])), cells[1:]
     else:
-        key = _key(titles, cells, given)
-    cells = cells[_order(path, cells, key, given, table.rows.shape[0])]
+        titles = ["label", *(f"label_{number}" for number in range(2, cells.shape[1] + 1))]
+    key = find_column(titles, names, Parameter("names")) if names else _key(titles, cells, given)
+    if given is not None and key is not None and given != list(map(str, range(n_rows))):
+        cells = cells[_rows_named(given, list(cells[:, key]))]
+    elif len(cells) == n_rows:
+        cells = cells[places]
+    else:
+        raise bad_parameter("metadata", f"has {len(cells):,} rows, but the input has {n_rows:,}")
 
-    wanted = [name for name in choices.labels if name not in own]
-    places = [find_column(titles, name, Parameter("label")) for name in wanted]
+    dropped = {title.casefold() for title, why in table.set_aside.items() if why == DROPPED}
+    carried = {at: Column(title, cells[:, at]) for at, title in enumerate(titles)}
+    carried = {
+        at: column for at, column in carried.items() if column.name.casefold() not in dropped
+    }
+    if key in carried and (names or given is None):
+        column = carried[key]
+        is_titled = not column.name.startswith(("#", "label"))
+        table = replace(table, names=column if is_titled else replace(column, name="name"))
     if not choices.labels:
-        places = [place for place in range(len(titles)) if place != key]
-    if not has_header:
-        titles = [f"label_{title}" for title in titles] if len(titles) > 1 else ["label"]
-    labels = [Column(titles[place], cells[:, place]) for place in places] + table.labels
-    if own:  # The first that was named stays the first.
-        first = choices.labels[0].casefold()
-        labels.sort(key=lambda column: column.name.casefold() != first)
-    if key is not None and (given is None or choices.names != own_names):
-        title = titles[key] if has_header and not titles[key].startswith("#") else "name"
-        table = replace(table, names=Column(title, cells[:, key]))
-    return table.labelled(labels)
+        return table.labelled([*(carried[at] for at in carried if at != key), *table.labels])
+    added = [carried[find_column(titles, name, Parameter("label"))] for name in labels]
+    return table.labelled(added + table.labels if choices.label in labels else table.labels + added)
 
 
 def _cells(path: Path, encoding: str | None) -> Array:
@@ -103,21 +117,16 @@ def _key(titles: list[str], cells: Array, given: list[str] | None) -> int | None
             return int(np.argmax(shared))
     roles = find_roles(dict(enumerate(titles)), lambda _: np.empty(0))
     named = [place for place, role in roles.items() if role == ROW_NAMES]
-    return next((at for at in [*named, 0] if len(set(cells[:, at])) == len(cells)), None)
+    first = [] if all(is_number(cell) and not cell.isdecimal() for cell in cells[:9, 0]) else [0]
+    return next((at for at in named + first if len(set(cells[:, at])) == len(cells)), None)
 
 
-def _order(path: Path, cells: Array, key: int | None, given: list[str] | None, n: int) -> Array:
-    """Give the metadata's row for each of the input's."""
-    if given is not None and key is not None and given != list(map(str, range(n))):
-        rows = {name: row for row, name in enumerate(cells[:, key])}
-        if list(cells[:, key]) == given:
-            return np.arange(n)
-        if len(rows) < len(cells):
-            raise bad_parameter("metadata", f"{path} gives some rows the same name")
-        if missing := [name for name in given if name not in rows]:
-            raise bad_parameter("metadata", f"{path} has no row named {missing[0]!r}")
-        return np.array([rows[name] for name in given])
-    if len(cells) != n:
-        fault = f" {path} has {len(cells):,} rows below its header, but the input has {n:,}"
-        raise ValueError(Message(Parameter("metadata"), fault))
-    return np.arange(n)
+def _rows_named(wanted: list[str], names: list[str]) -> list[int]:
+    if names == wanted:
+        return list(range(len(names)))
+    rows = {name: row for row, name in enumerate(names)}
+    if len(rows) < len(names):
+        raise bad_parameter("metadata", "gives some rows the same name")
+    if missing := [name for name in wanted if name not in rows]:
+        raise bad_parameter("metadata", f"has no row named {missing[0]!r}")
+    return [rows[name] for name in wanted]

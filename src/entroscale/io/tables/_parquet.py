@@ -12,10 +12,11 @@ from pyarrow import parquet
 
 from entroscale._core.memory import require_memory
 from entroscale.io.tables._arrow_types import with_plain_types
+from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._features import Grid, table_of
 from entroscale.io.tables._parquet_files import parquet_files, partitions, with_partition
 from entroscale.io.tables._stacking import holds_numbers
-from entroscale.io.tables._table import Choices, Table
+from entroscale.io.tables._table import Table
 
 _BATCH_ROWS = 1 << 18
 _ROWS_SAMPLED = 1000

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from itertools import chain, count
 
 from entroscale._core.messages import Message, Parameter, bad_parameter
+from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._roles import ROW_NAMES
-from entroscale.io.tables._table import Choices
 
 DROPPED = "dropped"
 _LABEL, _NAMES, _DROP = Parameter("label"), Parameter("names"), Parameter("drop")

@@ -13,11 +13,12 @@ from scipy import sparse
 from entroscale._core.extras import needs_extra
 from entroscale._core.messages import Message, Parameter
 from entroscale._core.validation import check_sparse
+from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._chunks import read_vector
 from entroscale.io.tables._matrices import check_sparse_shape, matrix_table
 from entroscale.io.tables._matrix_market import read_entries
 from entroscale.io.tables._selection import find_column
-from entroscale.io.tables._table import Choices, Column, Table
+from entroscale.io.tables._table import Column, Table
 from entroscale.io.tables.text._bytes import reopenable
 from entroscale.preparation import look_like_counts
 

@@ -5,8 +5,8 @@ from itertools import chain, islice
 
 from entroscale._core.messages import Message
 from entroscale.io.tables._cells import EITHER_MARK, is_number, is_number_with, is_plain
+from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._selection import select
-from entroscale.io.tables._table import Choices
 from entroscale.io.tables.text._layout import Layout, Record, head_of, is_value, usual_width
 from entroscale.io.tables.text._lines import Text
 from entroscale.io.tables.text._vectors import is_vector

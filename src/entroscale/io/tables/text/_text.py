@@ -9,9 +9,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from entroscale._core.messages import Message, Parameter
+from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._features import Grid, table_of
 from entroscale.io.tables._selection import select
-from entroscale.io.tables._table import Choices, Table
+from entroscale.io.tables._table import Table
 from entroscale.io.tables.text._body import Body
 from entroscale.io.tables.text._bytes import reopenable
 from entroscale.io.tables.text._dialect import check_points, find_delimiter, plain_numbers
