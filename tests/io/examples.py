@@ -50,6 +50,10 @@ EXAMPLES = {
         lambda: es.MultivariateT([1, 2], [[2, 1], [1, 3]], 4),
         lambda model: model.logpdf(NEW_ROWS),
     ),
+    "StudentMixture": (
+        lambda: es.StudentMixture(2, df=4).fit(ROWS),
+        lambda model: model.score_samples(NEW_ROWS),
+    ),
     "Tau": (lambda: es.Tau(2.5, 2), lambda model: model.logpdf(NEW_ROWS / 100)),
     "DivisiveNormalization": (
         lambda: es.DivisiveNormalization().fit(ROWS),

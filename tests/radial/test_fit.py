@@ -92,6 +92,42 @@ def test_spikes_are_left_out_and_counted(spikes):
     assert (model.df, model.report.n_left_out) == (CLEAN.df, 400)
 
 
+@pytest.mark.parametrize(("n_holidays", "noise"), [(2, 0), (5, 0), (9, 0), (9, 1e-17)])
+def test_holidays_give_the_fit_without_them(n_holidays, noise):
+    rows, loc, _ = oracle.sample_t(250 - n_holidays, 20, 8)
+    returns = (rows - loc) / 100
+    holidays = noise * np.random.default_rng(0).integers(-1, 2, (n_holidays, 20))
+    with pytest.warns(FitWarning, match=f"left out {n_holidays} of 250"):
+        model = MultivariateT.fit(np.vstack([holidays, returns]))
+    assert model.df == pytest.approx(MultivariateT.fit(returns).df)
+
+
+@pytest.mark.parametrize("d", [1, 2, 3, 6, 20])
+def test_ordinary_copies_are_no_spike(d):
+    for n in 100, 1000:
+        rows = oracle.sample_t(n, d, 2, seed=n)[0]
+        resampled = rows[np.random.default_rng(1).integers(n, size=n)]
+        for changed in np.round(rows), np.round(rows, 1), resampled, np.vstack([rows, rows[:3]]):
+            assert MultivariateT.fit(changed).report.n_left_out == 0
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("flat_share", [0.3, 0.7])
+def test_values_that_differ_by_rounding_fit_as_ties_do(dtype, flat_share):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(60, 190, (2, 4000, 4))
+    steps = np.round(3 * rng.standard_t(3, a.shape)).clip(-60, 60)
+    steps[rng.random(a.shape) < flat_share] = 0
+    steps[:300] = 0
+    a, b, c = (each.astype(dtype) for each in (a, b, a + b + steps))
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        exact = MultivariateT.fit((c - a - b) / 255)
+        rounded = MultivariateT.fit(c / 255 - a / 255 - b / 255)
+    assert rounded.report.n_left_out == exact.report.n_left_out
+    assert rounded.df == pytest.approx(exact.df, rel=1e-3)
+    assert_allclose(rounded.shape.diagonal(), exact.shape.diagonal(), rtol=1e-3)
+
+
 def test_one_wild_row_is_only_a_tail():
     model = MultivariateT.fit(np.vstack([ROWS, np.full(6, 1e12)]))
     assert model.rank == 6
@@ -112,7 +148,7 @@ def test_a_handful_of_rows_gets_a_fit_that_has_not_collapsed(n, d):
     reports = []
     for seed in range(12):
         with warnings.catch_warnings(record=True, action="always") as caught:
-            model = MultivariateT.fit(oracle.sample_t(n, d, 0.7, seed)[0])
+            model = MultivariateT.fit(oracle.sample_t(n, d, 0.7, seed)[0], shrinkage=0)
         assert len(caught) == model.report.is_df_held
         assert model.df > d / (n - 1)
         assert model.rank == d
@@ -130,9 +166,11 @@ def test_a_plane_that_dither_cannot_mend_is_an_error():
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [
-        (ROWS[:6], "more rows than columns"),
+        (ROWS[:1], "only 1 sample"),
         (np.ones((50, 3)), "are equal"),
-        (np.vstack([ROWS, [0, 0, np.nan, 0, 0, 0]]), "row 4000, column 2"),
+        (np.vstack([ROWS, [0, np.nan, np.inf, 0, 0, 0]]), "inf at row 4000, column 2"),
+        (ROWS * [1, 1, np.nan, 1, 1, 1], "column 2 .* only NaN"),
+        (ROWS * np.nan, "only NaN"),
         (ROWS * 1e200, "too large"),
         (ROWS * 1e-200, "too small"),
     ],

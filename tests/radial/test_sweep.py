@@ -50,9 +50,9 @@ def test_the_fit_is_at_least_as_likely_as_a_gaussian(name):
     X = AWKWARD[name]()[0]
     if len(X) <= X.shape[1]:
         with pytest.raises(ValueError, match="more rows than columns"):
-            MultivariateT.fit(X)
+            MultivariateT.fit(X, shrinkage=0)
         return
-    model = MultivariateT.fit(X)
+    model = MultivariateT.fit(X, shrinkage=0)
     assert model.rank == rank_of(X)
     densities = model.logpdf(X)
     assert np.isfinite(densities).all()

@@ -1,3 +1,4 @@
+from ._centred import without_mean as without_mean
 from ._checks import as_positive as as_positive
 from ._divisive import Divisive as Divisive
 from ._divisive import DivisorsNeededError as DivisorsNeededError
@@ -8,6 +9,8 @@ from ._information import Comparison as Comparison
 from ._information import compare_transforms as compare_transforms
 from ._information import dependence_reduction as dependence_reduction
 from ._information import multi_information as multi_information
+from ._mixture import Mixture as Mixture
+from ._mixture_estimator import StudentMixture as StudentMixture
 from ._optimal import optimal_ratio as optimal_ratio
 from ._optimal import residual_dependence as residual_dependence
 from ._quantization import dither_like as dither_like

@@ -2,15 +2,16 @@
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from entroscale._core.messages import bad_parameter
 from entroscale._core.typing import Array, Floats
-from entroscale._core.validation import as_floats, check_finite, in_column_order
+from entroscale._core.validation import as_floats, check_finite, column_names, in_column_order
 from entroscale.radial._products import Lengths, all_lengths
 
 LARGEST = sys.float_info.max
@@ -37,6 +38,22 @@ def as_tail_weight(value: object, name: str, *, allow_inf: bool = False) -> floa
     return number
 
 
+def as_df(value: object) -> float | None:
+    """Require a df at which to hold a fit, or None."""
+    if value is not None and not (isinstance(value, Real) and float(value) >= 0.01):
+        raise bad_parameter("df", f"must be a number from 0.01 to inf; got {value!r}")
+    return None if value is None else float(value)  # type: ignore[arg-type]
+
+
+def as_shrinkage(value: object) -> float | None:
+    """Require a share from 0 to 1, or "auto", which gives None."""
+    if isinstance(value, str) and value == "auto":
+        return None
+    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+        raise bad_parameter("shrinkage", f'must be "auto" or a number from 0 to 1; got {value!r}')
+    return float(value)
+
+
 def as_points(values: ArrayLike, dim: int, name: str = "X") -> tuple[Array, tuple[int, ...]]:
     """Give points as rows, and the shape of one result for each, by SciPy's convention.
 
@@ -50,9 +67,11 @@ def as_points(values: ArrayLike, dim: int, name: str = "X") -> tuple[Array, tupl
     return points.reshape(-1, dim), points.shape[:-1]
 
 
-def as_dims(dims: ArrayLike, dim: int) -> Array:
-    """Require different dimensions, of which negative ones count from the end."""
+def as_dims(dims: ArrayLike, dim: int, names: list[str] | None = None) -> Array:
+    """Require different dimensions, by name or by number. Negative ones count from the end."""
     chosen = np.atleast_1d(dims)
+    if chosen.ndim == 1 and chosen.dtype.kind in "OU":
+        chosen = np.array([_place(name, names) for name in chosen.tolist()])
     if (
         chosen.ndim != 1
         or chosen.size == 0
@@ -62,6 +81,27 @@ def as_dims(dims: ArrayLike, dim: int) -> Array:
     ):
         raise ValueError(f"dims must be different whole numbers from 0 to {dim - 1}; got {dims!r}")
     return chosen.astype(np.intp) % dim
+
+
+def as_coefficients(weights: Any, dim: int, names: list[str] | None) -> Floats:
+    """Require a finite number for each column. With names, those that are not named get 0."""
+    is_series = hasattr(weights, "iloc") and weights.ndim == 1
+    if isinstance(weights, Mapping) or (is_series and names and column_names(weights.to_frame().T)):
+        labels, values = list(weights.keys()), [value for _, value in weights.items()]
+        weights = np.zeros(dim)
+        weights[as_dims(list(map(str, labels)) if names else labels, dim, names)] = values
+    vector = np.atleast_1d(as_floats(weights, "weights")).astype(np.float64)
+    if vector.shape != (dim,) or not np.isfinite(vector).all():
+        raise ValueError(f"weights must be {dim} finite numbers, one for each column")
+    return vector
+
+
+def _place(name: object, names: list[str] | None) -> int:
+    if names is None:
+        raise ValueError(f"the model's columns have no names, so give {name!r} by its number")
+    if (count := names.count(str(name))) != 1:
+        raise ValueError(f"the model has {count or 'no'} columns named {name!r}")
+    return names.index(str(name))
 
 
 def are_finite(lengths: Floats, most: float = LARGEST) -> bool:

@@ -2,63 +2,105 @@
 
 The likelihood is unbounded when too many rows lie in one point or plane. So spikes of repeated
 rows are left out, the fit is made within the rows' span, and it climbs to the interior maximum.
-If it shrinks onto a plane all the same, quantized columns are dithered and it starts again. A
-handful of rows may have no interior maximum at all, and then df is held where they have one.
+If it shrinks onto a plane all the same, quantized columns are dithered and it starts again. Few
+rows get a shrunk shape. A handful may have no maximum at all, and then df is held.
 """
 
-from collections.abc import Callable
+import math
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from entroscale._core.blas import serial_blas
-from entroscale._core.memory import require_memory
 from entroscale._core.typing import Array, Floats
-from entroscale.radial._ascent import Ascent, Estimate, maximize
+from entroscale.radial._ascent import COARSE_TOLERANCE, TOLERANCE, Ascent, Estimate, maximize
 from entroscale.radial._checks import checked_lengths
 from entroscale.radial._products import Lengths, all_lengths
-from entroscale.radial._quantization import dither, quantization_steps
 from entroscale.radial._report import FitReport, announced
 from entroscale.radial._sampling import spread_sample
+from entroscale.radial._shrinkage import LEAST_SHRINKAGE, Shrinkage
 from entroscale.radial._span import TOO_SMALL, Span, require_more_rows_than_columns
 from entroscale.radial._tails import CollapseError, Radii, fit_free, fit_tied
-from entroscale.radial._ties import spike_rows
+from entroscale.radial._training import TrainingRows
 
-T = TypeVar("T")
-
+_SHRUNK_BELOW_ROWS_PER_COLUMN = 10
 _FEW_ROWS_PER_COLUMN = 5
+_ROUNDING_SQUARE = 1e-12
 _LEAST_SQUARE = 1e-295  # The smaller squares of a sample must keep their digits too.
 
 
-def fit_general(rows: Array, n_jobs: int | None) -> tuple[Estimate, FitReport]:
-    """Give the location, shape and df of the greatest likelihood."""
-    n, d = rows.shape
-    require_more_rows_than_columns(n, d)
-    require_memory(rows.nbytes + 100 * d * d, f"a t model of {d:,} columns", "use fewer columns")
-    rows, report = _without_spikes(rows, n_jobs)
-    require_more_rows_than_columns(len(rows), d, report.n_left_out)
+def fit_general(
+    training: TrainingRows, df: float | None, shrinkage: float | None
+) -> tuple[Estimate, FitReport]:
+    """Give the likeliest location, shape and df. A df or a shrinkage of None is chosen too."""
+    if shrinkage == 0:
+        require_more_rows_than_columns(*training.rows.shape, training.report.n_left_out)
     with serial_blas():
-        span = Span.of(rows, n_jobs)
-        if len(span.basis) == 0:
-            raise ValueError("all the rows of X are equal, so they have no shape to fit")
-        rows, (loc, shape) = span.restrict(rows), span.start()
+        span = span_of(training)
+        if shrinkage is not None or _has_few_rows(training, span):
+            found, report = _fit_in_span(training, span, df, shrinkage)
+        else:
+            try:
+                found, report = _fit_in_span(training, span, df, 0.0)
+            except CollapseError:
+                if not training.has_gaps:
+                    raise
+                # Gaps can leave some columns with few rows in common, however many each has.
+                found, report = _fit_in_span(training, span, df, None)
+    error = found.df_deviation and found.df_deviation / math.sqrt(training.size())
+    report = replace(report, n_iterations=found.n_iterations, df_standard_error=error)
+    return found, announced(report)
 
-        def attempt(rows: Array, steps: Floats) -> Estimate:
-            return maximize(rows, Ascent(loc, shape + np.diag(steps**2 / 12)), n_jobs)
 
-        try:
-            found, dithered = _avoiding_collapse(attempt, rows, n_jobs)
-            report = replace(report, dithered_columns=tuple(span.basis[dithered].tolist()))
-        except CollapseError:
-            n, d = rows.shape
-            if n > _FEW_ROWS_PER_COLUMN * (d + 1):
-                raise _blaming_columns(rows, span.basis) from None
-            # Below df = d/(n − 1) even one row draws the model in, so hold df well above that.
-            found = maximize(rows, Ascent(loc, shape), n_jobs, held_df=2 * d / (n - 1))
-            report = replace(report, is_df_held=True)
-        whole = Estimate(*span.extend(found.loc, found.shape), found.df)
-    return whole, announced(replace(report, n_iterations=found.n_iterations))
+def span_of(training: TrainingRows) -> Span:
+    """Give the span of the rows, and refuse them if it is a point."""
+    span = Span.of(training.filled, training.n_jobs)
+    if len(span.basis) == 0:
+        what = "X has only 1 sample" if len(training.rows) == 1 else "all the rows of X are equal"
+        raise ValueError(f"{what}, so there is no shape to fit")
+    return span
+
+
+def _has_few_rows(training: TrainingRows, span: Span) -> bool:
+    n_varying = np.count_nonzero(span.scatter.diagonal())
+    return n_varying > 1 and training.least_size() < _SHRUNK_BELOW_ROWS_PER_COLUMN * n_varying
+
+
+def _fit_in_span(
+    training: TrainingRows, span: Span, df: float | None, share: float | None
+) -> tuple[Estimate, FitReport]:
+    """Fit with one share of shrinkage, or with the best if it is None, and guard that fit."""
+    if share != 0:
+        training = training.merged()  # A row is not left out while its copy stays in.
+        if len(span.basis) >= len(training.rows) - 1:
+            span = span.widened()
+    training, (loc, shape) = training.in_columns(span.basis), span.start()
+    n, d = training.rows.shape
+    # Rows with gaps flatter the fit that filled them, so they get at least two rows' worth.
+    least = min(2 / n, 0.5) if training.has_gaps else LEAST_SHRINKAGE
+
+    def attempt(
+        rows: TrainingRows, steps: Floats, df: float | None = df, tolerance: float = TOLERANCE
+    ) -> tuple[Estimate, float]:
+        start = shape + np.diag(steps**2 / 12)
+        if share == 0:
+            return maximize(rows, Ascent(loc, start), df, None, tolerance), 0.0
+        shrinkage = Shrinkage(share, least)
+        ascent = Ascent(loc, shrinkage.applied(start))
+        return maximize(rows, ascent, df, shrinkage, tolerance), shrinkage.share
+
+    try:
+        (found, used), dithered = training.avoiding_collapse(attempt)
+        report = replace(training.report, dithered_columns=tuple(span.basis[dithered].tolist()))
+    except CollapseError:
+        if df or n > _FEW_ROWS_PER_COLUMN * (d + 1):
+            raise _blaming_columns(training.rows, span.basis, df) from None
+        # Below df = d/(n − 1) even one row draws the model in, so hold df well above that.
+        # With hardly more rows than columns, EM crawls, and a coarser end must do.
+        found, used = attempt(training, np.zeros(d), 2 * d / (n - 1), COARSE_TOLERANCE)
+        report = replace(training.report, is_df_held=True)
+    whole_loc, whole_shape = span.extend(found.loc, found.shape)
+    return found._replace(loc=whole_loc, shape=whole_shape), replace(report, shrinkage=used)
 
 
 def fit_spherical(rows: Array, tied: bool, n_jobs: int | None) -> tuple[Estimate, FitReport]:
@@ -70,51 +112,33 @@ def fit_spherical(rows: Array, tied: bool, n_jobs: int | None) -> tuple[Estimate
         raise CollapseError(
             TOO_SMALL if rows.any() else "all the rows of X are 0, so they have no scale to fit"
         )
-    report = FitReport(len(rows))
-    if not lengths.all():  # The centre is fixed, so only a spike there can draw the model in.
-        rows, report = _without_spikes(rows, n_jobs)
+    training = TrainingRows(rows, rows, None, FitReport(len(rows)), n_jobs)
+    # The centre is fixed, so only a spike there can draw the model in.
+    if lengths.min() <= _ROUNDING_SQUARE * spread_sample(lengths, 64).max():
+        training = TrainingRows.of(rows, None, n_jobs)
 
-    def attempt(rows: Array, steps: Floats) -> tuple[float, float]:
-        has_changed = report.n_left_out or steps.any()
-        radii = Radii(all_lengths(measure, rows, n_jobs) if has_changed else lengths, dim)
+    def attempt(changed: TrainingRows, _: Floats) -> tuple[float, float]:
+        is_same = changed.rows is rows
+        radii = Radii(lengths if is_same else all_lengths(measure, changed.rows, n_jobs), dim)
         if not tied:
             return fit_free(radii, radii.median())
         beta = fit_tied(radii)
         return 2 * beta, 1 - 1 / beta
 
-    (df, scale), dithered = _avoiding_collapse(attempt, rows, n_jobs)
-    report = replace(report, dithered_columns=tuple(dithered.tolist()))
+    (df, scale), dithered = training.avoiding_collapse(attempt)
+    report = replace(training.report, dithered_columns=tuple(dithered.tolist()))
     return Estimate(np.zeros(dim), np.array(scale), df), announced(report)
 
 
-def _without_spikes(rows: Array, n_jobs: int | None) -> tuple[Array, FitReport]:
-    is_spike = spike_rows(rows, n_jobs)
-    if is_spike is None:
-        return rows, FitReport(len(rows))
-    return rows[~is_spike], FitReport(len(rows), int(is_spike.sum()))
-
-
-def _avoiding_collapse(
-    attempt: Callable[[Array, Floats], T], rows: Array, n_jobs: int | None
-) -> tuple[T, Array]:
-    """Give the result of `attempt(rows, dither_steps)`, and the columns that had to be dithered."""
-    steps = np.zeros(rows.shape[1])
-    try:
-        return attempt(rows, steps), np.flatnonzero(steps)
-    except CollapseError:
-        steps = quantization_steps(rows, n_jobs, only_grids=True)
-        if not steps.any():
-            raise
-    return attempt(dither(rows, steps, rows.dtype), steps), np.flatnonzero(steps)
-
-
-def _blaming_columns(rows: Array, numbers: Array) -> CollapseError:
+def _blaming_columns(rows: Array, numbers: Array, df: float | None) -> CollapseError:
     """Give the error that names the columns in which most rows have one value, if there are any."""
     sample = spread_sample(rows)
-    shares = (sample == np.median(sample, axis=0)).mean(axis=0)
+    centre = np.ma.median(np.ma.masked_invalid(sample), axis=0).filled(np.nan)
+    shares = (sample == centre).sum(axis=0) / np.maximum(np.isfinite(sample).sum(axis=0), 1)
     worst = np.argsort(-shares, kind="stable")[: min(10, np.count_nonzero(shares > 0.5))]
     if len(worst) == 0:
-        return CollapseError()
+        cure = f"the t fit collapses onto a few rows at df = {df}: raise df, or add more rows"
+        return CollapseError(cure) if df else CollapseError()
     return CollapseError(
         f"the t fit collapses, because column(s) {', '.join(map(str, numbers[worst]))} of X "
         f"(counted from 0) have one value in up to {shares.max():.0%} of the rows: drop them, or "

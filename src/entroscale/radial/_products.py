@@ -85,18 +85,23 @@ def all_lengths(measure: Callable[[Array], Floats], rows: Array, n_jobs: int | N
 
 
 def weighted_moments(
-    rows: Array, centre: Floats, radii: Floats, alpha: float, n_jobs: int | None
+    rows: Array,
+    centre: Floats,
+    radii: Floats,
+    alpha: float,
+    n_jobs: int | None,
+    weights: Floats | None = None,
 ) -> tuple[Floats, Floats]:
-    """Give the mean of `row - centre` and of its outer square, at weights 1/(1 + radius/alpha)."""
+    """Give the mean of `row - centre` and of its outer square, at weights/(1 + radius/alpha)."""
     n, d = rows.shape
     width = round_up(d, LANES)
-    rows = read_only(rows)
+    rows, given = read_only(rows), read_only(np.empty(0) if weights is None else weights)
 
     def work(first: int, start: int, stop: int) -> Floats:
         part = slice(first + start, first + stop)
         sums = np.zeros((width + 2, width))  # The squares, the rows, and the weights.
         tile = np.zeros((64 if d <= 128 else 256, width + _HEIGHT))
-        _accumulate(rows[part], centre, radii[part], 1 / alpha, tile, sums)
+        _accumulate(rows[part], centre, radii[part], given[part], 1 / alpha, tile, sums)
         return sums
 
     block = max(_block_rows(rows), 2048)
@@ -248,21 +253,32 @@ def _project(
 
 @kernel
 def _accumulate(
-    rows: Array, centre: Floats, radii: Floats, inverse_alpha: float, tile: Floats, sums: Floats
+    rows: Array,
+    centre: Floats,
+    radii: Floats,
+    weights: Floats,
+    inverse_alpha: float,
+    tile: Floats,
+    sums: Floats,
 ) -> None:
     n, d = rows.shape
     height, stride = tile.shape
     width = sums.shape[1]
-    for first in range(0, n, height):
-        count = min(height, n - first)
-        for i in range(count):
-            weight = 1 / (1 + radii[first + i] * inverse_alpha)
-            root = np.sqrt(weight)
-            sums[width + 1, 0] += weight
-            for j in range(0, d, LANES):
-                lanes = _centred(rows, first + i, j, centre, height)
-                simd.store(tile, i * stride + j, lanes * root)
-                _add_to(sums, width * width + j, lanes * weight)
+    row = 0
+    while row < n:
+        count = 0
+        while count < height and row < n:
+            weight = weights[row] if len(weights) else 1.0
+            if weight > 0:  # Most rows have no part in a given component of a mixture.
+                weight /= 1 + radii[row] * inverse_alpha
+                root = np.sqrt(weight)
+                sums[width + 1, 0] += weight
+                for j in range(0, d, LANES):
+                    lanes = _centred(rows, row, j, centre, height)
+                    simd.store(tile, count * stride + j, lanes * root)
+                    _add_to(sums, width * width + j, lanes * weight)
+                count += 1
+            row += 1
         for j in range(0, d, LANES):
             for i in range(0, min(d, j + LANES), _HEIGHT):
                 _add_product(tile, (i, 1, stride), tile, (j, stride), count, sums, i * width + j)

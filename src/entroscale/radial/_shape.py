@@ -18,6 +18,7 @@ from entroscale._core.blas import serial_blas
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import as_floats, check_finite
 from entroscale.radial._checks import as_positive
+from entroscale.radial._gaps import Gaps
 from entroscale.radial._products import Lengths, Projection, over_blocks
 
 Measure: TypeAlias = Callable[[Array], Floats]
@@ -91,6 +92,10 @@ class Sphere:
         """Tell which rows leave the span, which is the whole space."""
         return np.zeros(len(rows), bool)
 
+    def spread(self, weights: Floats) -> float:
+        """Give the scale of a weighted sum of the columns."""
+        return math.sqrt(self.unit) * float(norm(weights))
+
     def correlation(self) -> float:
         """Give the multi-information of a Gaussian with this shape."""
         return 0.0
@@ -102,6 +107,11 @@ class Sphere:
     def given(self, known: Array, rest: Array, offsets: Floats) -> tuple[float, float]:
         """Give the shift and the shape of `rest`, on which `known` have no bearing."""
         return 0.0, self.unit
+
+    def complete(self, gaps: Gaps, centre: Floats, _: int | None) -> tuple[Floats, Array, Floats]:
+        """Give rows with their gaps filled, and the rank and log determinant of the rest."""
+        rows = np.where(gaps.is_missing, centre, gaps.rows)
+        return rows, gaps.dims, gaps.dims * math.log(self.unit)
 
     def symmetric_roots(self) -> tuple[Floats, Floats]:
         """Give the matrices that whiten rows symmetrically, and that undo it."""
@@ -182,6 +192,10 @@ class Ellipsoid:
         """Give this shape to rows, of `rank` columns, whose shape is the identity."""
         self._colouring(white, out)
 
+    def spread(self, weights: Floats) -> float:
+        """Give the scale of a weighted sum of the columns."""
+        return float(norm(weights @ self.factor))
+
     def correlation(self) -> float:
         """Give the multi-information of a Gaussian with this shape, over the basis."""
         # Each term is −log(1 − R²), for a column and those before it, in its accurate form.
@@ -205,6 +219,27 @@ class Ellipsoid:
             if not left.any():
                 raise ValueError("these dimensions determine all the others, which have no spread")
             return loadings @ (offsets @ whitener), left @ left.T
+
+    def complete(
+        self, gaps: Gaps, centre: Floats, n_jobs: int | None
+    ) -> tuple[Floats, Array, Floats]:
+        """Give rows with their gaps filled, and the rank and log determinant of the rest."""
+        if self.rank == self.dim:
+            rows, log_dets, _ = gaps.complete(centre, self.whitener, n_jobs)
+            return rows, gaps.dims, log_dets + self.log_det
+        # A singular shape has no inverse, so each pattern of gaps needs factors of its own.
+        rows = np.where(gaps.is_missing, centre, gaps.rows)
+        ranks, log_dets = np.zeros(len(rows), np.intp), np.zeros(len(rows))
+        for numbers in gaps.patterns():
+            is_missing = gaps.is_missing[numbers[0]]
+            seen, unseen = np.flatnonzero(~is_missing), np.flatnonzero(is_missing)
+            if self.variances[seen].any():
+                part = Ellipsoid(self.part(seen))
+                white = (rows[np.ix_(numbers, seen)] - centre[seen]) @ part.whitener
+                loadings = part.whitener.T @ self.matrix[np.ix_(seen, unseen)]
+                rows[np.ix_(numbers, unseen)] += white @ loadings
+                ranks[numbers], log_dets[numbers] = part.rank, part.log_det
+        return rows, ranks, log_dets
 
     def symmetric_roots(self) -> tuple[Floats, Floats]:
         """Give the matrices that whiten rows symmetrically (ZCA), and that undo it.

@@ -1,6 +1,6 @@
 """The span of the rows, in which a fit is made when some columns determine the others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,6 +39,10 @@ class Span:
         scatter[is_constant] = scatter[:, is_constant] = shift[is_constant] = 0
         return cls(median + shift, scatter, independent_columns(scatter, flatness(rows.dtype)))
 
+    def widened(self) -> "Span":
+        """Give the span of all the columns that vary, for rows that are too few to fill it."""
+        return replace(self, basis=np.flatnonzero(self.scatter.diagonal() > 0))
+
     def start(self) -> tuple[Floats, Floats]:
         """Give the guess of the location and the shape, in the columns of the basis."""
         return self.centre[self.basis], self.scatter[self.basis][:, self.basis]
@@ -52,8 +56,10 @@ class Span:
         if len(self.basis) == len(self.centre):
             return loc, shape
         centre, scatter = self.start()
-        whitener = inverse_factor(scatter)[1]
-        slopes = self.scatter[:, self.basis] @ whitener @ whitener.T
+        slopes = np.zeros((len(self.centre), len(self.basis)))
+        if np.count_nonzero(self.scatter.diagonal()) > len(self.basis):
+            whitener = inverse_factor(scatter)[1]
+            slopes = self.scatter[:, self.basis] @ whitener @ whitener.T
         slopes[self.basis] = np.eye(len(self.basis))
         factor = slopes @ inverse_factor(shape)[0]
         return self.centre + slopes @ (loc - centre), factor @ factor.T

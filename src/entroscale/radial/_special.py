@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from entroscale._core.typing import Floats
+from entroscale._core.typing import Array, Floats
 
 _SERIES_FROM = 20.0
 # Pairs of 2k and the Bernoulli number B₂ₖ.
@@ -45,7 +45,16 @@ def t_log_peak(df: float, dim: int) -> float:
     return log_gamma_ratio(df / 2, dim / 2) - dim / 2 * math.log(2 * math.pi)
 
 
-def t_log_falloff(radii: Floats, df: float, dim: int) -> Floats:
+def t_log_peaks(df: float, dims: Array | int) -> Floats:
+    """Give `t_log_peak` for each of many dimensions, of which few differ."""
+    if not isinstance(dims, np.ndarray):
+        return np.array(t_log_peak(df, dims))
+    peaks, used = np.zeros(dims.max() + 1), np.flatnonzero(np.bincount(dims))
+    peaks[used] = [t_log_peak(df, dim) for dim in used.tolist()]
+    return np.asarray(peaks[dims])
+
+
+def t_log_falloff(radii: Floats, df: float, dim: Array | int) -> Floats:
     """Give the log density at squared Mahalanobis radii, less that at the centre."""
     if df == math.inf:
         return radii * -0.5

@@ -1,14 +1,12 @@
 """The multivariate t model."""
 
-import copy
 import math
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from entroscale._core.arrays import read_only
 from entroscale._core.state import State, stored_array, stored_names
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import (
@@ -21,24 +19,24 @@ from entroscale._core.validation import (
 )
 from entroscale.radial._ascent import Estimate
 from entroscale.radial._checks import (
+    as_coefficients,
+    as_df,
     as_dims,
     as_points,
     as_positive,
-    as_tail_weight,
+    as_shrinkage,
     by_name,
-    checked_lengths,
 )
+from entroscale.radial._density import Density
 from entroscale.radial._fit import fit_general, fit_spherical
-from entroscale.radial._products import all_lengths
 from entroscale.radial._report import FitReport
-from entroscale.radial._sampling import Seed, draw
-from entroscale.radial._shape import as_shape
-from entroscale.radial._special import t_entropy, t_log_falloff, t_log_peak, t_multi_information
+from entroscale.radial._special import t_entropy, t_multi_information
+from entroscale.radial._training import TrainingRows
 
 _ESTIMATOR_OFFSETS = {"map": 2, "mean": -2, "inverse_mean": 0}
 
 
-class MultivariateT:
+class MultivariateT(Density):
     """The multivariate t distribution: a Gaussian whose variance is scaled by a hidden z.
 
     A point is `loc + √z · g`, where g is Gaussian and z is inverse-gamma. If the shape is a
@@ -47,6 +45,7 @@ class MultivariateT:
 
     Points lie along the last axis of an array, and a single point gives a single number. If the
     model was fitted to a data frame, or its shape is one, later frames are matched to it by name.
+    NaN is a missing cell, and a point with gaps is judged by the cells that it has.
 
     Args:
         loc: The centre, of length d.
@@ -55,20 +54,11 @@ class MultivariateT:
         df: The degrees of freedom, from 1e-100 up. With `inf` the model is a Gaussian.
 
     Attributes:
-        report: For a fitted model, what was left out or dithered. Otherwise None.
+        report: For a fitted model, what was left out, dithered or shrunk, and the standard error
+            of df. Otherwise None.
     """
 
-    def __init__(self, loc: ArrayLike, shape: ArrayLike, df: float) -> None:
-        self._names = column_names(shape)
-        centre = np.array(as_floats(by_name(loc, self._names, "loc"), "loc"), np.float64, ndmin=1)
-        if centre.ndim != 1 or centre.size == 0 or not np.isfinite(centre).all():
-            raise ValueError("loc must be a vector of finite numbers")
-        self._loc = centre
-        self._shape = as_shape(shape, len(centre))
-        self._df = as_tail_weight(df, "df", allow_inf=True)
-        self._measure = self._shape.measure(centre)
-        self._log_peak = t_log_peak(self._df, self.rank) - self._shape.log_det / 2
-        self.report: FitReport | None = None
+    report: FitReport | None = None
 
     @classmethod
     def isotropic(cls, alpha: float, beta: float, dim: int) -> Self:
@@ -77,7 +67,15 @@ class MultivariateT:
         return cls(np.zeros(as_count(dim, "dim")), as_positive(alpha, "alpha") / df, df)
 
     @classmethod
-    def fit(cls, X: ArrayLike, *, n_jobs: int | None = -1) -> Self:
+    def fit(
+        cls,
+        X: ArrayLike,
+        *,
+        df: float | None = None,
+        sample_weight: ArrayLike | None = None,
+        shrinkage: float | Literal["auto"] = "auto",
+        n_jobs: int | None = -1,
+    ) -> Self:
         """Fit the location, the shape and df together by maximum likelihood.
 
         df may come out below 1, or as `inf` if the tails are no heavier than a Gaussian's.
@@ -85,10 +83,21 @@ class MultivariateT:
         left out. If the fit would collapse, quantized columns are dithered, or for a handful of
         rows df is held fixed. Each of those gives a `FitWarning`, and is recorded in `report`.
 
+        Args:
+            X: The rows, in which NaN is a missing cell.
+            df: A value at which to hold df.
+            sample_weight: A weight for each row. Whole numbers count copies of their rows.
+            shrinkage: The share, from 0 to 1, by which the shape's correlations shrink toward 0.
+                "auto" is 0 from ten rows a column up. Below that, it is the share under which
+                left-out rows are likeliest. With any but 0, the columns may outnumber the rows.
+            n_jobs: The number of threads.
+
         Raises:
-            ValueError: There are no more rows than columns, or the fit collapses all the same.
+            ValueError: The fit collapses all the same.
         """
-        return cls._fitted(*fit_general(_as_sample(X), n_jobs), column_names(X))
+        held, share = as_df(df), as_shrinkage(shrinkage)
+        training = TrainingRows.of(_as_sample(X), sample_weight, n_jobs)
+        return cls._of_estimate(*fit_general(training, held, share), column_names(X))
 
     @classmethod
     def fit_isotropic(cls, X: ArrayLike, *, tied: bool = True, n_jobs: int | None = -1) -> Self:
@@ -100,116 +109,13 @@ class MultivariateT:
                 whitened already, and β cannot go below 1. If False, α and β are both free.
             n_jobs: The number of threads.
         """
-        return cls._fitted(*fit_spherical(_as_sample(X), tied, n_jobs), column_names(X))
+        return cls._of_estimate(*fit_spherical(_as_sample(X), tied, n_jobs), column_names(X))
 
     @classmethod
-    def _fitted(cls, estimate: Estimate, report: FitReport, names: list[str] | None) -> Self:
-        model = cls(estimate.loc, estimate.shape, estimate.df)
-        model.report, model._names = report, names
+    def _of_estimate(cls, found: Estimate, report: FitReport, names: Sequence[str] | None) -> Self:
+        model = cls(found.loc, found.shape, found.df).with_names(names)
+        model.report = report
         return model
-
-    def with_names(self, names: Sequence[str] | None) -> Self:
-        """Give the same model with these names for its columns, or with none."""
-        if names is not None and len(names) != self.dim:
-            raise ValueError(f"the model has {self.dim} columns, but there are {len(names)} names")
-        named = copy.copy(self)
-        named._names = None if names is None else list(map(str, names))
-        return named
-
-    @property
-    def loc(self) -> Floats:
-        """The centre."""
-        return read_only(self._loc)
-
-    @property
-    def shape(self) -> Floats:
-        """The shape matrix, as in SciPy."""
-        return read_only(self._shape.matrix)
-
-    @property
-    def feature_names(self) -> list[str] | None:
-        """The names of the columns, if they had any."""
-        return None if self._names is None else list(self._names)
-
-    @property
-    def df(self) -> float:
-        """The degrees of freedom."""
-        return self._df
-
-    @property
-    def dim(self) -> int:
-        """The number of columns."""
-        return self._shape.dim
-
-    @property
-    def rank(self) -> int:
-        """The dimension of the span in which the model lives."""
-        return self._shape.rank
-
-    @property
-    def beta(self) -> float:
-        """The paper's β, which is df/2."""
-        return self._df / 2
-
-    @property
-    def is_isotropic(self) -> bool:
-        """Whether the shape is a multiple of the identity."""
-        return self._shape.is_isotropic
-
-    @property
-    def alpha(self) -> float:
-        """The paper's α, which is df times the shape. Only an isotropic model has one."""
-        if not self.is_isotropic:
-            raise AttributeError("only an isotropic model has alpha; after whitening it equals df")
-        return self._df * self.scale_unit
-
-    @property
-    def scale_unit(self) -> float:
-        """The hidden scale's unit: an isotropic model's shape, as a number, and otherwise 1."""
-        return self._shape.unit
-
-    def logpdf(self, X: ArrayLike, *, n_jobs: int | None = -1) -> Floats:
-        """Give the log density at each point."""
-        rows, layout = as_points(by_name(X, self._names), self.dim)
-        radii = all_lengths(self._measure, rows, n_jobs)
-        densities = t_log_falloff(radii, self._df, self.rank)
-        if len(rows) and not math.isfinite(densities[densities.argmin()]):
-            check_finite(rows, "X")
-            far = ~np.isfinite(densities)
-            densities[far] = self._far_falloff(rows[far])
-        densities += self._log_peak
-        if self.rank < self.dim:
-            densities[self._shape.is_outside(rows, self._loc, radii, n_jobs)] = -math.inf
-        return densities.reshape(layout)[()]
-
-    def _far_falloff(self, rows: Array) -> Floats | float:
-        """Work in logarithms, for rows whose squared radius overflows."""
-        if self._df == math.inf:
-            return -math.inf
-        halves = rows / 2 - self._loc / 2
-        sizes = abs(halves).max(axis=1)
-        radii = self._shape.measure(np.zeros(self.dim))(halves / sizes[:, None])
-        logarithms = np.log(radii) + 2 * np.log(sizes) + (math.log(4) - math.log(self._df))
-        return np.asarray(logarithms * (-(self._df + self.rank) / 2))
-
-    def pdf(self, X: ArrayLike, *, n_jobs: int | None = -1) -> Floats:
-        """Give the density at each point."""
-        return np.exp(self.logpdf(X, n_jobs=n_jobs))
-
-    def rvs(
-        self, size: int | tuple[int, ...] = 1, random_state: Seed = None, *, n_jobs: int | None = -1
-    ) -> Floats:
-        """Draw points as a Gaussian scale mixture (Fact 3), in an array of shape (size, dim)."""
-
-        def fill(generator: np.random.Generator, points: Floats) -> None:
-            self._shape.colour(generator.standard_normal((len(points), self.rank)), points)
-            if self._df < math.inf:
-                gammas = generator.standard_gamma(self.beta, (len(points), 1))
-                # Near df = 0 some draws underflow, and would put their points at inf or NaN.
-                points *= np.sqrt(self.beta / np.maximum(gammas, 1e-300))
-            points += self._loc
-
-        return draw(fill, size, self.dim, random_state, n_jobs)
 
     def cov(self) -> Floats:
         """Give the covariance, which exists only if df > 2."""
@@ -232,20 +138,44 @@ class MultivariateT:
         return t_multi_information(self.beta, self.rank) + self._shape.correlation()
 
     def marginal(self, dims: ArrayLike) -> "MultivariateT":
-        """Give the law of some dimensions (Fact 4)."""
-        chosen = as_dims(dims, self.dim)
+        """Give the law of some dimensions, chosen by number or by name (Fact 4)."""
+        chosen = as_dims(dims, self.dim, self._names)
         return self._over(chosen, self._loc[chosen], self._shape.part(chosen), self._df)
+
+    def project(self, weights: ArrayLike | Mapping[str, float]) -> Any:
+        """Give the law of a weighted sum, such as a portfolio's return, as a frozen SciPy t.
+
+        Args:
+            weights: One for each column. A dictionary or a pandas series may name only some.
+        """
+        from scipy import stats
+
+        vector = as_coefficients(weights, self.dim, self._names)
+        if not (scale := self._shape.spread(vector)) > 0:
+            raise ValueError("the sum with these weights is constant, so it has no t law")
+        return stats.t(self._df, loc=float(vector @ self._loc), scale=scale)
+
+    def cdf(self, X: ArrayLike) -> Floats:
+        """Give the probability of lying at or below each point in every column. NaN is no limit.
+
+        With several limits it is a quasi-Monte Carlo integral, which is the same at each call.
+        """
+        from entroscale.radial._probability import lower_orthant
+
+        rows, layout = as_points(by_name(X, self._names), self.dim)
+        found = [lower_orthant(row - self._loc, self.shape, self._df) for row in rows]
+        return np.reshape(found, layout)[()]
 
     def conditional(self, dims: ArrayLike, values: ArrayLike) -> "MultivariateT":
         """Give the law of the other dimensions, when `dims` have `values`."""
-        given = as_dims(dims, self.dim)
+        given = as_dims(dims, self.dim, self._names)
         rest = np.delete(np.arange(self.dim), given)
         known = self.marginal(given)
         point = as_floats(by_name(values, known.feature_names, "values"), "values").reshape(1, -1)
         if len(rest) == 0 or point.size != len(given):
             raise ValueError("give one value for each of dims, and leave at least one dimension")
         check_finite(point, "values")
-        radius = known._radii(point)[0][0]
+        radius = known.mahalanobis(point)[0]
         if known.logpdf(point)[0] == -math.inf:
             raise ValueError("values lie outside the model's span, so nothing follows from them")
         growth = 1 if self._df == math.inf else (self._df + radius) / (self._df + known.rank)
@@ -257,36 +187,41 @@ class MultivariateT:
         names = None if self._names is None else [self._names[k] for k in dims]
         return MultivariateT(loc, shape, df).with_names(names)
 
-    def conditional_variance(self, X: ArrayLike, dim: int) -> Floats:
+    def conditional_variance(self, X: ArrayLike, dim: int | str) -> Floats:
         """Give the variance of one dimension given each point's others (Lemma 1).
 
         It is infinite unless df + d > 3.
         """
         rows, layout = as_points(by_name(X, self._names), self.dim)
-        others = np.delete(np.arange(self.dim), as_dims([dim], self.dim))
+        others = np.delete(np.arange(self.dim), as_dims([dim], self.dim, self._names))
         if len(others) == 0:
             raise ValueError("a model of one dimension has no others to condition on")
         at_centre = self.conditional(others, self._loc[others])
-        radii, _ = self.marginal(others)._radii(rows.take(others, axis=1))
+        check_finite(known := rows.take(others, axis=1), "X")
+        radii = self.marginal(others).mahalanobis(known)
         variance = at_centre.cov()[0, 0] if at_centre.df > 2 else math.inf
         return (variance * (1 + radii / self._df)).reshape(layout)[()]
 
     def mixing_distribution(self) -> Any:
-        """Give the law of the hidden scale z (Facts 2 and 3), as a frozen SciPy distribution."""
+        """Give the law of the hidden scale z (Facts 2 and 3), as a frozen SciPy distribution.
+
+        At df = inf the scale is constant, and `pdf` raises a `ValueError` that says so.
+        """
         return self._scale_distribution(self.beta, self.beta)
 
     def scale_posterior(self, X: ArrayLike) -> Any:
         """Give the law of z given each point (Lemma 2), as one frozen SciPy distribution."""
-        radii, layout = self._radii(X)
-        return self._scale_distribution(
-            self.beta + self.rank / 2, self.beta + radii.reshape(layout) / 2
-        )
+        (_, radii, dims, _), layout = self._points(X)
+        order = self.beta + (np.reshape(dims, layout) if np.ndim(dims) else dims) / 2
+        return self._scale_distribution(order, self.beta + radii.reshape(layout) / 2)
 
-    def _scale_distribution(self, order: float, scale: Floats | float) -> Any:
+    def _scale_distribution(self, order: Floats | float, scale: Floats | float) -> Any:
         from scipy import stats
 
-        if self._df == math.inf:  # All the mass is at one value.
-            return stats.rv_discrete(values=([0], [1.0]))(np.full(np.shape(scale), self.scale_unit))
+        from entroscale.radial._probability import ConstantScale
+
+        if self._df == math.inf:
+            return ConstantScale(0, 0, "constant")(np.full(np.shape(scale), self.scale_unit))
         return stats.invgamma(order, scale=scale * self.scale_unit)
 
     def latent_scale(self, X: ArrayLike, estimator: str = "map") -> Floats:
@@ -298,14 +233,11 @@ class MultivariateT:
                 unless df + d > 2, or "inverse_mean" for 1 over the mean of 1/z.
         """
         check_choice(estimator, "estimator", _ESTIMATOR_OFFSETS)
-        radii, layout = self._radii(X)
-        divisor = 1 + (self.rank + _ESTIMATOR_OFFSETS[estimator]) / self._df
-        factor = self.scale_unit / divisor if divisor > 0 else math.inf
+        (_, radii, dims, _), layout = self._points(X)
+        divisor = np.maximum(1 + (dims + _ESTIMATOR_OFFSETS[estimator]) / self._df, 0)
+        with np.errstate(divide="ignore"):
+            factor = self.scale_unit / divisor
         return (factor * (1 + radii / self._df)).reshape(layout)[()]
-
-    def _radii(self, X: ArrayLike) -> tuple[Floats, tuple[int, ...]]:
-        rows, layout = as_points(by_name(X, self._names), self.dim)
-        return checked_lengths(self._measure, rows, -1), layout
 
     def whitening(self) -> tuple[Floats, Floats, float]:
         """Give the symmetric (ZCA) whitening matrix, its inverse and its log determinant.

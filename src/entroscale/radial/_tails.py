@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from entroscale._core.arrays import read_only
 from entroscale._core.compile import kernel
 from entroscale._core.typing import Array, Floats
 from entroscale.radial._special import digamma_gap, trigamma_gap
@@ -35,27 +36,44 @@ class Radii:
     and variance. Means of smooth functions change by under 1e-8, and no longer cost a pass.
     """
 
-    def __init__(self, radii: Floats, dim: int) -> None:
-        self.half_dim = dim / 2
-        if len(radii) < _BINNED_FROM:
+    def __init__(self, radii: Floats, dim: Array | int, weights: Floats | None = None) -> None:
+        """`dim` is the number of cells in every row, or in each row."""
+        is_ragged = isinstance(dim, np.ndarray)
+        if len(radii) >= _BINNED_FROM and not is_ragged:
+            self.nodes, self.weights = _binned(radii, weights)
+        elif weights is None:
             self.nodes, self.weights = radii, np.full(len(radii), 1 / len(radii))
         else:
-            self.nodes, self.weights = _binned(radii)
-        self.variance = float(self.weights @ self.nodes) / dim
+            self.nodes, self.weights = radii, weights / weights.sum()
+        self._halves = dim / 2
+        shares = enumerate(np.bincount(dim, self.weights).tolist()) if is_ragged else [(dim, 1.0)]
+        self._groups = [(float(cells / 2), share) for cells, share in shares if share]
+        self.half_dim = self.over_dims(lambda _, h: h, 0)
+        self.variance = float(self.weights @ self.nodes) / (2 * self.half_dim)
         """The scale of the Gaussian that fits."""
+
+    def over_dims(self, function: Callable[[float, float], float], beta: float) -> float:
+        """Give the mean of `function(beta, h)`, where h is half of a row's number of cells."""
+        if len(self._groups) == 1:
+            return function(beta, self._groups[0][0])
+        return sum(share * function(beta, h) for h, share in self._groups)
 
     def median(self) -> float:
         order = np.argsort(self.nodes)
         middle = np.searchsorted(np.cumsum(self.weights[order]), 0.5)
         return float(self.nodes[order[middle]])
 
-    def means(self, alpha: float) -> tuple[float, float, float, float]:
-        """With y = r²/(α + r²), give the means of y, 1 − y, y(1 − y) and −log(1 − y)."""
+    def means(self, alpha: float) -> tuple[float, float, float, float, float]:
+        """With y = r²/(α + r²), average y, y(1 − y), −log(1 − y), h(1 − y) and hy(1 − y)."""
         ratio = self.nodes / alpha
         rest = 1 / (1 + ratio)
         share = ratio * rest
-        terms = np.array([share, rest, share * rest, np.log1p(ratio)])
-        return tuple(terms.dot(self.weights).tolist())
+        terms = np.array([share, share * rest, np.log1p(ratio), rest])
+        y, product, logarithm, h_rest = terms.dot(self.weights).tolist()
+        if len(self._groups) == 1:
+            return y, product, logarithm, self.half_dim * h_rest, self.half_dim * product
+        h_product, h_rest = terms[1::2].dot(self.weights * self._halves).tolist()
+        return y, product, logarithm, h_rest, h_product
 
 
 def fit_free(radii: Radii, start: float) -> tuple[float, float]:
@@ -63,16 +81,16 @@ def fit_free(radii: Radii, start: float) -> tuple[float, float]:
 
     The scale's equation gives β for each α in closed form, which leaves a search over α.
     """
-    h = radii.half_dim
 
     def slope(log_alpha: float) -> tuple[float, float]:
-        share, rest, product, logarithm = radii.means(math.exp(log_alpha))
-        beta = h * rest / share
+        share, product, logarithm, h_rest, h_product = radii.means(math.exp(log_alpha))
+        beta = h_rest / share
         if beta < _LEAST_BETA:
             raise CollapseError
-        growth = h * product / share**2
-        value = digamma_gap(beta, h) - logarithm
-        return _straightened(value, trigamma_gap(beta, h) * growth + share, beta, growth)
+        growth = (h_product + beta * product) / share
+        value = radii.over_dims(digamma_gap, beta) - logarithm
+        change = radii.over_dims(trigamma_gap, beta) * growth + share
+        return _straightened(value, change, beta, growth)
 
     if not radii.variance > 0:
         raise CollapseError
@@ -81,9 +99,19 @@ def fit_free(radii: Radii, start: float) -> tuple[float, float]:
     alpha = math.exp(_climb(slope, math.log(start or radii.variance), bottom, top))
     if alpha == math.inf:
         return math.inf, radii.variance
-    share, rest, _, _ = radii.means(alpha)
-    df = 2 * h * rest / share
+    share, _, _, h_rest, _ = radii.means(alpha)
+    df = 2 * h_rest / share
     return df, alpha / df
+
+
+def df_deviation(radii: Radii, df: float) -> float:
+    """Give the standard error of a fitted, finite df, times the root of the number of rows."""
+    beta = df / 2
+    # The scale is fitted too, and takes its share of the Fisher information about β.
+    shared = radii.over_dims(lambda beta, h: h / (beta + h), beta)
+    of_scale = radii.over_dims(lambda beta, h: beta * h / (beta + h + 1), beta)
+    information = -radii.over_dims(trigamma_gap, beta) - shared**2 / of_scale
+    return 2 / math.sqrt(max(information, 1e-300))
 
 
 def fit_tied(radii: Radii) -> float:
@@ -93,7 +121,7 @@ def fit_tied(radii: Radii) -> float:
     def slope(log_alpha: float) -> tuple[float, float]:
         alpha = math.exp(log_alpha)
         beta = 1 + alpha / 2
-        share, _, product, logarithm = radii.means(alpha)
+        share, product, logarithm, _, _ = radii.means(alpha)
         pull = 2 * ((beta + h) * share - h) / alpha
         value = digamma_gap(beta, h) - logarithm + pull
         change = trigamma_gap(beta, h) * alpha / 2 + 2 * share - pull
@@ -130,12 +158,13 @@ def _climb(
     return x
 
 
-def _binned(radii: Floats) -> tuple[Floats, Floats]:
+def _binned(radii: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     # The bits of a positive float rise with it, and are linear in it within an octave.
     extremes = np.maximum([radii.min(), radii.max()], _LEAST_BINNED)
     first, last = extremes.view(np.int64) >> _BITS_WITHIN_BIN
     sums = np.zeros((last - first + 1, 3))
-    _fill_bins(radii.view(np.int64), first, sums)
+    given = read_only(np.empty(0) if weights is None else weights)
+    _fill_bins(radii.view(np.int64), given, first, sums)
     used = np.flatnonzero(sums[:, 0])
     counts, totals, squares = sums[used].T
     low, high = (((first + used + k) << _BITS_WITHIN_BIN).view(np.float64) for k in (0, 1))
@@ -143,14 +172,15 @@ def _binned(radii: Floats) -> tuple[Floats, Floats]:
     deviation = np.sqrt(np.maximum(squares / counts - mean**2, 0))
     nodes = low + (high - low) * np.array([mean - deviation, mean + deviation])
     nodes[nodes < 2 * _LEAST_BINNED] = 0
-    return nodes.ravel(), np.tile(counts / (2 * len(radii)), 2)
+    return nodes.ravel(), np.tile(counts / (2 * counts.sum()), 2)
 
 
 @kernel
-def _fill_bins(bits: Array, first: int, sums: Floats) -> None:
-    for value in bits:
-        index = max((value >> _BITS_WITHIN_BIN) - first, 0)
-        place = (value & ((1 << _BITS_WITHIN_BIN) - 1)) * 0.5**_BITS_WITHIN_BIN
-        sums[index, 0] += 1
-        sums[index, 1] += place
-        sums[index, 2] += place * place
+def _fill_bins(bits: Array, weights: Floats, first: int, sums: Floats) -> None:
+    for i in range(len(bits)):
+        weight = weights[i] if len(weights) else 1.0
+        index = max((bits[i] >> _BITS_WITHIN_BIN) - first, 0)
+        place = (bits[i] & ((1 << _BITS_WITHIN_BIN) - 1)) * 0.5**_BITS_WITHIN_BIN
+        sums[index, 0] += weight
+        sums[index, 1] += weight * place
+        sums[index, 2] += weight * place * place

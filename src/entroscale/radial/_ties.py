@@ -1,13 +1,19 @@
 """Repeated rows, which a density cannot describe as they are."""
 
 import numpy as np
+from scipy.special import pdtrc
 
 from entroscale._core.arrays import read_only
 from entroscale._core.compile import strict_kernel
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import check_finite
 from entroscale.radial._products import Lengths, all_lengths, over_blocks
-from entroscale.radial._quantization import EXCESS, LEAST_COPIES, quantization_steps
+from entroscale.radial._quantization import (
+    EXCESS,
+    LEAST_COPIES,
+    quantization_steps,
+    without_rounding,
+)
 from entroscale.radial._sampling import spread_sample
 
 _NEIGHBORS = 10
@@ -15,6 +21,8 @@ _NEIGHBORS = 10
 # cannot sway the fit, so the search stops early.
 _ORDINARY_ROWS_TRIED = 8
 _ROWS_TRIED = 256
+_LEAST_USUAL_COPIES = 0.03  # Even finely measured tables have a row entered twice now and then.
+_UNLIKELY = 1e-6
 
 
 def robust_frame(rows: Array) -> tuple[Floats, Floats]:
@@ -28,35 +36,64 @@ def robust_frame(rows: Array) -> tuple[Floats, Floats]:
     return centre, np.divide(1, typical, out=np.zeros_like(typical), where=typical > 1e-300)
 
 
-def spike_rows(rows: Array, n_jobs: int | None) -> Array | None:
+def with_exact_ties(rows: Array, n_jobs: int | None) -> Array:
+    """Give `without_rounding`, but spare the rows its sorts if a sample shows no such values."""
+    sample = spread_sample(rows)
+    ordered = np.sort(sample.T, axis=1)
+    tied = sample[:, (ordered[:, 1:] == ordered[:, :-1]).any(axis=1)]
+    is_exact = tied.size == 0 or without_rounding(tied, 1) is tied
+    return rows if is_exact else without_rounding(rows, n_jobs)
+
+
+def spike_rows(rows: Array, n_jobs: int | None, ordered: Array | None = None) -> Array | None:
     """Mark the copies of rows that are far more common than the rows around them, if any are.
 
-    Its first pass also refuses NaN and inf.
+    The rows are finite. `ordered` may be their `row_hashes`, which are then sorted in place.
     """
-    ordered = _row_hashes(rows, n_jobs)
+    # Fewer copies than one row in 2,000 do not sway a fit.
+    least = min(max(2, len(rows) // 2000), LEAST_COPIES)
+    ordered = row_hashes(rows, n_jobs)[0] if ordered is None else ordered
     ordered.sort()
-    if not (ordered[LEAST_COPIES - 1 :] == ordered[: 1 - LEAST_COPIES]).any():
+    if not (ordered[least - 1 :] == ordered[: 1 - least]).any():
         return None
     starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-    if len(starts) <= _NEIGHBORS:
-        return None
-    del ordered
-    hashes = _row_hashes(rows, n_jobs)
     counts = np.diff(starts, append=len(rows))
+    candidates = np.flatnonzero((counts >= least) & (counts > counts.min()))
+    if len(starts) <= _NEIGHBORS or len(candidates) == 0:
+        return None
+    hashes, _ = row_hashes(rows, n_jobs)
     examples = np.argsort(hashes)[starts]
-    distinct, (_, scales) = rows[examples], robust_frame(rows)
-    candidates = np.flatnonzero((counts >= LEAST_COPIES) & (counts > EXCESS * counts.min()))
-    candidates = candidates[np.argsort(-counts[candidates], kind="stable")[:_ROWS_TRIED]]
+    distinct, (centre, scales) = rows[examples], robust_frame(rows)
+    radii = all_lengths(Lengths(centre, scales), distinct, n_jobs)
+    candidates = candidates[np.lexsort((radii[candidates], -counts[candidates]))[:_ROWS_TRIED]]
+    # The centre is known only so well, and a row on a grid stands for the whole of its cell.
+    steps = quantization_steps(spread_sample(rows), 1)
+    radii += np.square(steps * scales / 2).sum() + np.count_nonzero(scales) / len(rows)
     spikes: list[int] = []
     for n_tried, candidate in enumerate(candidates):
         if n_tried - len(spikes) == _ORDINARY_ROWS_TRIED:
             break
         distances = all_lengths(Lengths(distinct[candidate], scales), distinct, n_jobs)
         distances[candidate] = np.inf
-        nearest = np.argpartition(distances, _NEIGHBORS - 1)[:_NEIGHBORS]
-        if counts[candidate] > EXCESS * counts[nearest].max():
+        count = counts[candidate]
+        around = counts[np.argpartition(distances, _NEIGHBORS - 1)[:_NEIGHBORS]].max()
+        if count <= around:
+            continue
+        usual = max(around - 1, (len(rows) - count) / (len(distinct) - 1) - 1)
+        chance = pdtrc(count - 2, max(EXCESS * usual, _LEAST_USUAL_COPIES))
+        chance *= _n_as_central(radii, candidate, np.count_nonzero(scales))
+        if chance < _UNLIKELY or (count >= LEAST_COPIES and count > EXCESS * around):
             spikes.append(examples[candidate])
     return np.isin(hashes, hashes[spikes]) if spikes else None
+
+
+def _n_as_central(radii: Floats, row: int, dim: int) -> float:
+    """Give the number of rows that should lie as near the centre as one row does.
+
+    For the innermost it is its share of the volume within the next, which is tiny for a zero row.
+    """
+    rank, second = np.count_nonzero(radii <= radii[row]), np.partition(radii, 1)[1]
+    return rank if rank > 1 else float((radii[row] / second) ** (dim / 2))
 
 
 def without_copies(rows: Array, n_jobs: int | None) -> Array:
@@ -64,7 +101,9 @@ def without_copies(rows: Array, n_jobs: int | None) -> Array:
 
     If a column alone tells most rows apart, copies come from resampling or from padding.
     """
-    hashes = _row_hashes(rows, n_jobs)
+    hashes, is_finite = row_hashes(rows, n_jobs)
+    if not is_finite:
+        check_finite(rows, "X")
     if np.diff(np.sort(hashes)).all():
         return rows
     distinct = rows[np.sort(np.unique(hashes, return_index=True)[1])]
@@ -77,11 +116,11 @@ def without_copies(rows: Array, n_jobs: int | None) -> Array:
     return rows
 
 
-def _row_hashes(rows: Array, n_jobs: int | None) -> Array:
+def row_hashes(rows: Array, n_jobs: int | None) -> tuple[Array, bool]:
+    """Give a hash of each row, and whether every value is finite."""
     hashes = np.empty(len(rows), np.uint64)
-    if not all(over_blocks(lambda part: _hash(read_only(rows[part]), hashes[part]), rows, n_jobs)):
-        check_finite(rows, "X")
-    return hashes
+    are_finite = over_blocks(lambda part: _hash(read_only(rows[part]), hashes[part]), rows, n_jobs)
+    return hashes, all(are_finite)
 
 
 @strict_kernel

@@ -24,7 +24,7 @@ from entroscale.io.saved._migrations import FORMAT_VERSION, migrated
 
 GRAPH_KIND = "EntropicAffinity"
 # These have a state only as parts of an estimator.
-_PARTS = ("Divisive", "Gaussianization", "Graph", "Settings", "Steps")
+_PARTS = ("Divisive", "Gaussianization", "Graph", "LocalDivisive", "Mixture", "Settings", "Steps")
 
 
 def save(fitted: Any, path: PathLike) -> None:
@@ -118,11 +118,11 @@ def restoring(path: PathLike) -> Iterator[None]:
 
 
 def _saveable_class(kind: str) -> Any:
-    from entroscale import affinity, embedding, inference, preparation, radial
+    from entroscale import affinity, embedding, inference, preparation, radial, signals
 
     homes = (
         package
-        for package in (affinity, embedding, inference, preparation, radial)
+        for package in (affinity, embedding, inference, preparation, radial, signals)
         if kind in dir(package)
     )
     found = getattr(next(homes, None), kind, None) if kind not in _PARTS else None
