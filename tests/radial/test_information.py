@@ -1,7 +1,9 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import signal, stats
 
 from entroscale import (
     DivisiveNormalization,
@@ -10,7 +12,9 @@ from entroscale import (
     dependence_reduction,
     multi_information,
 )
-from entroscale.radial import compare_transforms, optimal_ratio, residual_dependence
+from entroscale.radial import FitWarning, compare_transforms, optimal_ratio, residual_dependence
+from entroscale.radial._quantization import without_rounding
+from entroscale.signals import image_blocks, sound_blocks
 from tests.radial import oracle
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -51,7 +55,9 @@ def test_each_transform_removes_what_theory_says():
     assert found.gaussianization == pytest.approx(TRUTH, abs=0.03)
     for transformer, removed in [
         (DivisiveNormalization("ml"), found.paper),
-        (DivisiveNormalization(), found.optimal),
+        (DivisiveNormalization("optimal"), found.optimal),
+        (DivisiveNormalization(), found.auto),
+        (RadialGaussianization(radii="data"), found.data_gaussianization),
         (RadialGaussianization(), found.gaussianization),
     ]:
         assert dependence_reduction(ROWS, transformer.fit(ROWS)) == pytest.approx(removed)
@@ -120,3 +126,123 @@ def test_a_transform_that_does_not_fit_the_rows():
         dependence_reduction(rows, DivisiveNormalization(whiten=False).fit(rows))
     with pytest.raises(ValueError, match="log_det_jacobian"):
         dependence_reduction(ROWS, object())
+
+
+def figures(rows):
+    return {name: nats for name, nats in vars(compare_transforms(rows)).items() if name != "model"}
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_values_that_differ_by_rounding_are_ties(dtype):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(256, size=(2, 5000, 3)).astype(dtype)
+    assert figures(a / 255 - b / 255) == pytest.approx(figures((a - b) / 255), abs=0.02)
+    cents = 10_000 + np.rint(10 * rng.standard_t(4, (2000, 3))).cumsum(axis=0)
+    changes, exact = np.diff((cents / 100).astype(dtype), axis=0), np.diff(cents, axis=0) / 100
+    assert figures(changes) == pytest.approx(figures(exact), abs=0.02)
+
+
+def test_outliers_clusters_and_codes_are_not_rounding():
+    rng = np.random.default_rng(0)
+    days = pd.date_range("2001-01-01", periods=4000).strftime("%Y%m%d").astype(float)
+    for column in (
+        np.append(rng.integers(5, size=99) / 10, 99_999),
+        np.append(rng.normal(size=500).round(2), 1e18),
+        (np.arange(2000) % 3 + 1e-4 * rng.normal(size=2000)).round(7),
+        rng.choice(days, 1000),
+    ):
+        rows = column[:, None]
+        assert without_rounding(rows, 1) is rows
+
+
+def test_a_fit_gets_no_credit_for_chance_correlations():
+    rng = np.random.default_rng(0)
+    tables = rng.normal(size=(6, 250, 100))  # Their sample correlations hold 11.7 nats.
+    found = [dependence_reduction(X, DivisiveNormalization().fit(X)) for X in tables]
+    assert np.mean(found) == pytest.approx(0, abs=0.6)
+    assert compare_transforms(tables[0]).whitening == pytest.approx(0, abs=1.2)
+    truth = -np.linalg.slogdet(0.8 + 0.2 * np.eye(100)).logabsdet / 2
+    correlated = tables[0] + 2 * rng.normal(size=(250, 1))
+    assert compare_transforms(correlated).whitening == pytest.approx(truth, rel=0.1)
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_independent_rectified_columns(copies):
+    rows = np.random.default_rng(0).normal(size=(10_000, 2)).clip(0).repeat(copies, axis=0)
+    assert multi_information(rows) < 0.005
+
+
+def test_blocks_less_their_means_are_measured_where_they_vary():
+    rng = np.random.default_rng(0)
+    noise = figures(image_blocks(rng.normal(128, 30, (400, 400)).round(), 4).rows)
+    assert noise == pytest.approx(dict.fromkeys(noise, 0) | {"ica": None}, abs=0.1)
+    # Each block of this sound is an isotropic t, and so is its part of zero mean.
+    sound = np.append((100 * ROWS).round(), np.zeros(8000))
+    found = compare_transforms(sound_blocks(sound, 8).rows)
+    assert found.gaussianization == pytest.approx(float(oracle.t_information(2, 7)), abs=0.03)
+
+
+@pytest.fixture
+def spikes_allowed():
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        yield
+
+
+def gammatone_bands(silence):
+    """Bursts of differently coloured noise, which like speech are loud in some bands at a time."""
+    rng = np.random.default_rng(0)
+    bursts = [
+        signal.lfilter([1], [1, -1.99 * np.cos(angle), 0.99], rng.normal(0, np.exp(level), 1500))
+        for angle, level in rng.uniform([0.05, -1], [1.5, 2], (60, 2))
+    ]
+    sound = np.concatenate([*bursts, np.zeros(silence)]).round()
+    filters = [signal.gammatone(f, "fir", fs=16_000) for f in np.geomspace(150, 4000, 8)]
+    return np.column_stack([signal.lfilter(*each, sound)[::5] for each in filters])
+
+
+@pytest.mark.usefixtures("spikes_allowed")
+@pytest.mark.parametrize("silence", [0, 10_000])
+def test_the_default_removes_dependence_where_the_models_constant_adds_it(silence):
+    found = compare_transforms(gammatone_bands(silence))
+    assert found.optimal < 0 < found.auto
+    assert found.gaussianization < found.data_gaussianization
+
+
+@pytest.mark.usefixtures("spikes_allowed")
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng, size: rng.standard_t(0.7, size),
+        lambda rng, size: rng.laplace(size=size),
+        lambda rng, size: rng.random(size),
+        lambda rng, size: rng.lognormal(0, 2, size),
+        lambda rng, size: rng.normal(size=size).clip(0),
+        lambda rng, size: rng.poisson(2, size),
+    ],
+)
+def test_the_default_adds_no_dependence_to_independent_columns(draw):
+    rows = draw(np.random.default_rng(0), (10_000, 3))
+    assert dependence_reduction(rows, DivisiveNormalization().fit(rows)) > -0.04
+
+
+def test_the_measured_constant_is_near_the_best_on_a_true_t():
+    assert compare_transforms(ROWS).auto == pytest.approx(
+        TRUTH - residual_dependence(2, 8, optimal_ratio(2, 8)), abs=0.03
+    )
+
+
+def test_ica_unmixes_what_whitening_cannot():
+    rng = np.random.default_rng(0)
+    mixing = rng.normal(size=(3, 3))
+    rows = rng.random((10_000, 3)) @ mixing
+    truth = sum(stats.differential_entropy(rows)) - np.linalg.slogdet(mixing).logabsdet
+    found = compare_transforms(rows, ica=True)
+    assert found.whitening < truth - 0.2
+    assert found.ica == pytest.approx(truth, abs=0.08)
+
+
+def test_the_datas_own_radii_become_gaussian():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(20_000, 4)) * rng.choice([1, 30], (20_000, 1))
+    lengths = (RadialGaussianization(radii="data").fit_transform(rows) ** 2).sum(axis=1)
+    assert stats.kstest(lengths, "chi2", (4,)).statistic < 0.03

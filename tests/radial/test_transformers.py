@@ -23,6 +23,8 @@ ALL = [
     DivisiveNormalization(2.0, whiten=False),
     RadialGaussianization(),
     RadialGaussianization(whiten=False),
+    RadialGaussianization(radii="data"),
+    RadialGaussianization(radii="data", whiten=False),
 ]
 every_transformer = pytest.mark.parametrize("transformer", ALL, ids=repr)
 both_whitening = pytest.mark.parametrize("kind", [DivisiveNormalization, RadialGaussianization])

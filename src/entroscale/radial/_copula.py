@@ -32,8 +32,13 @@ def copula_information(rows: Array, n_jobs: int | None) -> float:
         copula = _Copula(rows, n_jobs, copula.correlation)
     heavy = copula.fit(1 / math.expm1(best.x))
     information = max(heavy, copula.fit(math.inf)) if best.x < 0.05 else heavy
+    return information - chance_information(n, d)
+
+
+def chance_information(n: int, d: int) -> float:
+    """Give the mean of −log det R / 2, for the correlations R of n rows of independent columns."""
     halves = (n - 1 - np.arange(1, d)) / 2
-    return information + float((special.digamma(halves) - special.digamma((n - 1) / 2)).sum()) / 2
+    return float((special.digamma((n - 1) / 2) - special.digamma(halves)).sum()) / 2
 
 
 class _Copula:

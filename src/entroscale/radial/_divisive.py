@@ -10,8 +10,13 @@ from entroscale._core.state import State
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import as_floats, check_choice
 from entroscale.radial._checks import LARGEST, as_positive, check_lengths, output_lengths
+from entroscale.radial._copies import smooth_sample
+from entroscale.radial._entropy import marginal_entropies
+from entroscale.radial._frame import WhiteFrame
+from entroscale.radial._measured import measured_constant
 from entroscale.radial._optimal import optimal_ratio
 from entroscale.radial._products import divide_rows
+from entroscale.radial._sampling import spread_sample
 from entroscale.radial._student import MultivariateT
 from entroscale.radial._tails import CollapseError
 from entroscale.radial._transformer import RadialTransformer
@@ -19,6 +24,8 @@ from entroscale.radial._transformer import RadialTransformer
 # The inverse's relative error is 1e-16 over 1 − |y|², so this leaves it about seven digits.
 _LEAST_ROOM = 1e-9
 _MOST_CONSTANT = LARGEST / 2
+_VALUES_MEASURED = 1 << 18
+_LEAST_ROWS_TO_JUDGE = 50
 
 
 class DivisorsNeededError(ValueError):
@@ -38,7 +45,7 @@ class Divisive(RadialTransformer):
     METHOD = "dn"
 
     def __init__(
-        self, alpha: str | float = "optimal", *, whiten: bool = True, n_jobs: int | None = -1
+        self, alpha: str | float = "auto", *, whiten: bool = True, n_jobs: int | None = -1
     ) -> None:
         self.alpha = alpha
         self.whiten = whiten
@@ -47,7 +54,7 @@ class Divisive(RadialTransformer):
     def check_parameters(self) -> None:
         super().check_parameters()
         if isinstance(self.alpha, str):
-            check_choice(self.alpha, "alpha, unless it is a number,", ("optimal", "ml"))
+            check_choice(self.alpha, "alpha, unless it is a number,", ("auto", "optimal", "ml"))
         else:
             as_positive(self.alpha, "alpha")
 
@@ -62,15 +69,41 @@ class Divisive(RadialTransformer):
                 raise
             return None
 
-    def _adopt(self, model: Any, dim: int) -> None:
-        super()._adopt(model, dim)
+    def _adopt(self, model: Any, dim: int, rows: Array | None) -> None:
+        super()._adopt(model, dim, rows)
         if not isinstance(self.alpha, str):
             self.alpha_ = float(self.alpha)
+        elif self.alpha == "auto" and rows is not None:
+            self._measure(smooth_sample(rows, min(max(_VALUES_MEASURED // dim, 2048), 16_384)))
         elif model.df == math.inf:
             self.alpha_ = min(1e6 * self._frame.rank * self._frame.variance, _MOST_CONSTANT)
         else:
-            ratio = optimal_ratio(model.beta, self._frame.rank) if self.alpha == "optimal" else 1
+            ratio = 1 if self.alpha == "ml" else optimal_ratio(model.beta, self._frame.rank)
             self.alpha_ = min(ratio * model.df * self._frame.variance, _MOST_CONSTANT)
+
+    def _measure(self, rows: Array) -> None:
+        """Take the best constant. If whitening adds more than DN removes, only scale."""
+        model = self.model_
+        self._take_best_constant(rows)
+        if self.whiten and model.rank == model.dim and self._surely_adds_dependence(rows):
+            scales = np.sqrt(model.shape.diagonal())
+            log_det = -float(np.log(scales).sum())
+            self._frame = WhiteFrame(model, np.diag(1 / scales), np.diag(scales), log_det)
+            self._take_best_constant(rows)
+
+    def _take_best_constant(self, rows: Array) -> None:
+        few = spread_sample(rows, max(_VALUES_MEASURED // 4 // rows.shape[1], 2048))
+        constant = measured_constant(self._standardized(few), self._frame.rank)
+        self.alpha_ = min(constant * self._frame.variance, _MOST_CONSTANT)
+
+    def _surely_adds_dependence(self, rows: Array) -> bool:
+        n, d = rows.shape
+        if n < _LEAST_ROWS_TO_JUDGE:
+            return False
+        out, radii = self._scale(rows, lambda radii: 1 / np.sqrt(self.alpha_ + radii))
+        after, before = (marginal_entropies(each, np.arange(d), 1) for each in (out, rows))
+        log_det = self._log_det(radii).mean() + self._frame.whitening_log_det
+        return bool(after - before - log_det > 2 * math.sqrt(d / n))  # Three standard errors.
 
     def _constant(self) -> float:
         """Give `alpha_`, which a user may have set."""

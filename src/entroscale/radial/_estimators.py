@@ -44,10 +44,14 @@ class DivisiveNormalization(_Estimator, Divisive):
     The result lies in the unit ball, and is float64 whatever the input.
 
     Args:
-        alpha: The constant c. "optimal" leaves the least dependence under the fitted model.
+        alpha: The constant c. "auto" measures which removes the most dependence from the rows,
+            and makes the map all but linear if none does. Should whitening add more than DN
+            removes, it only centres and scales the columns.
+            "optimal" is the best under the fitted
+            model, and stands in for "auto" when `use_model` gets no rows.
             "ml" is the model's own α, as in Lyu's paper, which adds dependence in low dimension.
             A number is taken as it is, in whitened units. For a Gaussian, which has nothing to
-            remove, both names give a constant so large that the map is all but linear.
+            remove, the last two names give a constant so large that the map is all but linear.
         whiten: Centre the rows and whiten them symmetrically (ZCA) by the fitted shape. If False,
             w is the row itself, and the model is an isotropic t about 0.
         n_jobs: The number of threads.
@@ -84,6 +88,8 @@ class RadialGaussianization(_Estimator, Gaussianization):
     it the yardstick for divisive normalization.
 
     Args:
+        radii: Where a length's rank comes from: the fitted "model", or the "data" themselves.
+            The data's own radii remove more from real signals, whose tails are not a t's.
         whiten: Centre the rows and whiten them symmetrically (ZCA) by the fitted shape. If False,
             the model is an isotropic t about 0.
         n_jobs: The number of threads.

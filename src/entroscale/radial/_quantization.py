@@ -26,12 +26,52 @@ def quantization_steps(rows: Array, n_jobs: int | None, *, only_grids: bool = Fa
         gaps = np.diff(np.sort(rows[:, column]).astype(np.float64, copy=False))
         if gaps.all() or not gaps.any():
             return 0.0
-        gaps = np.sort(gaps[gaps > 0])
-        if only_grids and len(gaps) >= 32 and np.mean(np.diff(gaps) <= 1e-9 * gaps[1:]) < 0.25:
+        rounding = _rounding(gaps)
+        gaps = np.sort(gaps[gaps > rounding])
+        is_regular = np.diff(gaps) <= 1e-9 * gaps[1:] + rounding
+        if only_grids and len(gaps) >= 32 and is_regular.mean() < 0.25:
             return 0.0
         return float(gaps[(len(gaps) - 1) // 2])
 
     return np.array(map_blocks(step, rows.shape[1], 1, n_jobs if len(rows) > 4096 else 1))
+
+
+def without_rounding(rows: Array, n_jobs: int | None) -> Array:
+    """Make values equal that differ only by rounding, as those of `a/255 - b/255` do.
+
+    The rows are copied only if there are any.
+    """
+
+    def merged(column: int, _: int) -> Array | None:
+        ordered = np.sort(rows[:, column])
+        gaps = np.diff(ordered.astype(np.float64, copy=False))
+        if gaps.all() or not (rounding := _rounding(gaps)):
+            return None
+        starts = np.flatnonzero(np.append(True, gaps > rounding))
+        middles = ordered[starts + np.diff(starts, append=len(ordered)) // 2]
+        return np.asarray(middles[np.searchsorted(ordered[starts], rows[:, column], "right") - 1])
+
+    columns = map_blocks(merged, rows.shape[1], 1, n_jobs if len(rows) > 4096 else 1)
+    if all(column is None for column in columns):
+        return rows
+    return np.column_stack([rows[:, j] if new is None else new for j, new in enumerate(columns)])
+
+
+def _rounding(gaps: Floats) -> float:
+    """Give the widest of the gaps between sorted values that is only rounding error, or 0.
+
+    Its size is set by the operands, which are gone, so it is known by a jump in the gaps' sizes.
+    Far outliers and tight clusters make jumps too, so two of three further signs must hold.
+    """
+    sizes = np.sort(gaps[gaps > 0])
+    jumps = np.flatnonzero(sizes[:-1] < sizes[1:] / 100)
+    n_steps = len(sizes) - 1 - jumps
+    is_huge = sizes[jumps] < sizes[jumps + 1] / 1e9
+    has_many_levels = n_steps >= 8
+    has_small_clumps = jumps < 32 * n_steps
+    n_signs = np.sum([is_huge, has_many_levels, has_small_clumps], axis=0)
+    # Whole numbers are exact, and codes such as 20270102 jump too.
+    return float(sizes[jumps[(n_signs >= 2) & (sizes[jumps] % 1 > 0)]].max(initial=0))
 
 
 def dither(rows: Array, steps: Floats, dtype: Any = np.float64) -> Array:

@@ -62,18 +62,27 @@ class RadialTransformer:
     def fit_columns(self, X: ArrayLike, names: Sequence[str] | None) -> Self:
         """Fit as if `X` were a data frame with these names."""
         self.check_parameters()
-        rows = as_rows(X, finite=False)
+        rows = as_rows(X)
         model = self._fit_model(rows)
-        self._adopt(model and model.with_names(names), rows.shape[1])
+        self._adopt(model and model.with_names(names), rows.shape[1], rows)
         self._name_inputs(names)
         return self
 
-    def use_model(self, model: MultivariateT) -> Self:
-        """Take a model that is known or fitted already, in place of `fit`."""
+    def use_model(self, model: MultivariateT, X: ArrayLike | None = None) -> Self:
+        """Take a model that is known or fitted already, in place of `fit`.
+
+        Args:
+            model: The model.
+            X: Rows on which to measure what `fit` would: DN's constant, or RG's radii. Without
+                them, the model stands for the data.
+        """
         self.check_parameters()
         if not isinstance(model, MultivariateT):
             raise ValueError(f"model must be an entroscale.MultivariateT; got {model!r}")
-        self._adopt(model, model.dim)
+        rows = None if X is None else as_rows(by_name(X, model.feature_names))
+        if rows is not None and rows.shape[1] != model.dim:
+            raise ValueError(f"X has {rows.shape[1]} columns, but the model has {model.dim}")
+        self._adopt(model, model.dim, rows)
         self._name_inputs(model.feature_names)
         return self
 
@@ -85,12 +94,17 @@ class RadialTransformer:
 
     def _fit_model(self, rows: Array) -> MultivariateT | None:
         if self.whiten:
-            return MultivariateT.fit(rows, n_jobs=self.n_jobs)
+            return MultivariateT.fit(rows, shrinkage=0, n_jobs=self.n_jobs)
         return MultivariateT.fit_isotropic(rows, tied=False, n_jobs=self.n_jobs)
 
-    def _adopt(self, model: Any, dim: int) -> None:
+    def _adopt(self, model: Any, dim: int, rows: Array | None) -> None:
         self._frame = WhiteFrame(model, *model.whitening()) if self.whiten else Frame(model, dim)
         self.n_features_in_ = dim
+
+    def _standardized(self, rows: Array) -> Floats:
+        """Give the rows in this frame, in the units of the model's scale."""
+        white = self._frame.enter(rows, np.empty(rows.shape))[0]
+        return np.asarray(white / np.sqrt(np.float64(self._frame.variance)))
 
     def _name_inputs(self, names: Sequence[str] | None) -> None:
         if names:
