@@ -165,3 +165,39 @@ def test_bad_arguments_are_named(device):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+LAYERS = {
+    "DN": lambda device: es.torch.DivisiveNormalization(learn_alpha=True, dim=1),
+    "fitted DN": partial(fitted_layer, dim=1, learn_alpha=True),
+    "GDN": lambda device: es.torch.GDN(4),
+    "inverse GDN": lambda device: es.torch.GDN(4, inverse=True),
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_layers_compile_and_export_as_one_graph(device, name):
+    layer, x = LAYERS[name](device).to(device), torch.randn(3, 4, 5, 6, device=device)
+    exported = torch.export.export(layer, (x,), dynamic_shapes=({0: torch.export.Dim("batch")},))
+    torch.testing.assert_close(exported.module()(x[:2]), layer(x[:2]))
+    compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
+    inputs = x.requires_grad_(), *layer.parameters()
+    found, expected = (torch.autograd.grad(f(x).sin().sum(), inputs) for f in (compiled, layer))
+    torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_layers_need_no_float64(device, name):
+    class NoFloat64(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), options=None):
+            result = function(*arguments, **options or {})
+            assert getattr(result, "dtype", None) != torch.float64, function
+            return result
+
+    layer = LAYERS[name](device).to(device, torch.float32)
+    x = torch.tensor(DATA["full"][:5], dtype=torch.float32, device=device)
+    undo = layer.inverse_transform if "GDN" in name else layer.inverse
+    with NoFloat64():
+        layer.log_det_jacobian(x).sum().backward()
+        back = undo(layer(x))
+    torch.testing.assert_close(back, x, rtol=1e-3, atol=1e-3)

@@ -43,3 +43,8 @@ def as_points(values: Any, name: str, min_rows: int = 1) -> Tensor:
     if not torch.stack(points.detach().aminmax()).isfinite().all():
         check_finite(to_numpy(points), name)
     return points
+
+
+def like(result: Tensor, given: Tensor) -> Tensor:
+    """Give a result the type of its input, if that held floats."""
+    return result.to(given.dtype) if given.is_floating_point() else result

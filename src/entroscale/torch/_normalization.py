@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.autograd.forward_ad import unpack_dual
 
 from entroscale.radial import as_positive
-from entroscale.torch._inputs import as_floats
+from entroscale.torch._inputs import as_floats, like
 
 if TYPE_CHECKING:
     from entroscale import radial
@@ -72,7 +72,7 @@ class DivisiveNormalization(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Normalize the vectors of `x`."""
         white = self._whiten(x)
-        return _like(white * self._squared_divisors(white).rsqrt_(), x)
+        return like(white * self._squared_divisors(white).rsqrt_(), x)
 
     def divisors(self, x: Tensor) -> Tensor:
         """Give each vector's √(α + x′x), with which `inverse` keeps every digit."""
@@ -114,9 +114,9 @@ class DivisiveNormalization(nn.Module):
             gains = divisors.unsqueeze(self.dim).to(unit.dtype)
         white = unit * gains
         if self.mean is None or self.colouring is None:
-            return _like(white, y)
+            return like(white, y)
         x = _product(white.movedim(self.dim, -1), self.colouring) + self.mean.to(white.dtype)
-        return _like(x.movedim(-1, self.dim), y)
+        return like(x.movedim(-1, self.dim), y)
 
     def extra_repr(self) -> str:
         """Describe the layer in a printed network."""
@@ -162,7 +162,8 @@ class DivisiveNormalization(nn.Module):
 
     def _squared_lengths(self, vectors: Tensor) -> Tensor:
         # The norm makes no temporary, but is slow across strides and has a corner at 0.
-        if vectors.stride(self.dim) == 1 and not _is_differentiated(vectors):
+        is_plain = not torch.compiler.is_compiling() and not _is_differentiated(vectors)
+        if is_plain and vectors.stride(self.dim) == 1:
             lengths: Tensor = torch.linalg.vector_norm(vectors, dim=self.dim, keepdim=True)
             return lengths.square()
         return (vectors * vectors).sum(self.dim, keepdim=True)
@@ -173,7 +174,8 @@ class DivisiveNormalization(nn.Module):
         return squares.nan_to_num_(nan=torch.nan, posinf=torch.nan)
 
     def _alpha_like(self, values: Tensor) -> Tensor:
-        return self.log_alpha.double().exp().to(values.dtype)
+        wider = torch.promote_types(self.log_alpha.dtype, values.dtype)
+        return self.log_alpha.to(wider).exp().to(values.dtype)
 
 
 def _has_full_rank(whitening: Tensor, log_det: Tensor) -> bool:
@@ -199,7 +201,3 @@ def _is_differentiated(values: Tensor) -> bool:
 def _product(vectors: Tensor, matrix: Tensor) -> Tensor:
     with torch.autocast(vectors.device.type, enabled=False):
         return vectors @ matrix.to(vectors.dtype)
-
-
-def _like(result: Tensor, given: Tensor) -> Tensor:
-    return result.to(given.dtype) if given.is_floating_point() else result
