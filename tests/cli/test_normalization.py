@@ -161,6 +161,8 @@ def test_tables_agree_with_the_library_and_match_columns_by_name():
     ("flags", "transformer"),
     [
         ("--method rg", es.RadialGaussianization()),
+        ("--method rg --radii data", es.RadialGaussianization(radii="data")),
+        ("--alpha optimal", es.DivisiveNormalization("optimal")),
         ("--alpha ml", es.DivisiveNormalization("ml")),
         ("--alpha 100 --no-whiten", es.DivisiveNormalization(100, whiten=False)),
     ],

@@ -6,16 +6,19 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from entroscale.cli._options import describe
+from entroscale.cli._options import Source, describe
 from entroscale.cli._terminal import Summary
 
 if TYPE_CHECKING:
-    from entroscale.io import Samples, Transformer
+    from entroscale.io import BandSamples, Samples, Transformer
     from entroscale.radial import MultivariateT
 
 Block = Annotated[
     int | None,
     typer.Option(min=2, help="A block's side in an image (8), or its length in a sound (16)."),
+]
+Local = Annotated[
+    bool, typer.Option("--local", help="Work on an image's or a sound's bands, not on blocks.")
 ]
 Model = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Use this saved model, and fit none.")
@@ -32,8 +35,14 @@ class Transform:
     ] = "dn"
     alpha: Annotated[
         str,
-        typer.Option(metavar="optimal|ml|NUMBER", help="The constant; ml is the paper's."),
-    ] = "optimal"
+        typer.Option(
+            metavar="auto|optimal|ml|NUMBER",
+            help="DN's constant: measured, the model's best, or the paper's.",
+        ),
+    ] = "auto"
+    radii: Annotated[
+        Literal["model", "data"], typer.Option(help="Whose radii RG makes Gaussian.")
+    ] = "model"
     whiten: Annotated[bool, typer.Option(help="Centre and whiten by the fitted shape.")] = True
 
     def transformer(self, jobs: int) -> "Transformer":
@@ -41,9 +50,11 @@ class Transform:
         from entroscale.radial import Divisive, Gaussianization
 
         if self.method == "rg":
-            if self.alpha != "optimal":
+            if self.alpha not in ("auto", "optimal"):
                 raise ValueError("--alpha is for --method dn")
-            return Gaussianization(whiten=self.whiten, n_jobs=jobs)
+            return Gaussianization(radii=self.radii, whiten=self.whiten, n_jobs=jobs)
+        if self.radii != "model":
+            raise ValueError("--radii is for --method rg")
         try:
             alpha: str | float = float(self.alpha)
         except ValueError:
@@ -59,10 +70,28 @@ def require_npz(path: Path | None, content: str) -> None:
         raise ValueError(f"cannot write {path}: {content} goes in an .npz file")
 
 
-def describe_samples(samples: "Samples", n_fitted: int | None) -> Summary:
-    """Give the part of a summary that says what was read."""
-    from entroscale.io import TableSamples
+def read_bands(source: Source, jobs: int, **others: object) -> "BandSamples":
+    """Read the input of `--local`, with which none of the `others` may be given."""
+    from entroscale import io
 
+    if given := [f"--{name.replace('_', '-')}" for name, value in others.items() if value]:
+        raise ValueError(f"--local fits its own pools to bands: leave out {', '.join(given)}")
+    if io.media_kind(source.path) and source.choices() != io.Choices():
+        raise ValueError(f"the options for reading tables do not apply to {source.path}")
+    return io.BandSamples.read(source.path, n_jobs=jobs)
+
+
+def describe_samples(samples: "Samples | BandSamples", n_fitted: int | None) -> Summary:
+    """Give the part of a summary that says what was read."""
+    from entroscale.io import BandSamples, TableSamples
+
+    if isinstance(samples, BandSamples):
+        return {
+            "input": samples.media.kind,
+            "shape": samples.bands.shape,
+            "bands": sum(level.shape[1] for level in samples.bands.levels),
+            "magnitude_correlation": samples.magnitude_correlations(),
+        }
     if isinstance(samples, TableSamples):
         return describe(samples.table)
     return {

@@ -6,13 +6,16 @@ from typing import Annotated
 
 from entroscale.cli._normalization import (
     Block,
+    Local,
     Model,
     Transform,
     describe_samples,
     describe_transformer,
+    read_bands,
     require_npz,
 )
 from entroscale.cli._options import Jobs, Output, Source, output_option
+from entroscale.cli._pictures import Pictures
 from entroscale.cli._terminal import Summary
 
 
@@ -23,6 +26,10 @@ def normalize(
     model: Model = None,
     save_model: Annotated[Path | None, output_option(help="Also save the model.")] = None,
     block: Block = None,
+    local: Local = False,
+    plot: Annotated[
+        Path | None, output_option(help="With --local, draw the bands as .png, .pdf or .svg.")
+    ] = None,
     jobs: Jobs = -1,
 ) -> Summary:
     """Divide each row or block by its own scale. An .npz output can be undone by itself."""
@@ -33,11 +40,19 @@ def normalize(
         require_npz(output, "a normalized image or sound")
     elif output.suffix.lower() != ".npz":
         io.check_row_format(output)
+    if local:
+        changed = {
+            name: value != getattr(Transform, name) for name, value in vars(transform).items()
+        }
+        others = {"model": model, "save_model": save_model, "block": block, **changed}
+        return _normalize_bands(source, output, plot, jobs, others)
+    if plot:
+        raise ValueError("--plot draws bands, so it needs --local")
     asked = transform.transformer(jobs)
     saved = io.read_transformer(model, asked) if model else None
     transformer = saved or asked
     if transformer is not asked and transform != Transform():
-        raise ValueError(f"{model} fixes --method, --alpha and --whiten: leave them out")
+        raise ValueError(f"{model} fixes --method, --alpha, --radii and --whiten: leave them out")
 
     choices = replace(source.choices(), keep_others=True)
     samples = io.read_samples(source.path, choices, block=block, model=saved)
@@ -47,3 +62,16 @@ def normalize(
         io.write_transformer(save_model, transformer)
     summary = describe_samples(samples, n_fitted) | describe_transformer(transformer)
     return summary | {"output": output}
+
+
+def _normalize_bands(
+    source: Source, output: Path, plot: Path | None, jobs: int, others: dict[str, object]
+) -> Summary:
+    Pictures(plot)  # It checks the picture's needs before the work starts.
+    bands = read_bands(source, jobs, **others)
+    bands.write_normalized(output)
+    if plot:
+        from entroscale.plot import draw_bands
+
+        draw_bands(*bands.finest(), plot)
+    return describe_samples(bands, None) | {"method": "local", "output": output}

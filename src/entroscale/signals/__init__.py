@@ -1,6 +1,5 @@
-"""Images and sound as rows of numbers, and back. Arrays only: `entroscale.io` reads the files."""
+"""Images and sound as rows or bands of numbers, and back. `entroscale.io` reads the files."""
 
-from entroscale.signals._blocks import Blocks, image_blocks, sound_blocks
-from entroscale.signals._pixels import pixel_rows, zigzag_order
+import lazy_loader
 
-__all__ = ["Blocks", "image_blocks", "pixel_rows", "sound_blocks", "zigzag_order"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -62,12 +62,12 @@ class Blocks:
 
 def image_blocks(image: ArrayLike, size: int = 8) -> Blocks:
     """Cut an image of shape (height, width) or (height, width, channels) into square blocks."""
-    return _cut(np.asarray(image), (as_count(size, "size", 2),) * 2, "image")
+    return _cut(image, (as_count(size, "size", 2),) * 2, "image")
 
 
 def sound_blocks(samples: ArrayLike, size: int = 16) -> Blocks:
     """Cut a sound of shape (frames,) or (frames, channels) into runs of `size` samples."""
-    return _cut(np.asarray(samples), (as_count(size, "size", 2),), "samples")
+    return _cut(samples, (as_count(size, "size", 2),), "samples")
 
 
 def _grid(shape: tuple[int, ...], size: tuple[int, ...]) -> tuple[int, ...]:
@@ -83,10 +83,12 @@ def _tiles(signal: Array, size: tuple[int, ...]) -> Array:
     return signal.reshape(*split, -1).transpose(last, *range(0, last, 2), *range(1, last, 2))
 
 
-def _cut(signal: Array, size: tuple[int, ...], name: str) -> Blocks:
-    if signal.ndim - len(size) not in (0, 1) or signal.size == 0:
+def as_signal(values: ArrayLike, n_axes: int, name: str) -> Array:
+    """Require finite numbers along `n_axes` axes, and perhaps one more for the channels."""
+    signal = np.asarray(values)
+    if signal.ndim - n_axes not in (0, 1) or signal.size == 0:
         raise ValueError(
-            f"{name} must have {len(size)} axes, or one more for channels, and must not be empty; "
+            f"{name} must have {n_axes} axes, or one more for channels, and must not be empty; "
             f"its shape is {signal.shape}"
         )
     if signal.dtype.kind not in "biuf" or not np.isfinite(signal).all():
@@ -97,6 +99,11 @@ def _cut(signal: Array, size: tuple[int, ...], name: str) -> Blocks:
         and max(signal.max(), -signal.min()) > 1e300
     ):
         raise ValueError(f"{name} holds values too large to add up: use smaller units")
+    return signal
+
+
+def _cut(values: ArrayLike, size: tuple[int, ...], name: str) -> Blocks:
+    signal = as_signal(values, len(size), name)
     n_values = math.prod(_grid(signal.shape, size)) * math.prod(size)
     require_memory(8 * n_values, f"cutting {name} into blocks", "use a smaller size")
     padding = [(0, -n % k) for n, k in zip(signal.shape, size, strict=False)]

@@ -15,7 +15,7 @@ from entroscale.io.saved._archive import read_state, restoring, write_state
 from entroscale.io.tables._table import Column, Table
 from entroscale.io.tables._write import check_result
 from entroscale.radial import Divisive, Gaussianization
-from entroscale.signals import Blocks
+from entroscale.signals import DITHER, Bands, Blocks
 
 Transformer: TypeAlias = Divisive | Gaussianization
 
@@ -23,6 +23,7 @@ CODED_KIND = "normalized data"
 TRANSFORMERS: dict[str, type[Transformer]] = {
     each.METHOD: each for each in (Divisive, Gaussianization)
 }
+_LOCAL = "local"
 _MOST_DECIMALS = 12
 _UNROUNDED = -1
 # Another machine will round otherwise, so a value comes back for sure only if its error here is
@@ -57,22 +58,34 @@ def write_coded_table(path: Path, table: Table, transformer: Transformer) -> Non
 def write_coded_media(path: Path, media: Media, blocks: Blocks, transformer: Transformer) -> None:
     """Write an image's or a sound's normalized blocks, so that each sample comes back exactly."""
     state = _encode(blocks.rows, transformer)
-    errors = blocks.assemble(_decode(state, transformer))
-    errors -= media.values
-    margin = _MARGIN * max(errors.max(), -errors.min())
-    del errors
+    state |= _media_state(media, blocks.assemble(_decode(state, transformer)), 0.0)
+    write_state(path, CODED_KIND, state | {"block": list(blocks.size), "means": blocks.means})
+
+
+def write_coded_bands(path: Path, media: Media, bands: Bands, divisors: list[Floats]) -> None:
+    """Write an image's or a sound's normalized bands, so that each sample comes back exactly."""
+    state: State = {
+        "method": _LOCAL,
+        "normalized": {str(k): level / divisors[k] for k, level in enumerate(bands.levels)},
+        "divisors": {str(k): each for k, each in enumerate(divisors)},
+        "rest": bands.rest,
+    }
+    dither = 0.0 if media.values.dtype.kind == "f" else DITHER
+    state |= _media_state(media, _from_bands(state, bands.shape), dither)
+    write_state(path, CODED_KIND, state)
+
+
+def _media_state(media: Media, decoded: Floats, dither: float) -> State:
+    """Describe the file, and keep the samples that might not round back. `decoded` is used up."""
+    decoded -= media.values
+    margin = _MARGIN * (max(decoded.max(), -decoded.min()) - dither)
+    del decoded
     if media.values.dtype.kind == "f":
         is_kept = ~(np.spacing(abs(media.values)) > margin) | (media.values == 0)
     else:
-        is_kept = np.full(media.values.shape, not margin < 1)
-    state |= _kept(media.values, is_kept) | {
-        "source": media.kind,
-        "details": media.details,
-        "shape": list(blocks.shape),
-        "block": list(blocks.size),
-        "means": blocks.means,
-    }
-    write_state(path, CODED_KIND, state)
+        is_kept = np.full(media.values.shape, not margin < 1 - 2 * dither)
+    described = {"source": media.kind, "details": media.details, "shape": list(media.values.shape)}
+    return _kept(media.values, is_kept) | described
 
 
 def is_coded(path: Path) -> bool:
@@ -93,10 +106,19 @@ def read_coded(path: Path, n_jobs: int) -> Media | Table:
         raise ValueError(f"{path} holds {kind!r}, not the output of normalize")
     thread_count(n_jobs)
     with restoring(path):
+        if has_bands(state):
+            return _as_media(state, _from_bands(state, _media_shape(state)))
         transformer = stored_transformer(state)
         transformer.n_jobs = n_jobs
         rows = _decode(state, transformer)
-        return _as_table(state, rows) if state["source"] == "table" else _as_media(state, rows)
+        if state["source"] == "table":
+            return _as_table(state, rows)
+        return _as_media(state, _from_blocks(state, rows))
+
+
+def has_bands(state: State) -> bool:
+    """Tell whether a coded file holds locally normalized bands, and so no transformer."""
+    return state.get("method") == _LOCAL
 
 
 def stored_transformer(state: State) -> Transformer:
@@ -154,12 +176,30 @@ def _as_table(state: State, rows: Floats) -> Table:
     return Table(_with_kept(state, rows), columns, names, label, others=others)
 
 
-def _as_media(state: State, rows: Floats) -> Media:
-    shape, size = (tuple(as_count(n, name) for n in state[name]) for name in ("shape", "block"))
-    if (len(shape), len(size)) != {"image": (3, 2), "sound": (2, 1)}[state["source"]]:
+def _media_shape(state: State) -> tuple[int, ...]:
+    shape = tuple(as_count(n, "shape") for n in state["shape"])
+    if len(shape) != {"image": 3, "sound": 2}[state["source"]]:
         raise ValueError("its shape does not fit its kind")
-    means = stored_array(state, "means", "f", (len(rows),))
-    signal = Blocks(rows, means, shape, size).assemble()
+    return shape
+
+
+def _from_blocks(state: State, rows: Floats) -> Floats:
+    shape, size = _media_shape(state), tuple(as_count(n, "block") for n in state["block"])
+    if len(size) != len(shape) - 1:
+        raise ValueError("its block does not fit its kind")
+    return Blocks(rows, stored_array(state, "means", "f", (len(rows),)), shape, size).assemble()
+
+
+def _from_bands(state: State, shape: tuple[int, ...]) -> Floats:
+    levels = []
+    for name in map(str, range(len(state["normalized"]))):
+        level = stored_array(state["normalized"], name, "f", (None,) * (len(shape) + 1))
+        levels.append(level * stored_array(state["divisors"], name, "f", level.shape))
+    rest_shape = (shape[-1], *levels[-1].shape[2:]) if len(shape) == 3 else (0,)
+    return Bands(levels, stored_array(state, "rest", "f", rest_shape), shape).assemble()
+
+
+def _as_media(state: State, signal: Floats) -> Media:
     return Media(state["source"], _with_kept(state, signal), dict(state["details"]))
 
 

@@ -8,12 +8,21 @@ from typing import Self
 import numpy as np
 
 from entroscale._core.atomic import replacing
+from entroscale.io.coding._bands import BandSamples
 from entroscale.io.coding._samples import Samples
 from entroscale.io.tables._table import Column, Table
 from entroscale.io.tables._write import check_result, write_rows
-from entroscale.radial import MultivariateT, compare_transforms, multi_information
+from entroscale.radial import MultivariateT, compare_transforms, multi_information, without_mean
 
-_TRANSFORMS = ("whitening", "dn_paper", "dn_optimal", "rg")
+_FIELDS = {
+    "whitening": "whitening",
+    "dn_paper": "paper",
+    "dn_optimal": "optimal",
+    "rg": "gaussianization",
+    "dn_auto": "auto",
+    "rg_data": "data_gaussianization",
+    "ica": "ica",
+}
 
 
 @dataclass(frozen=True)
@@ -34,17 +43,19 @@ class Dependence:
 
     @classmethod
     def of(
-        cls, samples: Samples, model: MultivariateT | None = None, *, n_jobs: int | None = -1
+        cls,
+        samples: Samples | BandSamples,
+        model: MultivariateT | None = None,
+        *,
+        ica: bool = False,
+        n_jobs: int | None = -1,
     ) -> Self:
         """Measure the samples, under a model that by default is fitted to them."""
-        rows = samples.training_rows()
-        if samples.n_redundant:
-            rows = np.ascontiguousarray(rows[:, : -samples.n_redundant])
-            model = model and model.marginal(range(rows.shape[1]))
-        found = compare_transforms(rows, model, n_jobs=n_jobs)
-        figures = found.whitening, found.paper, found.optimal, found.gaussianization
-        check_result(np.array(figures), "nats_removed")
-        removed = dict(zip(_TRANSFORMS, figures, strict=True))
+        rows, model = without_mean(samples.training_rows(), model)
+        found = compare_transforms(rows, model, ica=ica, n_jobs=n_jobs)
+        figures = {name: getattr(found, field) for name, field in _FIELDS.items()}
+        removed = {name: nats for name, nats in figures.items() if nats is not None}
+        check_result(np.array(list(removed.values())), "nats_removed")
         return cls(found.model, len(rows), multi_information(rows, n_jobs=n_jobs), removed)
 
     def beyond_whitening(self) -> dict[str, float]:
@@ -63,6 +74,6 @@ class Dependence:
                 draft.write_text(json.dumps(figures, indent=2))
             return
         columns = {name: np.array(list(each.values())) for name, each in figures.items()}
-        names = Column("transform", np.array(_TRANSFORMS, dtype=object))
+        names = Column("transform", np.array(list(self.removed), dtype=object))
         table = Table(columns["nats_removed"][:, None], names=names)
         write_rows(path, table, columns, "dependence")

@@ -27,7 +27,6 @@ class SignalSamples:
 
     media: Media
     blocks: Blocks
-    n_redundant = 1  # A block less its mean sums to 0, so the others determine its last value.
 
     @classmethod
     def read(cls, path: Path, block: int | None, model: Transformer | None) -> Self:

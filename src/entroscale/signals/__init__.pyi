@@ -1,0 +1,12 @@
+from ._bands import DITHER as DITHER
+from ._bands import Bands as Bands
+from ._bands import image_bands as image_bands
+from ._bands import magnitude_correlation as magnitude_correlation
+from ._bands import sound_bands as sound_bands
+from ._blocks import Blocks as Blocks
+from ._blocks import image_blocks as image_blocks
+from ._blocks import sound_blocks as sound_blocks
+from ._estimator import LocalNormalization as LocalNormalization
+from ._local import LocalDivisive as LocalDivisive
+from ._pixels import pixel_rows as pixel_rows
+from ._pixels import zigzag_order as zigzag_order
