@@ -41,6 +41,7 @@ ROLES = [
     ("PatientID", LARGE, "row names"),
     ("userid", LARGE, "row names"),
     ("Sample Number", LARGE, "row names"),
+    ("No.", LARGE, "row names"),
     ("n", COUNTING + 1, "row names"),
     ("whatever", SHUFFLED + 1000, "row names"),
     ("class", COUNTING % 3, "class"),
@@ -72,6 +73,7 @@ def test_column_with_a_role_is_no_feature_unless_it_is_picked(read, title, value
         ("lipid", LARGE),
         ("ID", FRAME.a + 9),  # An inner diameter.
         ("refractive index", LARGE),
+        ("NO", LARGE % 40),  # Nitric oxide.
         ("copy number", LARGE % 5),
         ("children", LARGE % 4),
         ("days since date", LARGE % 400),

@@ -12,6 +12,8 @@ Summary: TypeAlias = dict[str, Any]
 """Snake-case names mapped to numbers, text, and lists or dictionaries of those."""
 
 _ITEMS_SHOWN = 8
+# Each item of these lists has a line to itself.
+_LINES = "notes", "marked_by"
 # A person is shown these figures only if they lie outside their usual ranges.
 _USUAL = {
     "filled_cells": (0, 0),
@@ -58,7 +60,7 @@ class Terminal:
             shown = {name: value for name, value in summary.items() if _is_news(name, value)}
             width = max(map(len, shown)) + 2
             for name, value in shown.items():
-                for text in value if name == "notes" else [_as_text(value)]:
+                for text in value if name in _LINES else [_as_text(value)]:
                     print(printable(f"{name.replace('_', ' '):{width}}{text}"), file=stream)
 
 

@@ -60,22 +60,14 @@ def table_of(grid: Grid, choices: Choices) -> Table:
     if choices.categories is not None and not (used or categories or choices.transpose):
         categories = [i for i, kind in kinds.items() if kind == "text" and _repeats(columns[i])]
     unused = {i: kind for i, kind in kinds.items() if kind != "numbers" and i not in categories}
-    if used:  # Beside numbers, text is set aside whatever its role.
-        unused |= {
-            i: "text"
-            for i in unused
-            if i in texts and texts[i].kind == "text" and kinds[i] != ROW_NAMES
-        }
+    if used:  # Beside numbers, text that names no rows is simply text.
+        words = [i for i, column in texts.items() if column.kind == "text" and i in unused]
+        unused |= {i: "text" for i in words if unused[i] != ROW_NAMES}
     set_aside = selection.set_aside | unused
     if choices.columns and unused:
-        position, kind = next(iter(unused.items()))
-        complaint = f": column {titles[position]!r} is {kind}, not numbers"
-        advice = Message(". Name it in ", Parameter("categories")) if kind == "text" else ""
-        raise ValueError(Message(Parameter("columns"), complaint, advice))
+        raise _not_numbers(titles[min(unused)], unused[min(unused)])
     if not used and not categories:
-        found = ", ".join(f"{titles[i]!r} ({why})" for i, why in sorted(set_aside.items())[:8])
-        advice = Message(Parameter("columns"), " makes a feature of any that holds numbers")
-        raise ValueError(Message(f"it has no column of numbers to use, only {found}. ", advice))
+        raise _no_features({titles[i]: why for i, why in sorted(set_aside.items())})
 
     notes = list(grid.notes)
     parsed = _parse({titles[i]: texts[i] for i in used if i in texts}, choices, grid.locate, notes)
@@ -83,7 +75,8 @@ def table_of(grid: Grid, choices: Choices) -> Table:
     rows, feature_titles = np.empty((len(columns[0]), 0)), list[str]()
     if used:
         rows, feature_titles = matrix_of(features, grid.locate, choices.gaps)
-    if not footer and len(rows) != len(used) and ends_in_totals(rows):
+    is_square = len(rows) == len(used)  # Then it may hold distances, and every row is a point.
+    if not footer and not is_square and ends_in_totals(rows):
         grid = replace(grid, notes=notes).without_last(1, "the totals of the columns")
         rows, columns, notes = rows[:-1], grid.columns, grid.notes
 
@@ -142,6 +135,18 @@ def _kinds(
     needed = set(choices.features if choices.gaps else ())
     blank = [i for i, kind in kinds.items() if kind == "empty" and titles[i] in needed]
     return kinds | roles | dict.fromkeys(blank, "numbers")
+
+
+def _not_numbers(title: str, kind: str) -> ValueError:
+    complaint = f": column {title!r} is {kind}, not numbers"
+    advice = Message(". Name it in ", Parameter("categories")) if kind == "text" else ""
+    return ValueError(Message(Parameter("columns"), complaint, advice))
+
+
+def _no_features(set_aside: dict[str, str]) -> ValueError:
+    found = ", ".join(f"{title!r} ({why})" for title, why in list(set_aside.items())[:8])
+    advice = Message(Parameter("columns"), " makes a feature of any that holds numbers")
+    return ValueError(Message(f"it has no column of numbers to use, only {found}. ", advice))
 
 
 def _repeats(cells: Cells) -> bool:

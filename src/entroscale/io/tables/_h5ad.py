@@ -31,8 +31,10 @@ def write_neighbors(path: Path, table: Table, graph: "Graph") -> None:
 
     (data, storage), name, steps = table.whole.to_anndata(), table.stored_as, graph.source.steps
     is_usable = table.origin.gaps.is_usable if table.origin else np.ones(data.n_obs, bool)
-    places, has_gaps = (np.flatnonzero(is_usable), data.n_obs), table.has_gaps
-    if name is None or (steps and not steps.keeps_values and table.graph is None) or has_gaps:
+    places = np.flatnonzero(is_usable), data.n_obs
+    # A saved graph's own rows are the prepared ones.
+    is_changed = table.graph is None and steps is not None and not steps.keeps_values
+    if name is None or is_changed or table.has_gaps or not is_usable.all():
         name, rows = unused_name("X_entroscale", data.obsm), graph.rows
         data.obsm[name] = unmasked(placed((table.rows if rows is None else rows).copy(), *places))
     taken = set(data.uns)

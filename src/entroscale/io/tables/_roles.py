@@ -19,9 +19,10 @@ _THING = (
 )
 _IDENTIFIER = re.compile(
     rf"(.* )?(id|uid|uuid|guid|identifier|barcode)( (no|nr|num|number|code))?|id [a-z].*|"
-    rf"index|idx|row|no|nr|seqn|mrn|[ps]id|entrez.*|case|obs|participant|patient|sample|subject|"
+    rf"seqn|mrn|[ps]id|entrez.*|case|participant|patient|sample|subject|"
     rf"(.* )?({_THING}|phone|post|postal|zip)( code)? ?(id|no|nr|num|number|code|key|index|idx)"
 )
+_POSITION = re.compile("index|idx|row|no|nr|obs")  # With repeats, these may be measurements.
 _CLASS = re.compile(
     r"(.* )?(labels?|class(es)?|target|digit|clusters?|category|group|batch|species|cultivar|"
     r"variety|diagnosis|outcome|type|kind|truth|celltype|leiden|louvain)( (id|code|no|number))?|y"
@@ -61,7 +62,9 @@ def find_roles(titles: Mapping[int, str], values_of: Callable[[int], Floats]) ->
             roles[position] = ROW_NAMES
             del edges[position]
     coded = [position for position, values in edges.items() if _is_coded(values)]
-    if len(edges) > 2 and len(coded) == 1 and coded[0] in (min(edges), max(edges)):
+    # Among counts or pixels, a column with few values is nothing special.
+    stands_out = len(coded) == 1 and len(edges) > 2 and not all(map(_is_whole, edges.values()))
+    if stands_out and coded[0] in (min(edges), max(edges)):
         values, title = edges[coded[0]], titles[coded[0]]
         if np.count_nonzero(np.diff(values)) == np.ptp(values):  # The rows are sorted by it.
             roles[coded[0]] = CLASS
@@ -81,6 +84,8 @@ def _named_role(title: str, position: int, values_of: Callable[[int], Floats]) -
             return CLASS
     if _IDENTIFIER.fullmatch(title) and _is_whole(values_of(position)):
         return ROW_NAMES
+    if _POSITION.fullmatch(title) and _is_whole(values := values_of(position)):
+        return ROW_NAMES if len(np.unique(values)) == len(values) else None
     if _DATE.fullmatch(title):
         spans = [(1e4, np.inf)]  # Less is a span of days.
     elif title in ("year", "yr"):
