@@ -1,5 +1,7 @@
 """UMAP's graph and kernel against umap-learn's, and its forces against exact sums."""
 
+import math
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -73,12 +75,13 @@ def slopes(energy, positions):
     return np.array([energy(positions - h) - energy(positions + h) for h in nudges]).T / 4e-5
 
 
-@pytest.mark.parametrize(("n_dims", "min_dist"), [(1, 0.1), (2, 0.1), (2, 1), (5, 0)])
+@pytest.mark.parametrize(("n_dims", "min_dist"), [(1, 0.1), (2, 0.1), (2, 1), (5, 0), (19, 0.1)])
 def test_the_forces_are_the_gradient_of_the_cross_entropy(n_dims, min_dist):
     n, rng = 203, np.random.default_rng(0)
     # Points a little apart, since the push is capped within a core.
-    cells = rng.choice(round(2000 ** (1 / n_dims)) ** n_dims, n, replace=False)
-    positions = np.transpose(np.unravel_index(cells, [round(2000 ** (1 / n_dims))] * n_dims)) / 2
+    side = math.ceil(2000 ** (1 / n_dims))
+    cells = rng.choice(side**n_dims, n, replace=False)
+    positions = np.transpose(np.unravel_index(cells, [side] * n_dims)) / 2
     weights, rows = sparse.random(n, n, 0.1, "csr", np.float32, rng), np.arange(n)
     method = Descent(UMAPOptions(min_dist=min_dist), rng).method
     a, b, softening, _ = method.kernel

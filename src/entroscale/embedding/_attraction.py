@@ -6,11 +6,11 @@ from entroscale._core import simd
 from entroscale._core.arrays import padded_zeros, round_up
 from entroscale._core.compile import inlined
 from entroscale._core.compile import kernel as compiled
-from entroscale._core.simd import LANES, Lanes, entry, load, multiply_add
+from entroscale._core.simd import LANES, Lanes, entry, load, multiply_add, store
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Sparse
 from entroscale.embedding._kernels import Kernel, force, offset, value
-from entroscale.embedding._points import MapPoints
+from entroscale.embedding._points import MOST_NARROW_DIMS, MapPoints
 
 _ROWS_AT_ONCE = 4096
 _AHEAD = 2048  # Edges. They stream from memory at every step.
@@ -46,7 +46,10 @@ class Edges:
 
     def pull(self, moving: MapPoints, fixed: MapPoints, out: Array, start: int, stop: int) -> None:
         """Write the pull of the `fixed` points on some of the `moving` ones."""
-        _pull(self._kernel, self._arrays(), moving.planes, fixed, out, start, stop)
+        if fixed.n_dims > MOST_NARROW_DIMS:
+            _wide_pull(self._kernel, self._arrays(), moving.rows, fixed, out, start, stop)
+        else:
+            _pull(self._kernel, self._arrays(), moving.planes, fixed, out, start, stop)
 
     def log_ratio(self, points: MapPoints, start: int, stop: int) -> float:
         """Give Σ pᵢⱼ log(pᵢⱼ/wᵢⱼ) over some rows, with w the kernel."""
@@ -130,6 +133,44 @@ def _pull(
         out[0, point], out[1, point] = simd.total(x), simd.total(y)
         if len(fixed.axes) > 2:
             out[2, point] = simd.total(z)
+
+
+@compiled
+def _wide_pull(
+    kernel: Kernel,
+    edges: _Arrays,
+    moving: Array,
+    fixed: MapPoints,
+    out: Array,
+    start: int,
+    stop: int,
+) -> None:
+    """Do as `_pull` does, with a vector's lanes along the axes and not along the edges."""
+    starts, targets, weights = edges
+    width = (len(fixed.axes) + LANES - 1) // LANES * LANES
+    gaps, sums = np.empty(LANES * width, np.float32), np.empty(width, np.float32)
+    bases, strengths = np.ones(LANES, np.float32), np.empty(LANES, np.float32)
+    zero = simd.splat(np.float32(0))
+    for point in range(start, stop):
+        for at in range(0, width, LANES):
+            store(sums, at, zero)
+        for edge in range(starts[point], starts[point + 1], LANES):
+            n_edges = simd.count(load(weights, edge) > 0)  # The padding comes last.
+            for lane in range(n_edges):
+                other, squares = np.int64(entry(targets, edge + lane)) * width, zero
+                for at in range(0, width, LANES):
+                    gap = load(fixed.rows, other + at) - load(moving, point * width + at)
+                    store(gaps, lane * width + at, gap)
+                    squares = multiply_add(gap, gap, squares)
+                bases[lane] = simd.total(squares) + np.float32(offset(kernel))
+            store(strengths, 0, force(kernel, load(bases, 0), load(weights, edge)))
+            for at in range(0, width, LANES):
+                total = load(sums, at)
+                for lane in range(n_edges):
+                    total = multiply_add(load(gaps, lane * width + at), strengths[lane], total)
+                store(sums, at, total)
+        for dim in range(len(fixed.axes)):
+            out[dim, np.uint64(point)] = sums[dim]
 
 
 @compiled

@@ -68,6 +68,7 @@ class MapLayout:
         order = np.argsort(
             np.take(interleaved, column) + 2 * np.take(interleaved, row), stable=True
         )
+        self.points.rows[: len(order)] = self.points.rows[order]
         for values in self.points.planes, self.points.pairs, *self._optimizer:
             values[..., : len(order)] = values.take(order, axis=-1)
         self._order = self._order[order]

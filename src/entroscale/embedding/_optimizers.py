@@ -11,7 +11,7 @@ from entroscale._core.compile import kernel as compiled
 from entroscale._core.simd import LANES, Lanes, load, multiply_add, store
 from entroscale._core.typing import Array
 from entroscale.embedding._dispatch import dispatched
-from entroscale.embedding._points import Forces, MapPoints
+from entroscale.embedding._points import MOST_NARROW_DIMS, Forces, MapPoints
 
 _MOMENTUM = 0.8
 _MEAN_MEMORY, _SQUARE_MEMORY = 0.8, 0.9
@@ -126,4 +126,8 @@ def move(
         x = simd.convert(simd.reinterpret(load(planes, point), np.int32), np.int64)
         y = simd.convert(simd.reinterpret(load(planes, size + point), np.int32), np.int64)
         store(pairs, point, (x & 0xFFFFFFFF) | (y << 32))
+        if len(points.axes) > MOST_NARROW_DIMS:
+            for row in range(np.uint64(point), np.uint64(point + LANES)):
+                for dim in range(len(points.axes)):
+                    points.rows[row, dim] = planes[dim, row]
     return sums
