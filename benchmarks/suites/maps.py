@@ -22,6 +22,13 @@ def opentsne(rows):
     return np.asarray(openTSNE.TSNE(n_jobs=-1, random_state=0).fit(rows))
 
 
+def barnes_hut_in_3d(rows):
+    import openTSNE
+
+    model = openTSNE.TSNE(3, negative_gradient_method="bh", n_jobs=-1, random_state=0)
+    return np.asarray(model.fit(rows))
+
+
 def scikit_learn(rows):
     from sklearn.manifold import TSNE
 
@@ -35,17 +42,17 @@ def intelex(rows):
 
 
 @numba.njit(fastmath=True, error_model="numpy")
-def kernel_sum(x, y):
+def kernel_sum(x, y, z):
     total = 0.0
     for i in range(len(x)):
         for j in range(i):
-            total += 2 / (1 + (x[i] - x[j]) ** 2 + (y[i] - y[j]) ** 2)
+            total += 2 / (1 + (x[i] - x[j]) ** 2 + (y[i] - y[j]) ** 2 + (z[i] - z[j]) ** 2)
     return total
 
 
 def exact_kl_divergence(affinity, points):
     """KL(P‖Q), with Q normalized over every pair, in float64 and with none of our kernels."""
-    total = kernel_sum(*np.ascontiguousarray(points.T))
+    total = kernel_sum(*np.pad(points.T, ((0, 3 - points.shape[1]), (0, 0))).copy())
     edges = affinity.tocoo()
     p = edges.data / edges.data.sum(dtype=np.float64)
     one_plus_r2 = 1 + sum((axis[edges.row] - axis[edges.col]) ** 2 for axis in points.T)
@@ -59,7 +66,7 @@ def neighbors_kept(true_neighbors, points):
     return float((found[:, :, None] == true_neighbors[:, None, :10]).any(axis=2).mean())
 
 
-def as_good(rows, our_map, their_map):
+def as_good(rows, our_map, their_map, kl_slack=1.01):
     graph = es.EntropicAffinity(30, search="exact").fit(rows)
     maps = [np.asarray(points, np.float64) for points in (our_map, their_map)]
     our_kl, their_kl = (exact_kl_divergence(graph.affinity_, points) for points in maps)
@@ -68,13 +75,13 @@ def as_good(rows, our_map, their_map):
         f"KL {our_kl:.3f} against {their_kl:.3f}; "
         f"{we_keep:.1%} of 10 neighbours kept against {they_keep:.1%}"
     )
-    assert our_kl <= 1.01 * their_kl, figures
+    assert our_kl <= kl_slack * their_kl, figures
     assert we_keep >= they_keep - 0.01, figures
     return figures
 
 
 def some_rows(rows):
-    return rows[:3500]  # Enough to reach the mesh.
+    return rows[:4500]  # Enough to reach the mesh.
 
 
 def labelled_points(n):
@@ -127,6 +134,18 @@ CASES = [
         as_good,
         some_rows,
         memory_limit_gib=1.5,
+    ),
+    *(
+        Case(
+            f"t-SNE in 3 dimensions, Fashion {n:,}×50",
+            partial(datasets.fashion, n),
+            partial(ours, n_components=3),
+            [Peer("openTSNE's Barnes–Hut", barnes_hut_in_3d, 5)],
+            partial(as_good, kl_slack=1),
+            some_rows,
+            memory_limit_gib=1.5,
+        )
+        for n in (7000, 70_000)
     ),
     Case(
         "t-SNE, shifted Fashion 1,000,000×50, approximate search",

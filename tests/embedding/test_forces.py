@@ -123,11 +123,21 @@ def test_far_points_neither_blow_up_the_mesh_nor_blur_the_rest(n_dims, kernel):
     positions = np.vstack([clumps(500, n_dims, 10), 1e6 * np.eye(n_dims)])
     mesh, dof = MeshRepulsion(kernel), kernel.offset()
     total, push = summed(kernel, positions, mesh)
-    assert mesh._pyramid.charges.nbytes < 1e7
+    assert mesh._mesh.pyramid.charges.nbytes < 1e7
     near = oracle.own_kernel(positions, dof)
     assert total == pytest.approx(near.sum(), rel=2e-3)
     expected = oracle.weighted_offsets(near ** (1 + 1 / dof), positions, positions)
     assert relative_error(push, expected) < 0.02
+
+
+def test_a_mesh_grows_finer_when_the_points_crowd_together():
+    corners = [[-100, -100, -100], [100, 100, 100]]
+    mesh, spacings = MeshRepulsion(Cauchy()), []
+    for width in 200, 20:
+        inside = np.random.default_rng(0).uniform(-width / 2, width / 2, (5000, 3))
+        summed(Cauchy(), np.vstack([inside, corners]), mesh)
+        spacings.append(mesh._mesh.frame.spacing)
+    assert spacings[1] < spacings[0] / 1.5
 
 
 @pytest.mark.parametrize("n_dims", [1, 3, 6])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, make_blobs
 from sklearn.manifold import trustworthiness
 
 import entroscale as es
@@ -28,11 +28,41 @@ def edge_share(model):
     + [(name, n) for name in ("4 rows", "300 bits", "line", "many copies") for n in (1, 3)],
 )
 def test_awkward_rows_get_a_sound_map(name, n_components):
+    check_sound(es.TSNE(n_components), name)
+
+
+@pytest.mark.parametrize(
+    ("name", "n_components", "dof"),
+    [
+        (name, n_components, dof)
+        for name in AWKWARD
+        for n_components, dof in [(1, 1), (3, 1), (2, 0.5), (2, 3)]
+        # The best line through a box's corners puts each short side on one spot.
+        if name != "identity" and (name, n_components) != ("box corners", 1)
+    ],
+)
+def test_awkward_rows_get_a_sound_map_on_every_mesh(name, n_components, dof, monkeypatch):
+    monkeypatch.setattr("entroscale.embedding._repulsion._MESH_FROM", 5)
+    # A line or a light tail leaves less room, so the exact sum too ends narrower and higher.
+    bounds = {"narrowest": 1, "highest": 0.55} if n_components == 1 or dof > 1 else {}
+    check_sound(es.TSNE(n_components, dof=dof), name, **bounds)
+
+
+@pytest.mark.parametrize("n_components", [1, 2, 3])
+def test_a_light_tail_draws_together_a_start_that_is_far_too_wide(n_components):
+    X, groups = make_blobs(1100 * max(2, 2 * n_components - 2), 5, centers=2, random_state=0)
+    start = np.random.default_rng(0).uniform(0, 400, (len(X), n_components)) + 500 * groups[:, None]
+    model = es.TSNE(n_components, dof=100, init=start, perplexity=10, max_iter=300).fit(X)
+    assert edge_share(model) < 0.2
+    assert 0 < model.kl_divergence_ < 0.55 * np.log(len(X))
+
+
+def check_sound(model, name, narrowest=3, highest=0.5):
     X, groups = AWKWARD[name]()
-    model = es.TSNE(n_components).fit(X)
+    model.fit(X)
     points, n_distinct = model.embedding_, len(np.unique(X, axis=0))
-    assert 3 < np.ptp(points) < 3000
-    assert 0 <= model.kl_divergence_ < 0.5 * np.log(n_distinct)
+    assert narrowest < np.ptp(points) < 3000
+    assert 0 <= model.kl_divergence_ < highest * np.log(n_distinct)
     assert len(np.unique(points, axis=0)) >= 0.99 * n_distinct
     assert edge_share(model) < (0.6 if n_distinct > 30 else 0.9)
     if groups is not None:
@@ -59,6 +89,8 @@ def test_the_corners_of_a_box_are_four_spots():
     [
         (200, {"n_components": 1}),
         (100, {"exaggeration": 4}),
+        (100, {"exaggeration": 1e9, "dof": 0.1}),
+        (100, {"exaggeration": 1e9, "dof": 100}),
         (100, {"exaggeration": 4, "early_exaggeration": 1}),
         (100, {"exaggeration": 1e9}),
         (100, {"early_exaggeration": 1e9}),
@@ -80,6 +112,9 @@ def test_strong_attraction_does_not_collapse_the_map(n, parameters):
         {"perplexity": 1},
         {"perplexity": 99},
         {"max_iter": 1},
+        {"dof": 0.1},
+        {"dof": 100},
+        {"n_components": 3, "learning_rate": 1e9, "max_iter": 60},
         {"learning_rate": 1e-9},
         {"learning_rate": 1e9, "max_iter": 60},
         {"exaggeration": 1e-9, "max_iter": 60},
@@ -92,7 +127,7 @@ def test_extreme_parameters_give_finite_maps_and_true_divergences(
 ):
     monkeypatch.setattr("entroscale.embedding._repulsion._MESH_FROM", mesh_from)
     model = es.TSNE(**parameters).fit(DIGITS[:100])
-    divergence = oracle.kl_divergence(model.graph_.affinity, model.embedding_)
+    divergence = oracle.kl_divergence(model.graph_.affinity, model.embedding_, model.dof)
     assert model.kl_divergence_ == pytest.approx(divergence, rel=0.05, abs=1e-3)
     assert np.isfinite(model.transform(DIGITS[100:110])).all()
 

@@ -13,10 +13,21 @@ import numpy as np
 from entroscale._core.arrays import aligned_zeros, round_up
 from entroscale._core.compile import inlined
 from entroscale._core.compile import kernel as compiled
-from entroscale._core.simd import LANES, Lanes, entry, load, multiply_add, splat, store
+from entroscale._core.simd import (
+    LANES,
+    Lanes,
+    convert,
+    count,
+    entry,
+    load,
+    multiply_add,
+    splat,
+    store,
+    total,
+)
 from entroscale._core.typing import Array
 from entroscale.embedding._kernels import Kernel
-from entroscale.embedding._stencils import REACH, Stencil, gaussian_rate, stencil
+from entroscale.embedding._stencils import REACH, gaussian_rate, stencil
 
 BORDER = LANES
 """Zeros around each mesh, so that no stencil tests for an edge and each row starts a vector."""
@@ -57,16 +68,18 @@ class Pyramid:
         """Set the charges to zero."""
         self.charges[slice(BORDER, -BORDER) if len(self.shape) == 3 else 0].fill(0)
 
-    def solve(self) -> float:
-        """Compute the potential, and give the kernel's sum over all ordered pairs of charges."""
+    def solve(self, everywhere: bool) -> float:
+        """Compute the potential, and give the kernel's sum over all ordered pairs of charges.
+
+        Unless it is wanted `everywhere`, it is right only at the nodes that have a charge.
+        """
         charges, potentials, sheets = self._charges, self._potentials, self._sheets
         for level, shape in enumerate(self._shapes[1:]):
             _restrict(charges[level], charges[level + 1], shape, sheets[level], self._line)
         energy = 0.0
         for level, shape in reversed(list(enumerate(self._shapes))):
-            here = charges[level], potentials[level], shape
-            _convolve(*here, self._stencils[level], sheets[level], self._line)
-            energy += _inner_product(*here)
+            here, room = (charges[level], potentials[level], shape), (sheets[level], self._line)
+            energy += _convolve(*here, *self._stencils[level], *room, everywhere)
             if level + 1 < len(potentials):
                 _prolong(potentials[level + 1], *here[1:], sheets[level + 1], self._line)
         return energy
@@ -93,40 +106,59 @@ def _blurred(mesh: Array, node: int, stride: int, terms: Array, term: int) -> La
     return value
 
 
+@inlined
+def _charged_span(charges: Array, row: int, width: int) -> tuple[int, int]:
+    """Give the columns from a row's first vector with a charge to the end of its last one."""
+    first, end = BORDER, BORDER + (width + LANES - 1) // LANES * LANES
+    while first < end and not count(load(charges, row + first) != 0):
+        first += LANES
+    while first < end and not count(load(charges, row + end - LANES) != 0):
+        end -= LANES
+    return first, end
+
+
 @compiled
 def _convolve(
-    charges: Array, potential: Array, shape: Shape, stencil: Stencil, sheets: Array, line: Array
-) -> None:
-    (terms, weights), (_, n_rows, stride), area = stencil, charges.shape, charges[0].size
-    is_deep, columns = len(shape) == 3, range(BORDER, BORDER + shape[0], LANES)
-    for column in range(0, stride, LANES):
-        store(line, column, splat(np.float32(0)))
+    charges: Array,
+    potential: Array,
+    shape: Shape,
+    terms: Array,
+    weights: Array,
+    sheets: Array,
+    line: Array,
+    everywhere: bool,
+) -> float:
+    """Write the potential of one level's stencil, and give its inner product with the charges."""
+    (_, n_rows, stride), zero, energy = charges.shape, splat(np.float32(0)), 0.0
+    is_deep, area, end_of_row = len(shape) == 3, n_rows * stride, BORDER + shape[0]
+    flat, sheet_size = (sheets, area) if is_deep else (charges, 0)
     for slab in _slabs(shape):
         for row in range(BORDER, BORDER + shape[1] if is_deep else 0):
             for term in range(len(weights)):
-                for column in columns:
-                    node = row * stride + column
+                for node in range(row * stride + BORDER, row * stride + end_of_row, LANES):
                     value = _blurred(charges, slab * area + node, area, terms, term)
                     store(sheets, term * area + node, value)
         for row in range(BORDER, BORDER + shape[1]):
-            for term in range(len(weights)):
-                flat, first = (sheets, term * area) if is_deep else (charges, 0)
-                for column in columns:
-                    value = _blurred(flat, first + row * stride + column, stride, terms, term)
-                    store(line, column, value * entry(weights, term))
-                for column in columns:
-                    node = (slab * n_rows + row) * stride + column
+            at = slab * area + row * stride
+            first, end = (
+                (BORDER, end_of_row) if everywhere else _charged_span(charges, at, shape[0])
+            )
+            for column in range(BORDER, end_of_row, LANES):
+                store(potential, at + column, zero)
+            for term in range(len(weights) if first < end else 0):
+                for column in range(first - LANES, end + LANES, LANES):
+                    value = zero
+                    if BORDER <= column < end_of_row:
+                        node = term * sheet_size + row * stride + column
+                        value = _blurred(flat, node, stride, terms, term) * entry(weights, term)
+                    store(line, column, value)
+                for column in range(first, end, LANES):
                     value = _blurred(line, column, 1, terms, term)
-                    store(potential, node, value + load(potential, node) if term else value)
-
-
-@compiled
-def _inner_product(charges: Array, potential: Array, shape: Shape) -> float:
-    energy, (_, n_rows, stride) = 0.0, charges.shape
-    for slab in _slabs(shape):
-        first = (slab * n_rows + BORDER) * stride
-        for node in range(first, first + shape[1] * stride):
-            energy += np.float64(entry(charges, node) * entry(potential, node))
+                    store(potential, at + column, value + load(potential, at + column))
+            products = splat(0.0)
+            for node in range(at + first, at + end, LANES):
+                products += convert(load(charges, node) * load(potential, node), np.float64)
+            energy += total(products)
     return energy
 
 

@@ -42,13 +42,18 @@ class _Cells(NamedTuple):
 
 
 class NearbyPairs:
-    """What the kernel adds to the Gaussians on a mesh, which are those below `rate`."""
+    """What the kernel adds to the Gaussians on a mesh, which are those below `rate`.
+
+    Attributes:
+        own: Where `push_own` writes, since the mesh's part comes later.
+    """
 
     def __init__(self, kernel: Kernel, points: MapPoints, frame: Frame) -> None:
         self._kernel, self.rate = kernel, gaussian_rate(_NARROWEST * frame.spacing)
         reach, (length, *others) = REACH * frame.spacing, frame.shape
         shape = tuple(math.ceil(size / REACH) for size in (length * _CELLS_IN_REACH, *others))
         self._wide_part = _wide_part(kernel, self.rate, reach)
+        self.own = Forces.on(points)
         self._cells = _Cells(
             reach,
             tuple(first * frame.spacing for first in frame.corner),
@@ -58,14 +63,16 @@ class NearbyPairs:
             padded_zeros(len(shape), points.n + LANES),
         )
 
-    def sort(self, points: MapPoints) -> None:
-        """Note where the points are now."""
-        _sort(points.planes, self._cells)
+    def sort(self, points: MapPoints) -> float:
+        """Note where the points are now, and give the number of pairs that share a cell."""
+        return _sort(points.planes, self._cells)
 
-    def push_own(self, forces: Forces, start: int, stop: int) -> float:
+    def push_own(self, start: int, stop: int) -> float:
         """Write the push and the density in some slots, and give the sum of those densities."""
         cells = self._cells
-        return _push(self._kernel, self._wide_part, cells, cells.planes, True, forces, start, stop)
+        return _push(
+            self._kernel, self._wide_part, cells, cells.planes, True, self.own, start, stop
+        )
 
     def push(self, points: MapPoints, forces: Forces, start: int, stop: int) -> None:
         """Add to the push and the density at some other points."""
@@ -103,12 +110,14 @@ def _cell_of(cells: _Cells, planes: Array, point: int) -> int:
 
 
 @compiled
-def _sort(planes: Array, cells: _Cells) -> None:
+def _sort(planes: Array, cells: _Cells) -> float:
     starts, order = cells.starts, cells.order
     starts[:] = 0
     for point in range(len(order)):
         starts[_cell_of(cells, planes, point) + 2] += 1
+    crowding = 0.0
     for cell in range(2, len(starts)):
+        crowding += float(starts[cell]) ** 2
         starts[cell] += starts[cell - 1]
     for point in range(len(order)):
         cell = _cell_of(cells, planes, point) + 1
@@ -116,6 +125,7 @@ def _sort(planes: Array, cells: _Cells) -> None:
         for axis in range(len(cells.shape)):
             cells.planes[axis, starts[cell]] = planes[axis, point]
         starts[cell] += 1
+    return crowding
 
 
 @inlined

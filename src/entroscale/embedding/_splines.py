@@ -130,15 +130,16 @@ def interpolate(
 ) -> None:
     """Write the potential at some points as their density, and −½ its slope as their push."""
     (_, push, density), is_deep, size = forces, len(frame.shape) == 3, planes.shape[1]
-    parts = np.empty(12 * LANES, np.float32)
+    parts, area = np.empty(12 * LANES, np.float32), potential[0].size
     for point in range(start, stop, LANES):
         node, x, y, z = _locate(planes, point, frame, potential)
         value = slope_x = slope_y = x
         for slab in range(4 if is_deep else 1):
-            value, slope_x, slope_y = _in_slab(potential, node + slab * potential[0].size, x, y)
-            store(parts, slab * LANES, value)
-            store(parts, (4 + slab) * LANES, slope_x)
-            store(parts, (8 + slab) * LANES, slope_y)
+            value, slope_x, slope_y = _in_slab(potential, node + slab * area, x, y)
+            if is_deep:
+                store(parts, slab * LANES, value)
+                store(parts, (4 + slab) * LANES, slope_x)
+                store(parts, (8 + slab) * LANES, slope_y)
         if is_deep:
             value, slope_z = _across_slabs(parts, 0, z)
             slope_x, slope_y = _across_slabs(parts, 1, z)[0], _across_slabs(parts, 2, z)[0]
