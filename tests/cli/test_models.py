@@ -1,13 +1,16 @@
 """`--save-model` and `--model`, and what `outliers` says of the rows that it flags."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_wine
 
 import entroscale as es
+from tests.io.examples import FOLDER, NEW_ROWS
 
 
 @pytest.fixture
@@ -93,3 +96,22 @@ def test_a_model_must_be_of_the_right_kind_and_stays_as_it_is(shell, blobs):
     assert "blobs.csv" in shell.error("outliers blobs.csv -o out.csv --save-model blobs.csv")
     assert Path("m.npz").read_bytes() == saved
     assert not Path("out.csv").exists()
+
+
+def test_new_distances_are_matched_to_the_fitted_points_by_name(shell, blobs):
+    names = [f"p{row}" for row in range(150)]
+    blobs[3] += 20
+    distances = pd.DataFrame(cdist(blobs, blobs), names, names)
+    distances.to_csv("fitted.csv")
+    distances.iloc[:9, ::-1].to_csv("new.csv")
+    shell.summary("outliers fitted.csv --metric precomputed -o first.csv --save-model m.npz")
+    assert shell.summary("outliers new.csv -o out.csv --model m.npz")["strangest"] == ["p3"]
+    pd.testing.assert_frame_equal(written(), written("first.csv")[:9])
+
+
+def test_a_model_of_format_version_1_gives_its_results(shell):
+    np.save("new.npy", NEW_ROWS)
+    shutil.copy(FOLDER / "version-1" / "LabelSpreading.npz", "m.npz")
+    shell.summary("spread new.npy -o out.npy --model m.npz")
+    expected = np.load(FOLDER / "version-1" / "LabelSpreading.result.npy")
+    np.testing.assert_allclose(np.load("out.npy").T, [expected.argmax(1), expected.max(1)])

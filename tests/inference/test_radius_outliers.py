@@ -108,9 +108,14 @@ def test_a_mistyped_value_is_flagged_and_its_column_named(load):
         assert model.columns_apart(table)[100 + row] == [column]
 
 
+def test_a_row_that_does_not_differ_has_no_such_column():
+    assert es.RadiusOutliers().fit(np.zeros((9, 2))).columns_apart([[0, 0], [0, 1]]) == [[], ["x1"]]
+
+
+@pytest.mark.parametrize("fitted", [np.array, csr_array])
 @pytest.mark.parametrize("form", [np.array, csr_array])
-def test_the_chief_column_comes_first(form):
-    model = es.RadiusOutliers().fit(form(ROWS))
+def test_the_chief_column_comes_first(fitted, form):
+    model = es.RadiusOutliers().fit(fitted(ROWS))
     new = form(np.array([[0, 30, 1, -40], [50, 0, 0, 0], [200, 210, 220, 230.0]]))
     assert model.columns_apart(new) == [["x3", "x1"], ["x0"], ["x3", "x2", "x1"]]
 

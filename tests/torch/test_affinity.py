@@ -103,7 +103,14 @@ def test_nothing_falls_back_to_the_cpu(rows, options, message):
 
 
 @pytest.mark.parametrize(
-    "name", ["TSNE", "SpectralClustering", "LabelSpreading", "StochasticOutlierSelection"]
+    "name",
+    [
+        "TSNE",
+        "SpectralClustering",
+        "LabelSpreading",
+        "RadiusOutliers",
+        "StochasticOutlierSelection",
+    ],
 )
 def test_what_builds_on_the_graph_takes_its_device(name):
     with pytest.raises(ValueError, match="no such GPU"):

@@ -93,7 +93,7 @@ def embed(
         made = _umap(job := scales.job(source, options), asked, is_saved)
     _write(job, output, method, made.points)
     if is_saved:
-        models.save(made.estimator)
+        models.save(made.estimator, job)
     pictures.draw(job, made.graph, source.path.name, embedding=made.points)
     scores = embedding.map_quality(made.graph, made.points, n_jobs=options.jobs)
     return made.summary | {

@@ -8,11 +8,11 @@ A command that takes `models: Models` uses it so:
         return models.describe(fitted, job)
     ...
     if models.save_model:
-        models.save(fitted)
+        models.save(fitted, job)
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,9 +45,13 @@ class Models:
         ),
     ] = None
 
-    def save(self, fitted: Any) -> None:
+    def save(self, fitted: Any, job: Job) -> None:
         """Write an estimator. One that was fitted on a job's points or graph holds their steps."""
         assert self.save_model is not None
+        graph, names = fitted.graph_, job.table.names
+        if graph.rows is None and graph.n_features and names:
+            # The columns of a matrix of distances are the fitted points.
+            fitted.graph_ = replace(graph, feature_names=list(map(str, names.values)))
         io.save(fitted, self.save_model)
 
     def apply(
@@ -61,6 +65,8 @@ class Models:
             kinds: The names of the classes that the command can apply.
             also: The command's own options that still apply. Any other is refused.
         """
+        import numpy as np
+
         assert self.model is not None
         self._refuse_all_but(_FOR_NEW_ROWS.union(also))
         recipe, fitted = options.recipe(), io.load(self.model)
@@ -73,8 +79,8 @@ class Models:
         # The table matches its columns by name, so scikit-learn need not look for names again.
         vars(fitted).pop("feature_names_in_", None)
         table = source.read_for(graph)
-        # A model keeps no row names, so a matrix of distances is taken in the fitted order.
-        table, points = table.usable_new_points(graph, io.Table(table.rows), recipe)
+        names = graph.feature_names and io.Column("name", np.array(graph.feature_names, object))
+        table, points = table.usable_new_points(graph, io.Table(table.rows, names=names), recipe)
         return fitted, Job(table, points, graph.settings)
 
     def describe(self, fitted: Any, job: Job) -> Summary:

@@ -49,7 +49,7 @@ def outliers(
     radii = inference.fit_radii(job.points, job.settings, names)
     found = _write_radii(job, output, radii, inference.radius_threshold(radii, share or "auto"))
     if models.save_model:
-        models.save(inference.RadiusOutliers.from_radii(radii, share or "auto"))
+        models.save(inference.RadiusOutliers.from_radii(radii, share or "auto"), job)
     if pictures.plot or pictures.report:
         graph = job.asking(perplexity=None, n_neighbors=None).graph()
         pictures.draw(job, graph, source.path.name, ("outlier score", radii.scores))
@@ -65,7 +65,7 @@ def _select(
     found = _write_probabilities(job, output, probability, threshold)
     if models.save_model:
         selection = inference.StochasticOutlierSelection(graph.perplexity, contamination=share)
-        models.save(selection.set_params(n_jobs=n_jobs).fit(graph))
+        models.save(selection.set_params(n_jobs=n_jobs).fit(graph), job)
     pictures.draw(job, graph, source.path.name, ("outlier probability", probability))
     return job.describe(graph, inference.OUTLIERS) | found
 

@@ -56,7 +56,7 @@ def spread(
     found = inference.spread_labels(graph, codes, spreading, options.jobs)
     predicted = _write(job, output, classes[found.shares.argmax(axis=1)], found.shares.max(axis=1))
     if models.save_model:
-        models.save(inference.LabelSpreading.from_spread(graph, classes, found, spreading))
+        models.save(inference.LabelSpreading.from_spread(graph, classes, found, spreading), job)
     pictures.draw(job, graph, source.path.name, ("predicted", predicted))
     return job.describe(graph) | {"classes": classes, "labelled_rows": (codes >= 0).sum()}
 

@@ -1,15 +1,16 @@
 """The columns in which a row differs most from its neighbours."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
-from entroscale._core.typing import Array, Floats
+from entroscale._core.typing import Array
 from entroscale._core.validation import is_sparse
 from entroscale.affinity import Graph, conditional_matrix
 from entroscale.inference._reference import probabilities_in, searched_blocks
-from entroscale.neighbors import least_in_rows
 
 _MOST_COLUMNS = 3
 # A column is named if the row differs there at least half as much as where it differs most.
@@ -29,34 +30,29 @@ def columns_apart(
 
     `numbered` gives so many names, for columns that have none.
     """
-    n_columns, named = reference.n_features or 0, []
+    assert reference.rows is not None
+    steps, n_columns = reference.source.steps, reference.n_features or 0
     names = reference.feature_names or numbered(n_columns)
-    for block, neighbors in searched_blocks(reference, rows, n_columns):
+    sources = np.array(steps.sources) if steps else np.arange(n_columns)
+    axes = steps.projection.axes if steps and steps.projection else None
+    # The mean of a sparse row's neighbours has, at most, all the entries of the reference.
+    width, named = min(len(sources), reference.rows.size) if axes is None else len(sources), []
+    for block, neighbors in searched_blocks(reference, rows, width):
         weights = probabilities_in(reference, neighbors)
         matrix = conditional_matrix(neighbors.indices, weights, reference.n_points, 1)
-        squares = _squares_by_column(reference, _dense(block) - _dense(matrix @ reference.rows))
-        places, negated = least_in_rows(-squares, min(_MOST_COLUMNS, n_columns))
-        order = np.lexsort((places, negated))
-        places, largest = (np.take_along_axis(each, order, 1) for each in (places, -negated))
-        is_named = largest > _LEAST_RELATIVE_SQUARE * largest[:, :1]
-        for row, is_kept in zip(places, is_named, strict=True):
-            named.append([names[place] for place in row[is_kept]])
+        if is_sparse(block) != is_sparse(reference.rows):
+            block = block.toarray() if is_sparse(block) else csr_matrix(block)
+        differences = block - matrix @ reference.rows
+        table = csr_matrix(differences if axes is None else differences @ axes)
+        for start, stop in pairwise(table.indptr):
+            places = _largest(sources[table.indices[start:stop]], table.data[start:stop])
+            named.append([names[place] for place in places])
     return named
 
 
-def _squares_by_column(reference: Graph, differences: Array) -> Floats:
-    """Trace differences between prepared rows back to the input's columns, in each row's scale."""
-    steps = reference.source.steps
-    if steps and steps.projection:
-        differences = differences @ steps.projection.axes
-    largest = np.abs(differences).max(axis=1, keepdims=True)
-    squares: Floats = np.square(differences / np.where(largest > 0, largest, 1), dtype=np.float64)
-    if not steps:
-        return squares
-    totals = np.zeros((len(squares), steps.n_columns))
-    np.add.at(totals.T, steps.sources, squares.T)
-    return totals
-
-
-def _dense(rows: Any) -> Array:
-    return np.asarray(rows.toarray() if is_sparse(rows) else rows)
+def _largest(columns: Array, differences: Array) -> Array:
+    """Pick the columns to name. A category's column has a difference for each of its levels."""
+    columns, places = np.unique(columns, return_inverse=True)
+    squares = np.bincount(places, np.square(differences / np.abs(differences).max(initial=0)))
+    order = np.argsort(-squares, kind="stable")[:_MOST_COLUMNS]
+    return np.asarray(columns[order[squares[order] > _LEAST_RELATIVE_SQUARE * squares[order[:1]]]])

@@ -173,7 +173,7 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
 
     def _keep(self, graph: Graph, classes: Array, spread: Spread) -> Self:
         self.classes_, self.n_iter_ = classes, spread.n_iterations
-        is_unreached = ~spread.shares.any(axis=1)
+        is_unreached = spread.shares.sum(axis=1) == 0
         self._adopt(np.where(is_unreached[:, None], 1 / len(classes), spread.shares), is_unreached)
         return self._keep_graph(graph)
 
