@@ -11,8 +11,11 @@ nav:
       - search.md
       - solvers.md
       - maps.md
+      - umap.md
       - map-quality.md
       - inference.md
+      - labels.md
+      - outliers.md
       - libraries.md
   - normalization.md
   - t-model.md

@@ -1,19 +1,12 @@
-"""Print the tables of accuracy in docs/inference.md and docs/libraries.md."""
+"""Print the table of spectral clustering's accuracy."""
 
 import warnings
-from functools import partial
 
-import numpy as np
-import scanpy
-from anndata import AnnData
-from sklearn import cluster, datasets, semi_supervised
-from sklearn.metrics import normalized_mutual_info_score, roc_auc_score
-from sklearn.neighbors import KNeighborsClassifier, LocalOutlierFactor
+from sklearn import cluster, datasets
+from sklearn.metrics import normalized_mutual_info_score
 
 import entroscale as es
-from benchmarks.suites.inference import digits, fashion, few_labels
-
-SEEDS = range(5)
+from benchmarks.suites.inference import digits, fashion
 
 
 def print_row(*cells):
@@ -49,65 +42,6 @@ def clustering():
         print_row(name, *(normalized_mutual_info_score(truth, m.fit_predict(rows)) for m in models))
 
 
-def spreading():
-    peer = partial(semi_supervised.LabelSpreading, kernel="knn")
-    models = es.LabelSpreading(), peer(), peer(alpha=0.95, max_iter=1000)
-    print_header("Accuracy", "Labels a class", "entroscale", "scikit-learn", "with α = 0.95")
-    for name, (rows, truth) in ("Digits", digits()), ("Fashion-MNIST, 20,000", fashion(20_000)):
-        for per_class in 1, 10, 100:
-            scores = []
-            for seed in SEEDS:
-                order = np.random.default_rng(seed).permutation(len(rows))
-                labels = few_labels(truth[order], per_class)
-                found = (model.fit(rows[order], labels).transduction_ for model in models)
-                scores.append([(each == truth[order])[labels < 0].mean() for each in found])
-            print_row(name, per_class, *np.mean(scores, axis=0))
-
-
-def outliers():
-    selection = es.StochasticOutlierSelection
-    models = selection(), selection(n_neighbors="all"), selection(30)
-    print_header("Area under ROC", "Default", "All neighbours", "Perplexity 30", "LOF")
-    for name, (rows, truth) in ("Digits", digits()), ("Fashion-MNIST", fashion(5000)):
-        areas = []
-        for seed in SEEDS:
-            strangers = np.random.default_rng(seed).choice(rows[truth >= 5], 20, replace=False)
-            mixed = np.vstack([strangers, rows[truth < 5]])
-            scores = [model.fit(mixed).outlier_probability_ for model in models]
-            scores.append(-LocalOutlierFactor().fit(mixed).negative_outlier_factor_)
-            areas.append([roc_auc_score(np.arange(len(mixed)) < 20, each) for each in scores])
-        print_row(name, *np.mean(areas, axis=0))
-
-
-def scanpy_tools():
-    print_header("Data", "Graph", "Leiden", "UMAP", "Diffusion map")
-    cells = scanpy.datasets.pbmc68k_reduced()
-    for name, (rows, truth) in {
-        "700 blood cells": (cells.obsm["X_pca"], cells.obs["bulk_labels"].to_numpy()),
-        "Digits": digits(),
-    }.items():
-        for graph, connect in (
-            ("entroscale", es.interop.scanpy_neighbors),
-            ("scanpy", scanpy.pp.neighbors),
-        ):
-            adata = AnnData(rows)
-            connect(adata, use_rep="X")
-            scanpy.tl.diffmap(adata)
-            scores = []
-            for seed in SEEDS:
-                scanpy.tl.leiden(adata, flavor="igraph", n_iterations=2, random_state=seed)
-                scanpy.tl.umap(adata, random_state=seed)
-                votes = (vote(adata.obsm[key], truth) for key in ("X_umap", "X_diffmap"))
-                scores.append([normalized_mutual_info_score(truth, adata.obs["leiden"]), *votes])
-            print_row(name, graph, *np.mean(scores, axis=0))
-
-
-def vote(points, truth):
-    """Give the share of points whose 10 nearest others vote for their class."""
-    return KNeighborsClassifier(10).fit(points, truth).score(None, truth)
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for table in clustering, spreading, outliers, scanpy_tools:
-        table()
+    clustering()
