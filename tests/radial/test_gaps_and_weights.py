@@ -180,14 +180,21 @@ def test_few_rows_show_their_tails_and_predict_new_ones(n, d):
 
 def test_shrinkage_follows_the_correlations_and_spares_many_rows():
     def chosen(correlation):
-        model = MultivariateT(np.zeros(20), correlation + (1 - correlation) * np.eye(20), 5)
-        return MultivariateT.fit(model.rvs(40, 0)).report.shrinkage
+        shape = correlation ** abs(np.subtract.outer(range(20), range(20)))
+        return MultivariateT.fit(MultivariateT(np.zeros(20), shape, 5).rvs(40, 0)).report.shrinkage
 
-    assert chosen(0.95) < 0.15 < chosen(0.5) < 0.7 < chosen(0)
+    assert chosen(0.95) < 0.2 < chosen(0.5) < 0.8 < chosen(0)
     assert_array_equal(
         MultivariateT.fit(ROWS[:40]).shape, MultivariateT.fit(ROWS[:40], shrinkage=0).shape
     )
     assert np.count_nonzero(MultivariateT.fit(ROWS, shrinkage=1).shape) == 4
+
+
+def test_a_short_window_does_not_understate_a_portfolios_risk():
+    loadings = np.linspace(0.4, 0.8, 20)
+    truth = MultivariateT(np.zeros(20), np.outer(loadings, loadings) + np.diag(1 - loadings**2), 5)
+    laws = [MultivariateT.fit(truth.rvs(30, seed)).project(np.ones(20)) for seed in range(40)]
+    assert 0.007 < truth.project(np.ones(20)).cdf([law.ppf(0.01) for law in laws]).mean() < 0.018
 
 
 def test_the_report_is_saved(tmp_path):

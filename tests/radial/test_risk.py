@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from entroscale import MultivariateT
+from examples import value_at_risk
 from tests.radial import oracle
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -74,3 +75,16 @@ def test_a_gaussians_hidden_scale_says_that_it_is_constant():
         law.pdf(3)
     for unit in 0.25, 3.0:
         assert_allclose(MultivariateT(0, unit, np.inf).mixing_distribution().rvs(3), unit)
+
+
+def test_the_example_tests_its_value_at_risk_out_of_sample(tmp_path, monkeypatch, capsys):
+    days = pd.date_range("2000-01-01", periods=3000)
+    prices = pd.DataFrame(np.cumprod(1 + (ROWS[:3000] - LOC) / 100, axis=0), days, NAMES)
+    prices.to_csv(tmp_path / "prices.csv")
+    monkeypatch.setattr(value_at_risk, "DAYS_BETWEEN_FITS", 250)
+    monkeypatch.setattr("sys.argv", ["", str(tmp_path / "prices.csv"), "--output", str(tmp_path)])
+    value_at_risk.main()
+    value_at_risk.plt.close("all")
+    assert value_at_risk.plt.imread(tmp_path / "value-at-risk.png").std() > 0.05
+    line = next(line for line in capsys.readouterr().out.splitlines() if "| t, 500 days |" in line)
+    assert 0.5 < float(line.split("|")[2].strip(" %")) < 1.5

@@ -26,7 +26,7 @@ class FitReport:
         n_iterations: The steps of expectation–maximization.
         is_df_held: Whether the rows were so few that df had to be held at 2d/(n − 1).
         n_missing: The cells that were missing.
-        shrinkage: The share by which the shape's correlations were shrunk toward 0.
+        shrinkage: The share by which the shape's correlations were shrunk.
         df_standard_error: The standard error of df, or None if df is fixed or infinite.
         has_prior: Whether a mixture's components would collapse, so that they got a prior.
     """

@@ -1,4 +1,4 @@
-"""Shrinkage of the shape toward its diagonal, for rows that are few beside their columns.
+"""Shrinkage of the shape's correlations, for rows that are few beside their columns.
 
 Each of a few rows stretches the shape toward itself, so all of them seem equally far out, and the
 tails seem Gaussian. So a row is measured under the shape that the other rows give, which is one
@@ -18,21 +18,27 @@ _CHOSEN_AT_STEPS = (1, 4)  # After that it stays, so that the fit can converge.
 
 
 class Shrinkage:
-    """A share of the shape that goes to its diagonal.
+    """A share of each correlation that is given up.
 
     Args:
         share: That share, or None to choose the one under which left-out rows are likeliest.
+            A chosen share is often large, so the correlations then go toward their mean and not
+            toward 0, which would understate the spread of any sum of the columns.
         least: The least that may be chosen.
     """
 
     def __init__(self, share: float | None, least: float = LEAST_SHRINKAGE) -> None:
         self.share, self._is_free, self._least = share or 0.5, share is None, least
         self._pulls: Floats | float = 0.0
-        self._n_steps, self._widening = 0, 1.0
+        self._n_steps, self._widening, self._trust = 0, 1.0, 0.0
 
     def applied(self, shape: Floats) -> Floats:
         """Give the shape with its correlations shrunk."""
-        shrunk = (1 - self.share) * shape
+        shrunk, d = (1 - self.share) * shape, len(shape)
+        if self._trust and shape.diagonal().min() > 0:
+            scales = np.sqrt(shape.diagonal())
+            mean = ((1 / scales) @ shape @ (1 / scales) - d) / (d * (d - 1))
+            shrunk += (self.share * self._trust * max(mean, 0)) * np.outer(scales, scales)
         np.fill_diagonal(shrunk, shape.diagonal())
         return shrunk
 
@@ -40,8 +46,11 @@ class Shrinkage:
         """Shrink a shape, and note how much each row weighs in it."""
         self._pulls = np.minimum(pulls / pulls.sum(), 0.999)
         self._n_steps += 1
+        concentration = float(np.square(self._pulls).sum())
+        if self._is_free:  # The mean is itself uncertain, and at 1 it would be a collapse.
+            self._trust = 1 - concentration if len(shape) > 2 else 0.0
         if not observed.gaps:  # Bessel's correction keeps one heavy row from drawing the shape in.
-            self._widening = 1 / (1 - float(np.square(self._pulls).sum()))
+            self._widening = 1 / (1 - concentration)
             shape = shape * self._widening
         if self._is_free and self._n_steps in _CHOSEN_AT_STEPS:
             self._choose(observed, loc, shape)

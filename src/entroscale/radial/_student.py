@@ -88,8 +88,9 @@ class MultivariateT(Density):
             df: A value at which to hold df.
             sample_weight: A weight for each row. Whole numbers count copies of their rows.
             shrinkage: The share, from 0 to 1, by which the shape's correlations shrink toward 0.
-                "auto" is 0 from ten rows a column up. Below that, it is the share under which
-                left-out rows are likeliest. With any but 0, the columns may outnumber the rows.
+                "auto" is 0 from ten rows a column up. Below that, they shrink toward their mean,
+                by the share under which left-out rows are likeliest. With any but 0, the columns
+                may outnumber the rows.
             n_jobs: The number of threads.
 
         Raises:

@@ -63,6 +63,11 @@ class Radii:
         middle = np.searchsorted(np.cumsum(self.weights[order]), 0.5)
         return float(self.nodes[order[middle]])
 
+    def beta_at(self, alpha: float) -> float:
+        """Give the β that solves the scale's equation at α."""
+        pulls = self.weights / (alpha + self.nodes)
+        return alpha * float((pulls * self._halves).sum() / (pulls @ self.nodes))
+
     def means(self, alpha: float) -> tuple[float, float, float, float, float]:
         """With y = r²/(α + r²), average y, y(1 − y), −log(1 − y), h(1 − y) and hy(1 − y)."""
         ratio = self.nodes / alpha
@@ -99,8 +104,7 @@ def fit_free(radii: Radii, start: float) -> tuple[float, float]:
     alpha = math.exp(_climb(slope, math.log(start or radii.variance), bottom, top))
     if alpha == math.inf:
         return math.inf, radii.variance
-    share, _, _, h_rest, _ = radii.means(alpha)
-    df = 2 * h_rest / share
+    df = 2 * radii.beta_at(alpha)
     return df, alpha / df
 
 

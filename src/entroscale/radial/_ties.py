@@ -40,9 +40,14 @@ def with_exact_ties(rows: Array, n_jobs: int | None) -> Array:
     """Give `without_rounding`, but spare the rows its sorts if a sample shows no such values."""
     sample = spread_sample(rows)
     ordered = np.sort(sample.T, axis=1)
-    tied = sample[:, (ordered[:, 1:] == ordered[:, :-1]).any(axis=1)]
-    is_exact = tied.size == 0 or without_rounding(tied, 1) is tied
-    return rows if is_exact else without_rounding(rows, n_jobs)
+    if (is_tied := (ordered[:, 1:] == ordered[:, :-1]).any(axis=1)).any():
+        # Rounding shows as a jump in the sizes of the gaps between a column's values.
+        gaps = np.sort(np.diff(ordered[is_tied]), axis=1)
+        has_jump = ((gaps[:, :-1] > 0) & (gaps[:, :-1] < gaps[:, 1:] / 100)).any(axis=1)
+        suspects = sample[:, np.flatnonzero(is_tied)[has_jump]]
+        if suspects.size and without_rounding(suspects, 1) is not suspects:
+            return without_rounding(rows, n_jobs)
+    return rows
 
 
 def spike_rows(rows: Array, n_jobs: int | None, ordered: Array | None = None) -> Array | None:
