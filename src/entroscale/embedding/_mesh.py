@@ -14,7 +14,7 @@ from entroscale.embedding._kernels import Kernel
 from entroscale.embedding._multilevel import Pyramid
 from entroscale.embedding._nearby import NearbyPairs
 from entroscale.embedding._points import Forces, MapPoints
-from entroscale.embedding._spacing import fine_spacing, frame_over, quickest_spacing
+from entroscale.embedding._spacing import Box, fine_spacing, frame_over, quickest_spacing
 from entroscale.embedding._splines import Frame, interpolate, spread
 
 _TINY = 0.005  # Across a smaller map the kernel is 1, to more digits than a mesh would give.
@@ -73,28 +73,26 @@ class MeshRepulsion:
             self._centre = planes.sum(axis=1, keepdims=True) / np.float32(points.n)
             self._mesh = None
             return None
-        fine, (last_fine, nodes, crowding) = (
-            fine_spacing(self._kernel, extent, len(box)),
-            self._chosen_at,
-        )
-        if self._mesh and fine == last_fine:
-            frame = frame_over(box, self._mesh.frame.spacing)
-            if (
-                nodes / _CHANGE < math.prod(frame.shape) < nodes * _CHANGE
-                and self._lay(frame, fine) <= crowding * _CHANGE
-            ):
-                return self._mesh
-        frame = frame_over(box, quickest_spacing(box, fine, planes))
-        self._chosen_at = fine, math.prod(frame.shape), self._lay(frame, fine)
+        fine = fine_spacing(self._kernel, extent, len(box))
+        if not self._keeps_spacing(box, fine):
+            frame = frame_over(box, quickest_spacing(box, fine, planes))
+            self._chosen_at = fine, math.prod(frame.shape), self._lay(frame, fine)
         return self._mesh
+
+    def _keeps_spacing(self, box: Box, fine: float) -> bool:
+        """Lay the mesh over a box at its last spacing, and say whether that still suits."""
+        last_fine, nodes, crowding = self._chosen_at
+        if self._mesh is None or fine != last_fine:
+            return False
+        frame = frame_over(box, self._mesh.frame.spacing)
+        is_alike = nodes / _CHANGE < math.prod(frame.shape) < nodes * _CHANGE
+        return is_alike and self._lay(frame, fine) <= crowding * _CHANGE
 
     def _lay(self, frame: Frame, fine: float) -> float:
         """Have the mesh in a frame, and give a measure of the number of nearby pairs."""
-        if self._mesh is None or (self._mesh.frame, self._mesh.is_fine) != (
-            frame,
-            frame.spacing == fine,
-        ):
-            self._mesh = _Mesh(self._kernel, self._source, frame, frame.spacing == fine)
+        is_fine = frame.spacing == fine
+        if self._mesh is None or (self._mesh.frame, self._mesh.is_fine) != (frame, is_fine):
+            self._mesh = _Mesh(self._kernel, self._source, frame, is_fine)
         return self._mesh.nearby.sort(self._source) if self._mesh.nearby else 0.0
 
 

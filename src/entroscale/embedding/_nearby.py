@@ -83,17 +83,18 @@ class NearbyPairs:
 def _wide_part(kernel: Kernel, rate: float, reach: float) -> Array:
     """Give the mesh's Gaussians, and their slope in d², as polynomials in (d / reach)²."""
     curve = Chebyshev.interpolate(lambda x: kernel.gaussians(x * reach**2, rate), 16, (0, 1))
-    parts = (part.cutdeg(_DEGREE).convert(kind=Polynomial) for part in (curve, curve.deriv()))
-    padded = [np.pad(part.coef, (0, _DEGREE - part.degree())) for part in parts]
-    return np.array([padded[0], padded[1] / reach**2], np.float32)
+    coefficients = np.zeros((2, _DEGREE + 1), np.float32)
+    for row, part in zip(coefficients, (curve, curve.deriv() / reach**2), strict=True):
+        found = part.cutdeg(_DEGREE).convert(kind=Polynomial).coef
+        row[: len(found)] = found
+    return coefficients
 
 
 @inlined
 def _place(cells: _Cells, planes: Array, point: int, axis: int) -> float:
     """Give a point's distance from the corner along an axis, in reaches."""
-    return float(entry(planes, axis * planes.shape[1] + point) - cells.corner[axis]) * (
-        1 / cells.reach
-    )
+    coordinate: float = entry(planes, axis * planes.shape[1] + point)
+    return (coordinate - cells.corner[axis]) * (1 / cells.reach)
 
 
 @inlined

@@ -6,12 +6,13 @@ import numpy as np
 
 from entroscale._core.typing import Array
 from entroscale.embedding._kernels import Kernel
+from entroscale.embedding._multilevel import BORDER
 from entroscale.embedding._nearby import REACH
 from entroscale.embedding._splines import Frame
 
 _SPACING = 1 / 3  # For a kernel of width 1. At 1/2 the KL divergence ends 1% higher.
 _MOST_HALVINGS = 5  # Float32 cannot tell the potentials of closer nodes apart.
-_MOST_NODES = 1 << 24  # With borders and coarser levels, they take up to 300 MB.
+_MOST_NODES = 1 << 24  # With the coarser levels, and room to grow, they take up to 300 MB.
 _COARSER = 2 ** (1 / 3)  # Spacings come from a ladder, so that few stencils are ever made.
 _SAMPLE_PAIRS = 1 << 15
 
@@ -45,8 +46,13 @@ def quickest_spacing(box: Box, fine: float, planes: Array) -> float:
     """Weigh a mesh's nodes against the nearby pairs that it leaves, as a sample counts them."""
     n_axes, n = planes.shape
     for_node, for_point, for_pair = _COSTS[n_axes]
-    nodes = math.prod(frame_over(box, fine).shape)
-    best, least = fine, nodes * for_node if nodes <= _MOST_NODES else np.inf
+
+    def mesh_time(spacing: float) -> float:
+        shape = frame_over(box, spacing).shape
+        fits = math.prod(size + 2 * BORDER for size in shape) <= _MOST_NODES
+        return math.prod(shape) * for_node if fits else math.inf
+
+    best, least = fine, mesh_time(fine)
     if least <= n * for_point:
         return fine
     pairs = np.random.default_rng(0).integers(n, size=(2, min(_SAMPLE_PAIRS, 2 * n)))
@@ -57,7 +63,6 @@ def quickest_spacing(box: Box, fine: float, planes: Array) -> float:
         nearby = n * for_point + n * n * np.mean(d2 < (REACH * spacing) ** 2) * for_pair
         if nearby >= least:
             break
-        nodes = math.prod(frame_over(box, spacing).shape)
-        if nodes <= _MOST_NODES and nodes * for_node + nearby < least:
-            best, least = spacing, nodes * for_node + nearby
+        if (time := mesh_time(spacing) + nearby) < least:
+            best, least = spacing, time
     return best
