@@ -18,7 +18,7 @@ from typing import Annotated, Any
 
 import typer
 
-from entroscale import io
+from entroscale import affinity, io
 from entroscale.cli._neighborhood import Job, Neighborhood
 from entroscale.cli._options import Source, describe, output_option
 from entroscale.cli._terminal import Summary
@@ -48,10 +48,10 @@ class Models:
     def save(self, fitted: Any, job: Job) -> None:
         """Write an estimator. One that was fitted on a job's points or graph holds their steps."""
         assert self.save_model is not None
-        graph, names = fitted.graph_, job.table.names
+        graph, names = affinity.as_graph(fitted), job.table.names
         if graph.rows is None and graph.n_features and names:
             # The columns of a matrix of distances are the fitted points.
-            fitted.graph_ = replace(graph, feature_names=list(map(str, names.values)))
+            fitted._keep_graph(replace(graph, feature_names=list(map(str, names.values))))
         io.save(fitted, self.save_model)
 
     def apply(

@@ -10,6 +10,7 @@ from entroscale._core.compile import strict_kernel
 from entroscale._core.threads import map_blocks
 from entroscale._core.typing import Array, Floats
 from entroscale.affinity import GraphDefaults, Settings, build_graph, exponential, graph_in
+from entroscale.embedding._classes import as_classes
 
 _ROWS_AT_ONCE = 16384
 
@@ -57,15 +58,9 @@ def lisi(
 
 
 def _codes(labels: Any) -> Array:
-    values = np.asarray(labels)
-    if values.ndim != 1:
-        raise ValueError(f"labels must hold one label for each row; its shape is {values.shape}")
-    numbers: dict[Any, int] = {}
-    codes = np.array([numbers.setdefault(label, len(numbers)) for label in values.tolist()])
-    for label, code in numbers.items():
-        if not isinstance(label, str) and str(label) in ("None", "nan", "<NA>", "NaT"):
-            row = np.argmax(codes == code)
-            raise ValueError(f"labels has a gap at row {row} (counted from 0): give it a label")
+    codes = as_classes(labels, "labels")
+    if (gaps := np.flatnonzero(codes < 0)).size:
+        raise ValueError(f"labels has a gap at row {gaps[0]} (counted from 0): give it a label")
     return codes
 
 
