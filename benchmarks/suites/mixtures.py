@@ -24,7 +24,7 @@ def first_rows(rows):
 def case(n, d, k, spread, floor):
     return Case(
         f"Mixture of {k} t, {n:,}×{d}",
-        partial(planted, n, d, k, spread, 0, (3, 10)),
+        partial(planted, n, d, k, spread, 2, (3, 10)),
         partial(our_fit, k),
         [Peer("studenttmixture", partial(peer_fit, k), floor)],
         is_no_less_likely,

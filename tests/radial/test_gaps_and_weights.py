@@ -223,6 +223,7 @@ def test_awkward_rows_get_a_fit_that_has_not_collapsed(name, share):
         ({"shrinkage": "none"}, "shrinkage must be"),
         ({"sample_weight": [1, 2]}, "one number for each"),
         ({"sample_weight": np.arange(-1, 599)}, "not negative"),
+        ({"sample_weight": 1 + 1e5 * np.eye(600)[0]}, "row with the most sample_weight"),
         ({"sample_weight": np.zeros(600)}, "not all zero"),
         ({"sample_weight": np.full(600, np.nan)}, "finite"),
     ],

@@ -42,7 +42,7 @@ def as_df(value: object) -> float | None:
     """Require a df at which to hold a fit, or None."""
     if value is not None and not (isinstance(value, Real) and float(value) >= 0.01):
         raise bad_parameter("df", f"must be a number from 0.01 to inf; got {value!r}")
-    return None if value is None else float(value)  # type: ignore[arg-type]
+    return None if value is None else float(value)
 
 
 def as_shrinkage(value: object) -> float | None:
@@ -97,6 +97,8 @@ def as_coefficients(weights: Any, dim: int, names: list[str] | None) -> Floats:
 
 
 def _place(name: object, names: list[str] | None) -> int:
+    if names is None and isinstance(name, int):
+        return name
     if names is None:
         raise ValueError(f"the model's columns have no names, so give {name!r} by its number")
     if (count := names.count(str(name))) != 1:

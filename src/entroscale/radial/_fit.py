@@ -34,7 +34,8 @@ def fit_general(
 ) -> tuple[Estimate, FitReport]:
     """Give the likeliest location, shape and df. A df or a shrinkage of None is chosen too."""
     if shrinkage == 0:
-        require_more_rows_than_columns(*training.rows.shape, training.report.n_left_out)
+        n, d = training.rows.shape
+        require_more_rows_than_columns(n, d, training.report.n_left_out)
     with serial_blas():
         span = span_of(training)
         if shrinkage is not None or _has_few_rows(training, span):
@@ -62,7 +63,7 @@ def span_of(training: TrainingRows) -> Span:
 
 
 def _has_few_rows(training: TrainingRows, span: Span) -> bool:
-    n_varying = np.count_nonzero(span.scatter.diagonal())
+    n_varying = int(np.count_nonzero(span.scatter.diagonal()))
     return n_varying > 1 and training.least_size() < _SHRUNK_BELOW_ROWS_PER_COLUMN * n_varying
 
 
@@ -94,7 +95,7 @@ def _fit_in_span(
         report = replace(training.report, dithered_columns=tuple(span.basis[dithered].tolist()))
     except CollapseError:
         if df or n > _FEW_ROWS_PER_COLUMN * (d + 1):
-            raise _blaming_columns(training.rows, span.basis, df) from None
+            raise _explained(training, span.basis, df) from None
         # Below df = d/(n − 1) even one row draws the model in, so hold df well above that.
         # With hardly more rows than columns, EM crawls, and a coarser end must do.
         found, used = attempt(training, np.zeros(d), 2 * d / (n - 1), COARSE_TOLERANCE)
@@ -130,13 +131,15 @@ def fit_spherical(rows: Array, tied: bool, n_jobs: int | None) -> tuple[Estimate
     return Estimate(np.zeros(dim), np.array(scale), df), announced(report)
 
 
-def _blaming_columns(rows: Array, numbers: Array, df: float | None) -> CollapseError:
-    """Give the error that names the columns in which most rows have one value, if there are any."""
-    sample = spread_sample(rows)
-    centre = np.ma.median(np.ma.masked_invalid(sample), axis=0).filled(np.nan)
+def _explained(training: TrainingRows, numbers: Array, df: float | None) -> CollapseError:
+    """Give the error that names a collapse's likely cause, such as columns with one value."""
+    sample, weights = spread_sample(training.rows), training.weights
+    centre = np.median(spread_sample(training.filled), axis=0)
     shares = (sample == centre).sum(axis=0) / np.maximum(np.isfinite(sample).sum(axis=0), 1)
     worst = np.argsort(-shares, kind="stable")[: min(10, np.count_nonzero(shares > 0.5))]
     if len(worst) == 0:
+        if weights is not None and weights.max() > 0.1 * weights.sum():
+            return CollapseError("the t fit collapses onto the row with the most sample_weight")
         cure = f"the t fit collapses onto a few rows at df = {df}: raise df, or add more rows"
         return CollapseError(cure) if df else CollapseError()
     return CollapseError(

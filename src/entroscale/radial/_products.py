@@ -56,7 +56,7 @@ class Projection:
         padded[:, :width] = matrix
         self._centre = np.array(centre, np.float64)
         self._panels = np.ascontiguousarray(padded.reshape(depth, -1, LANES).swapaxes(0, 1))
-        self._depths = depth - self._panels.any(axis=2)[:, ::-1].argmax(axis=1)
+        self._depths = depth - np.asarray(self._panels.any(axis=2))[:, ::-1].argmax(axis=1)
 
     def __call__(self, rows: Array, out: Floats = _NO_OUTPUT) -> Floats:
         n_panels, depth, _ = self._panels.shape

@@ -37,8 +37,8 @@ class Shrinkage:
         shrunk, d = (1 - self.share) * shape, len(shape)
         if self._trust and shape.diagonal().min() > 0:
             scales = np.sqrt(shape.diagonal())
-            mean = ((1 / scales) @ shape @ (1 / scales) - d) / (d * (d - 1))
-            shrunk += (self.share * self._trust * max(mean, 0)) * np.outer(scales, scales)
+            mean = (float((1 / scales) @ shape @ (1 / scales)) - d) / (d * (d - 1))
+            shrunk += (self.share * self._trust * max(mean, 0.0)) * np.outer(scales, scales)
         np.fill_diagonal(shrunk, shape.diagonal())
         return shrunk
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -73,7 +73,7 @@ class MultivariateT(Density):
         *,
         df: float | None = None,
         sample_weight: ArrayLike | None = None,
-        shrinkage: float | Literal["auto"] = "auto",
+        shrinkage: float | str = "auto",
         n_jobs: int | None = -1,
     ) -> Self:
         """Fit the location, the shape and df together by maximum likelihood.
@@ -238,7 +238,7 @@ class MultivariateT(Density):
         divisor = np.maximum(1 + (dims + _ESTIMATOR_OFFSETS[estimator]) / self._df, 0)
         with np.errstate(divide="ignore"):
             factor = self.scale_unit / divisor
-        return (factor * (1 + radii / self._df)).reshape(layout)[()]
+        return np.asarray(factor * (1 + radii / self._df)).reshape(layout)[()]
 
     def whitening(self) -> tuple[Floats, Floats, float]:
         """Give the symmetric (ZCA) whitening matrix, its inverse and its log determinant.

@@ -72,8 +72,8 @@ def spike_rows(rows: Array, n_jobs: int | None, ordered: Array | None = None) ->
     radii = all_lengths(Lengths(centre, scales), distinct, n_jobs)
     candidates = candidates[np.lexsort((radii[candidates], -counts[candidates]))[:_ROWS_TRIED]]
     # The centre is known only so well, and a row on a grid stands for the whole of its cell.
-    steps = quantization_steps(spread_sample(rows), 1)
-    radii += np.square(steps * scales / 2).sum() + np.count_nonzero(scales) / len(rows)
+    steps, dim = quantization_steps(spread_sample(rows), 1), int(np.count_nonzero(scales))
+    radii += np.square(steps * scales / 2).sum() + dim / len(rows)
     spikes: list[int] = []
     for n_tried, candidate in enumerate(candidates):
         if n_tried - len(spikes) == _ORDINARY_ROWS_TRIED:
@@ -86,7 +86,7 @@ def spike_rows(rows: Array, n_jobs: int | None, ordered: Array | None = None) ->
             continue
         usual = max(around - 1, (len(rows) - count) / (len(distinct) - 1) - 1)
         chance = pdtrc(count - 2, max(EXCESS * usual, _LEAST_USUAL_COPIES))
-        chance *= _n_as_central(radii, candidate, np.count_nonzero(scales))
+        chance *= _n_as_central(radii, int(candidate), dim)
         if chance < _UNLIKELY or (count >= LEAST_COPIES and count > EXCESS * around):
             spikes.append(examples[candidate])
     return np.isin(hashes, hashes[spikes]) if spikes else None
@@ -98,7 +98,7 @@ def _n_as_central(radii: Floats, row: int, dim: int) -> float:
     For the innermost it is its share of the volume within the next, which is tiny for a zero row.
     """
     rank, second = np.count_nonzero(radii <= radii[row]), np.partition(radii, 1)[1]
-    return rank if rank > 1 else float((radii[row] / second) ** (dim / 2))
+    return float(rank if rank > 1 else (radii[row] / second) ** (dim / 2))
 
 
 def without_copies(rows: Array, n_jobs: int | None) -> Array:

@@ -116,7 +116,7 @@ class TrainingRows:
     def _worth(self, is_seen: Floats) -> float:
         """Whole weights count copies of rows. Others are relative, and get Kish's size."""
         weights = np.ones(len(is_seen)) if self.weights is None else self.weights
-        if (weights % 1 == 0).all():
+        if weights.max() < 2**53 and (weights % 1 == 0).all():
             return float((is_seen.T * weights @ is_seen).min())
         totals, squares = (is_seen.T * (weights / weights.max()) ** k @ is_seen for k in (1, 2))
         return float((totals**2 / np.maximum(squares, 1e-300)).min())
