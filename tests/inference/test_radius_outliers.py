@@ -108,6 +108,11 @@ def test_a_mistyped_value_is_flagged_and_its_column_named(load):
         assert model.columns_apart(table)[100 + row] == [column]
 
 
+def test_a_row_of_the_sample_is_compared_with_the_others():
+    rows = [[0, 0], [1, 0], [0, 100]]
+    assert es.RadiusOutliers().fit(rows).columns_apart(rows) == [["x0"], ["x0"], ["x1"]]
+
+
 def test_a_row_that_does_not_differ_has_no_such_column():
     assert es.RadiusOutliers().fit(np.zeros((9, 2))).columns_apart([[0, 0], [0, 1]]) == [[], ["x1"]]
 

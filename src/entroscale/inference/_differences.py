@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from entroscale._core.typing import Array
+from entroscale._core.typing import Array, Sparse
 from entroscale._core.validation import is_sparse
 from entroscale.affinity import Graph, conditional_matrix
 from entroscale.inference._reference import probabilities_in, searched_blocks
+from entroscale.neighbors import Neighbors
 
 _MOST_COLUMNS = 3
 # A column is named if the row differs there at least half as much as where it differs most.
@@ -38,8 +39,7 @@ def columns_apart(
     # The mean of a sparse row's neighbours has, at most, all the entries of the reference.
     width, named = min(len(sources), reference.rows.size) if axes is None else len(sources), []
     for block, neighbors in searched_blocks(reference, rows, width):
-        weights = probabilities_in(reference, neighbors)
-        matrix = conditional_matrix(neighbors.indices, weights, reference.n_points, 1)
+        matrix = _weights_of_others(reference, neighbors)
         if is_sparse(block) != is_sparse(reference.rows):
             block = block.toarray() if is_sparse(block) else csr_matrix(block)
         differences = block - matrix @ reference.rows
@@ -48,6 +48,15 @@ def columns_apart(
             places = _largest(sources[table.indices[start:stop]], table.data[start:stop])
             named.append([names[place] for place in places])
     return named
+
+
+def _weights_of_others(reference: Graph, neighbors: Neighbors) -> Sparse:
+    """A row of the reference is not its own neighbour, so it takes its list there."""
+    nearest, is_copy = neighbors.indices[:, 0], neighbors.distances[:, :1] == 0
+    own = reference.calibration.probabilities[nearest]
+    indices = np.where(is_copy, reference.neighbors.indices[nearest], neighbors.indices)
+    weights = np.where(is_copy, own, probabilities_in(reference, neighbors))
+    return conditional_matrix(indices, weights, reference.n_points, 1)
 
 
 def _largest(columns: Array, differences: Array) -> Array:

@@ -36,7 +36,7 @@ class LabelSpreading(ClassifierMixin, GraphEstimator):  # type: ignore[misc]
             named for a fitted graph.
         n_neighbors: The number of neighbours, or "all". By default, three times the perplexity.
         alpha: How far labels travel: between 0, for the nearest label alone, and 1. By default it
-            is 1/(1 + √s), where s is the share of rows that have a label, and at most 0.98.
+            is 1/(1 + s), where s is the share of rows that have a label, and at most 0.95.
         balance: A label weighs 1 over its class's number of labels, to this power. At 0 all labels
             weigh the same, and at 1 all classes do.
         discount_unlike: Whether to move the shares of unlike rows towards equal ones.

@@ -109,6 +109,7 @@ class RadiusOutliers(Detector):
             **self._graph_state(),
             "contamination": as_share_or_auto(self.contamination),
             "max_samples": int(self.max_samples),
+            "n_rows": len(self.outlier_score_),
             "outlier_score": self.outlier_score_,
             "offset": self.offset_,
         }
@@ -123,7 +124,8 @@ class RadiusOutliers(Detector):
         )
         if np.ndim(model.graph_.perplexity):
             raise ValueError("its perplexity is not one number")
-        model.outlier_score_ = stored_array(state, "outlier_score", "f", (None,), (0, math.inf))
+        shape = (as_count(state["n_rows"], "n_rows"),)
+        model.outlier_score_ = stored_array(state, "outlier_score", "f", shape, (0, math.inf))
         model.offset_ = as_offset(state.get("offset"))
         return model
 

@@ -1,6 +1,5 @@
 """From a few labels to each row's share of each class, for fitted rows and for new ones."""
 
-import math
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -26,7 +25,7 @@ from entroscale.inference._radii import radii_of
 
 _TABLES_HELD = 9
 # Past this, the solver slows down and the answers gain little.
-_LARGEST_USUAL_ALPHA = 0.98
+_LARGEST_USUAL_ALPHA = 0.95
 
 
 @dataclass(frozen=True)
@@ -109,8 +108,8 @@ def shares_of_new(
 
 
 def _usual_alpha(labelled_share: float) -> float:
-    """Labels that travel much farther than to the next one let a large class swallow a small."""
-    return min(1 / (1 + math.sqrt(labelled_share)), _LARGEST_USUAL_ALPHA)
+    """Let a label travel one step for each row per label, or a large class swallows a small."""
+    return min(1 / (1 + labelled_share), _LARGEST_USUAL_ALPHA)
 
 
 def _check_fraction(value: object, name: str) -> None:
