@@ -254,6 +254,7 @@ def test_progress_shows_only_on_request(capsys):
         ({"n_iter_without_progress": 0.5}, "n_iter_without_progress"),
         ({"callback": "print"}, "callback"),
         ({"callback_every": 0}, "callback_every"),
+        ({"metric": "minkowsky", "metric_params": {"p": 3}}, "'metric' parameter"),
         ({"metric_params": 3}, "metric_params"),
         ({"metric": "minkowski", "metric_params": {"q": 3}}, "metric_params has q"),
         ({"max_iter": 0}, "max_iter"),

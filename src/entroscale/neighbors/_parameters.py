@@ -31,6 +31,8 @@ class NamedMetric:
         try:
             return np.asarray(pairwise_distances(queries, rows, self.name, **self.parameters))
         except TypeError as error:
+            if isinstance(error, ValueError):  # scikit-learn's own error for an unknown name.
+                raise
             raise bad_parameter(
                 "metric_params",
                 f"has {', '.join(self.parameters)}, which the metric {self.name!r} does not take "
