@@ -96,6 +96,13 @@ def test_cluster(shell, case):
     assert_same_bits(np.load("out.npy"), es.SpectralClustering(5, **parameters).fit_predict(X))
 
 
+@pytest.mark.parametrize(("flags", "resolution"), [("", "auto"), ("--resolution 2", 2)])
+def test_leiden(shell, case, flags, resolution):
+    source, X, parameters = case
+    shell.summary(f"cluster {source} -o out.npy {flags}")
+    assert_same_bits(np.load("out.npy"), es.Leiden(resolution, **parameters).fit_predict(X))
+
+
 def test_spread(shell, case):
     source, X, parameters = case
     shell.summary(f"spread {source} -o out.parquet")

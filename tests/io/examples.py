@@ -28,6 +28,10 @@ EXAMPLES = {
         lambda model: np.hstack([model.embedding_, model.graph_.toarray()]),
     ),
     "SpectralClustering": (lambda: es.SpectralClustering(2).fit(ROWS), lambda model: model.labels_),
+    "Leiden": (
+        lambda: es.Leiden().fit(ROWS),
+        lambda model: np.r_[model.levels_.ravel(), model.resolution_, model.predict(NEW_ROWS)],
+    ),
     "LabelSpreading": (
         lambda: es.LabelSpreading().fit(ROWS, LABELS),
         lambda model: model.predict_proba(NEW_ROWS),

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from entroscale._core.blas import serial_blas
-from entroscale._core.typing import Array
+from entroscale._core.typing import Array, Floats
+from entroscale._core.validation import is_sparse
 
 _MOST_ROWS = 10_000
 _MOST_DIRECTIONS = 16
@@ -19,23 +20,45 @@ def is_blob(rows: Any, points: Array, labels: Array, random: np.random.Generator
     A blob is normal along any direction. Clusters make it skewed, or flatter than normal. Heavy
     tails do neither. Each half of the rows is tested along the directions found in the other,
     since in many dimensions a row would otherwise pull a direction towards itself.
+    A core within a shell shows along no direction, but in the distances from the centre.
     """
     points = random.permutation(points)[:_MOST_ROWS]
     sizes = np.bincount(labels[points])
     largest = np.argsort(-sizes, kind="stable")[: min(_MOST_DIRECTIONS, np.count_nonzero(sizes))]
     if len(points) < 4 or len(largest) < 2:
         return True
-    halves = np.array_split(points, 2)
-    tables = [rows[half].astype(np.float64) for half in halves]
-    scale, scores = max(abs(table).max() for table in tables) or 1, []
+    table = rows[points].astype(np.float64)
+    if not is_sparse(table):
+        table -= table[0].copy()
+    table /= abs(table).max() or 1
+    members, n = labels[points, None] == largest, len(points)
+    halves, along = (slice(n // 2), slice(n // 2, n)), []
     with serial_blas(), np.errstate(all="ignore"):
-        for half, own, other in zip(halves, tables, tables[::-1], strict=True):
-            members = labels[half, None] == largest
-            along = other @ (own.T @ ((members - members.mean(axis=0)) / scale) / scale)
-            scores.append((along - along.mean(axis=0)) / along.std(axis=0))
-        z, n = np.vstack(scores), len(points)
+        for own, other in halves, halves[::-1]:
+            directions = table[own].T @ (members[own] - members[own].mean(axis=0))
+            along.append(_standardized(table[other] @ directions))
+        z = np.vstack(along)
         hermite = z * (z * z - 3)
         skewness = np.abs(hermite.mean(axis=0)) / np.sqrt(np.maximum(hermite.var(axis=0), 6) / n)
-        # The reciprocal of the kurtosis is closer to normal on the side that matters.
-        flatness = 3 * (3 / ((z * z) ** 2).mean(axis=0) - 1) / np.sqrt(24 / n)
-    return not (np.maximum(skewness, flatness) > _LIMIT + _RISE * np.log(len(largest))).any()
+        scores = np.r_[skewness, _flatness(z), _flatness(_standardized(_radii(table)))]
+    return not (scores > _LIMIT + _RISE * np.log(len(largest))).any()
+
+
+def _standardized(values: Floats) -> Floats:
+    standardized: Floats = (values - values.mean(axis=0)) / values.std(axis=0)
+    return standardized
+
+
+def _flatness(z: Floats) -> Floats:
+    """Give the standard errors by which the kurtosis is below 3, on the scale of its reciprocal."""
+    flatness: Floats = 3 * (3 / ((z * z) ** 2).mean(axis=0) - 1) / np.sqrt(24 / len(z))
+    return flatness
+
+
+def _radii(table: Any) -> Floats:
+    centre = np.asarray(table.mean(axis=0)).ravel()
+    squares = (table.multiply(table) if is_sparse(table) else table * table) @ np.ones(len(centre))
+    radii = np.sqrt(np.maximum(squares - 2 * (table @ centre) + centre @ centre, 0))
+    # Radii that differ only by rounding must come out equal.
+    rounded: Floats = np.round(radii / radii.max(), 5)
+    return rounded

@@ -11,7 +11,9 @@ from entroscale._core.typing import Array, Floats
 from entroscale.affinity import Graph
 
 _BLOCK_ENTRIES = 1 << 17
-_NEIGHBORS_FOR_DIMENSION = 10
+# The dimension is read from these many neighbours, but from at most one for every so many points,
+# since a list that leaves its cluster reads far too low.
+_NEAREST, _POINTS_PER_NEIGHBOR = (2, 10), 12
 _HIGHEST_DIMENSION = 100
 # In units of one point's list. Without it, a border of two edges would be judged by chance.
 _PRIOR_EDGES = 0.03
@@ -30,13 +32,17 @@ class Borders:
         indices, distances = graph.neighbors.indices, graph.neighbors.distances
         weights, k = graph.calibration.probabilities, graph.n_neighbors
         reach = distances[:, -1].copy()
+        n_nearest = np.clip(len(labels) // _POINTS_PER_NEIGHBOR, *_NEAREST)
         self._falls = np.empty(len(labels))
 
         def summed(start: int, stop: int) -> tuple[Array, Floats]:
             own, others = labels[start:stop], indices[start:stop]
             lengths, weight = distances[start:stop], weights[start:stop]
-            logs = np.log(lengths, out=np.zeros_like(lengths), where=(others >= 0) & (lengths > 0))
-            near = logs[:, :_NEIGHBORS_FOR_DIMENSION]
+            # A copy, or the padding of a short list, takes the length of its row's longest edge.
+            is_edge = (others >= 0) & (lengths > 0)
+            longest = lengths.max(axis=1, where=is_edge, initial=np.finfo(lengths.dtype).tiny)
+            logs = np.log(np.where(is_edge, lengths, longest[:, None]))
+            near = logs[:, :n_nearest]
             falls = np.maximum(near[:, -1:] - near[:, :-1], 0)
             self._falls[start:stop] = falls.sum(axis=1) / max(1, falls.shape[1])
             crosses = (labels[others] != own[:, None]) & (others >= 0)

@@ -17,11 +17,17 @@ from entroscale.inference.communities._leiden import Optimizer
 from entroscale.inference.communities._network import NODE, Network, compact
 
 # Below this, a few far islands would always win. Long shapes are joined afterwards.
-_LOWEST_RESOLUTION = 0.02
-# Two clusters are nearly always stable, so modularity counts too, up to that of about four.
-_MODULARITY_WEIGHT, _ENOUGH_MODULARITY = 0.4, 0.7
-_STABLE, _FIRM = 0.7, 0.96
-_GAP, _PLAIN_GAP = 2.4, 3.5
+_LOWEST_RESOLUTION = 0.04
+# Two clusters are nearly always stable, so modularity counts too, up to that of about five.
+_MODULARITY_WEIGHT, _ENOUGH_MODULARITY = 0.6, 0.8
+_STABLE, _FIRM = 0.7, 0.93
+_GAP = 2.4
+# No blob has a gap wider than this, plus so much for each dimension.
+_PLAIN_GAP, _PLAIN_GAP_PER_DIMENSION = 3.0, 0.5
+# Where every edge is mutual, gaps measure less.
+_ALL_MUTUAL = 0.7
+# Among fewer rows than this, a gap must be so many times any row's distance to its nearest.
+_FEWEST_ROWS, _LEAST_RATIO = 6, 5
 # In more dimensions than this, real clusters overlap with no gap to be seen.
 _LOW_DIMENSION = 3.4
 
@@ -78,7 +84,7 @@ class Choice:
         return Level(labels, float(ladder.resolutions[_middle_of_best(likeness)]))
 
     def levels(self, best: Level) -> list[Level]:
-        """Give `best` among the other stable levels, by rising resolution and number of clusters."""
+        """Give `best` among the other stable levels, each finer than the one before."""
         ladder, levels = self._ladder, [best]
         stability, counts = ladder.stability, ladder.partitions.max(axis=1) + 1
 
@@ -105,6 +111,10 @@ class Choice:
         return Level(optimizer.improved(network, labels), resolution)
 
     def _joined(self, graph: Graph, labels: Array, rung: int) -> Array:
+        if len(labels) < _FEWEST_ROWS:
+            lengths = graph.neighbors.distances
+            across = lengths[labels[graph.neighbors.indices] != labels[:, None]]
+            return labels * (across > _LEAST_RATIO * lengths[:, 0].max()).all()
         borders, everything = Borders(graph, labels, self._workers), np.arange(len(labels))
 
         def is_one_blob(points: Array) -> bool:
@@ -112,7 +122,9 @@ class Choice:
                 return bool(self._ladder.stability[rung] < _STABLE)
             return is_blob(self._rows, points, labels, self._random)
 
-        plain_gap = _PLAIN_GAP if borders.dimension() <= _LOW_DIMENSION else np.inf
+        plain_gap = _PLAIN_GAP + _PLAIN_GAP_PER_DIMENSION * borders.dimension()
+        if graph.n_neighbors == graph.n_points - 1:
+            plain_gap *= _ALL_MUTUAL
         if is_one_blob(everything) and np.ptp(groups := borders.joined(plain_gap)) == 0:
             return groups
         if self._ladder.persistence[rung] >= _FIRM:

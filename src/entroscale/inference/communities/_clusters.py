@@ -15,7 +15,7 @@ from entroscale._core.validation import as_count, as_generator, check_sparse, is
 from entroscale.affinity import Graph
 from entroscale.inference._distinct import distinct_rows
 from entroscale.inference.communities._choice import Choice, Level
-from entroscale.inference.communities._leiden import N_PASSES, Optimizer
+from entroscale.inference.communities._leiden import Optimizer
 from entroscale.inference.communities._network import network_of
 from entroscale.spectral import numbered_by_size
 
@@ -64,7 +64,7 @@ def leiden_communities(
     weights: Any,
     resolution: float | str = 1.0,
     *,
-    n_passes: int | None = N_PASSES,
+    n_passes: int | None = None,
     graph: Graph | None = None,
     rows: Any = None,
     random_state: Any = 0,
@@ -75,8 +75,8 @@ def leiden_communities(
     Args:
         weights: A square matrix of weights of at least 0. It is averaged with its transpose.
         resolution: A number above 0, or "auto" for the most stable one.
-        n_passes: How often a partition at a given resolution is improved. If None, it is
-            improved until a pass changes nothing.
+        n_passes: How often a partition at a given resolution is improved. By default it is 2,
+            and up to 10 on a small graph. −1 goes on until a pass changes nothing.
         graph: The same points' neighbours, with which "auto" joins the pieces of a cluster.
         rows: The same points' rows, with which "auto" knows a blob. It needs `graph` too.
         random_state: The seed of the order in which nodes are visited.
@@ -86,7 +86,7 @@ def leiden_communities(
         Each node's community, the largest first, and the resolution.
     """
     resolution, random = as_resolution(resolution), as_generator(random_state)
-    n_passes = None if n_passes is None else as_count(n_passes, "n_passes")
+    n_passes = n_passes if n_passes in (None, -1) else as_count(n_passes, "n_passes")
     network = network_of(_as_symmetric(weights))
     sizes = {
         len(network.volumes),

@@ -49,7 +49,7 @@ def climb(network: Network, random: np.random.Generator, workers: Workers) -> La
     n = len(network.volumes)
     finest = 2 ** np.round(np.log2(np.clip(n / _NODES_PER_RESOLUTION, *_FINEST)))
     resolutions = finest / 2 ** (np.arange(2 * np.log2(finest * n / _COARSEST)) / 2)
-    parts, small = _coarsened(network, Optimizer(network, 2 * finest, random, workers))
+    parts, small = _coarsened(network, Optimizer(network, finest, random, workers))
     matrix, sizes = matrix_of(small), np.bincount(parts)
     seeds = random.integers(2**63, size=len(resolutions))
     found: list[tuple[Array, Array]] = []
@@ -96,7 +96,7 @@ def _coarsened(network: Network, optimizer: Optimizer) -> tuple[Array, Network]:
     """Give each node's part, and the network of the parts, which lie within fine communities."""
     parts = np.arange(len(network.volumes))
     if len(parts) > _MOST_PARTS:
-        labels = optimizer.moved(network, optimizer.started(network))
+        labels = optimizer.started(network)
         while len(labels) > _MOST_PARTS:
             merged, labels = optimizer.refined(network, labels)
             if len(labels) == len(merged):

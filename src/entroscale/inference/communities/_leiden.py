@@ -25,7 +25,10 @@ from entroscale.inference.communities._network import (
     prefetch_edges,
 )
 
-N_PASSES = 2
+# Small graphs vary most from run to run, and can afford more passes.
+_PASSES, _EDGES_TO_VISIT = (2, 10), 1 << 20
+# Passes join communities more readily than they split them.
+_FINER_START = 3
 # A move must gain this share of the node's volume, or rounding could undo it for ever.
 _LEAST_GAIN = 1e-5
 
@@ -37,16 +40,17 @@ class Optimizer:
         self, network: Network, resolution: float, random: np.random.Generator, workers: Workers
     ) -> None:
         self.penalty = resolution / (float(network.volumes.sum()) or 1.0)
-        self.random, self.workers = random, workers
+        self.resolution, self.random, self.workers = resolution, random, workers
 
-    def communities(self, network: Network, n_passes: int | None = N_PASSES) -> Array:
-        """Give each node's community. With no number of passes, go on until one changes nothing."""
+    def communities(self, network: Network, n_passes: int | None = None) -> Array:
+        """Give each node's community. −1 passes go on until one changes nothing."""
+        n_passes = n_passes or int(np.clip(_EDGES_TO_VISIT // (1 + len(network.targets)), *_PASSES))
         labels = self.started(network)
-        for _ in range((n_passes or 1) - 1):
+        for _ in range(n_passes - 1):
             labels = self.improved(network, labels, descends=True)
         while True:
             before, labels = labels, self.improved(network, labels)
-            if n_passes or _are_same(before, labels):
+            if n_passes > 0 or _are_same(before, labels):
                 return labels
 
     def started(self, network: Network) -> Array:
@@ -54,7 +58,8 @@ class Optimizer:
 
         That is far quicker than moving every node out of a community of its own.
         """
-        return self.improved(network, np.zeros(len(network.volumes), NODE), descends=True)
+        finer = Optimizer(network, self.resolution * _FINER_START, self.random, self.workers)
+        return finer.improved(network, np.zeros(len(network.volumes), NODE), descends=True)
 
     def improved(self, network: Network, labels: Array, *, descends: bool = False) -> Array:
         """Make one pass: move, refine and aggregate, until each community is one node.
@@ -68,8 +73,8 @@ class Optimizer:
             return parts
         coarse = aggregated(network, parts, self.workers)
         labels = self.improved(coarse, start, descends=descends)
-        labels = (self.moved(coarse, labels) if descends else labels)[parts]
-        return labels
+        spread: Array = (self.moved(coarse, labels) if descends else labels)[parts]
+        return spread
 
     def moved(self, network: Network, labels: Array) -> Array:
         """Move nodes to neighbouring communities until none gains by it."""
