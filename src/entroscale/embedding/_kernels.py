@@ -16,7 +16,7 @@ _SQRT_HALF_BITS = int(np.float32(0.5**0.5).view(np.int32))
 
 
 class Kernel(Hashable, Protocol):
-    """A named tuple of a kernel's parameters. Its first three methods are compiled into the loops.
+    """A named tuple of a kernel's parameters. Its methods are compiled into the loops.
 
     They take `base`, which is d² plus the kernel's offset: a sum of squares that starts from the
     offset costs the inner loops nothing, and adding it afterwards costs them a tenth of their time.
@@ -31,11 +31,12 @@ class Kernel(Hashable, Protocol):
     def force(self, base: Lanes, weight: Lanes) -> Lanes:
         """Give `weight` times −d(log w)/d(d²): an edge's pull, for each unit of its length."""
 
-    def gaussians(self, d2: Floats, rate: float) -> Floats:
-        """Give the part of w that is a mixture of exp(−t d²) over t below `rate`.
 
-        Only a mesh asks for this. It takes w to be the whole mixture, and 1 − d² near 0.
-        """
+class Mixture(Kernel, Protocol):
+    """A kernel that a mesh can take: a mixture of Gaussians, which is 1 − d² near 0."""
+
+    def gaussians(self, d2: Floats, rate: float) -> Floats:
+        """Give the part of w that is a mixture of exp(−t d²) over t below `rate`."""
 
 
 class Cauchy(NamedTuple):

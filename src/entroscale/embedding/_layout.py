@@ -1,7 +1,7 @@
 """A map on its way: a kernel, a repulsion and an optimizer at work on a graph."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class MapMethod(NamedTuple):
     """
 
     kernel: Kernel
-    repulsion: Callable[[Kernel, MapPoints], Repulsion]
+    repulsion: Callable[[Any, MapPoints], Repulsion]
     optimizer: Callable[[MapPoints], Optimizer]
     is_normalized: bool
 

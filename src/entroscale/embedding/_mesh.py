@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from entroscale.embedding._kernels import Kernel
+from entroscale.embedding._kernels import Mixture
 from entroscale.embedding._multilevel import Pyramid
 from entroscale.embedding._nearby import NearbyPairs
 from entroscale.embedding._points import Forces, MapPoints
@@ -28,7 +28,7 @@ class MeshRepulsion:
 
     rows_at_once = 4096
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Mixture) -> None:
         self._kernel = kernel
         self._mesh: _Mesh | None = None
         self._chosen_at = 0.0, 0, 0.0  # The fine spacing, the nodes and the crowding.
@@ -75,7 +75,7 @@ class MeshRepulsion:
             return None
         fine = fine_spacing(self._kernel, extent, len(box))
         if not self._keeps_spacing(box, fine):
-            frame = frame_over(box, quickest_spacing(box, fine, planes))
+            frame = frame_over(box, quickest_spacing(box, fine, planes, is_fixed=margin > 0))
             self._chosen_at = fine, math.prod(frame.shape), self._lay(frame, fine)
         return self._mesh
 
@@ -99,7 +99,7 @@ class MeshRepulsion:
 class _Mesh:
     """A pyramid in its frame, and the nearby pairs unless it `is_fine` enough to do without."""
 
-    def __init__(self, kernel: Kernel, points: MapPoints, frame: Frame, is_fine: bool) -> None:
+    def __init__(self, kernel: Mixture, points: MapPoints, frame: Frame, is_fine: bool) -> None:
         self.frame, self.is_fine = frame, is_fine
         self.nearby = None if is_fine else NearbyPairs(kernel, points, frame)
         rate = self.nearby.rate if self.nearby else np.inf

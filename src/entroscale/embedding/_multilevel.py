@@ -26,7 +26,7 @@ from entroscale._core.simd import (
     total,
 )
 from entroscale._core.typing import Array
-from entroscale.embedding._kernels import Kernel
+from entroscale.embedding._kernels import Mixture
 from entroscale.embedding._stencils import REACH, gaussian_rate, stencil
 
 BORDER = LANES
@@ -46,7 +46,7 @@ class Pyramid:
     `ripple` · t(1 − t)(1 − 2t) along each axis.
     """
 
-    def __init__(self, kernel: Kernel, shape: Shape, spacing: float, rate: float) -> None:
+    def __init__(self, kernel: Mixture, shape: Shape, spacing: float, rate: float) -> None:
         self.shape, self.spacing = shape, spacing
         self._shapes, rates = [shape], [rate]
         while max(self._shapes[-1]) > REACH + 1:

@@ -17,7 +17,7 @@ from entroscale._core.compile import inlined
 from entroscale._core.compile import kernel as compiled
 from entroscale._core.simd import LANES, Lanes, entry, load, multiply_add
 from entroscale._core.typing import Array
-from entroscale.embedding._kernels import Kernel, force, offset, value
+from entroscale.embedding._kernels import Mixture, force, offset, value
 from entroscale.embedding._points import Forces, MapPoints
 from entroscale.embedding._splines import Frame
 from entroscale.embedding._stencils import gaussian_rate
@@ -48,7 +48,7 @@ class NearbyPairs:
         own: Where `push_own` writes, since the mesh's part comes later.
     """
 
-    def __init__(self, kernel: Kernel, points: MapPoints, frame: Frame) -> None:
+    def __init__(self, kernel: Mixture, points: MapPoints, frame: Frame) -> None:
         self._kernel, self.rate = kernel, gaussian_rate(_NARROWEST * frame.spacing)
         reach, (length, *others) = REACH * frame.spacing, frame.shape
         shape = tuple(math.ceil(size / REACH) for size in (length * _CELLS_IN_REACH, *others))
@@ -80,7 +80,7 @@ class NearbyPairs:
 
 
 @lru_cache(64, typed=True)
-def _wide_part(kernel: Kernel, rate: float, reach: float) -> Array:
+def _wide_part(kernel: Mixture, rate: float, reach: float) -> Array:
     """Give the mesh's Gaussians, and their slope in d², as polynomials in (d / reach)²."""
     curve = Chebyshev.interpolate(lambda x: kernel.gaussians(x * reach**2, rate), 16, (0, 1))
     coefficients = np.zeros((2, _DEGREE + 1), np.float32)
@@ -157,7 +157,7 @@ def _polynomial(coefficients: Array, row: int, x: Lanes) -> Lanes:
 
 @compiled
 def _push(
-    kernel: Kernel,
+    kernel: Mixture,
     wide_part: Array,
     cells: _Cells,
     planes: Array,

@@ -10,7 +10,7 @@ from entroscale._core import simd
 from entroscale._core.compile import kernel as compiled
 from entroscale._core.simd import LANES, entry, load, multiply_add, store
 from entroscale._core.typing import Array
-from entroscale.embedding._kernels import Kernel, force, offset, value
+from entroscale.embedding._kernels import Kernel, Mixture, force, offset, value
 from entroscale.embedding._mesh import MeshRepulsion
 from entroscale.embedding._points import Forces, MapPoints
 
@@ -33,7 +33,7 @@ class Repulsion(Protocol):
         """Leave the push and the density of some points in `forces`. Others may be moving."""
 
 
-def exact_or_mesh(kernel: Kernel, points: MapPoints) -> Repulsion:
+def exact_or_mesh(kernel: Mixture, points: MapPoints) -> Repulsion:
     """Choose the quicker way to sum the push of points in up to three dimensions."""
     is_large = points.n >= _MESH_FROM * (len(points.axes) - 1)
     return MeshRepulsion(kernel) if is_large else ExactRepulsion(kernel, points)

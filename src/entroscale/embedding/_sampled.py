@@ -6,7 +6,7 @@ import numpy as np
 
 from entroscale._core import simd
 from entroscale._core.arrays import aligned_zeros
-from entroscale._core.compile import inlined
+from entroscale._core.compile import as_intp, inlined
 from entroscale._core.compile import kernel as compiled
 from entroscale._core.simd import LANES, Lanes, entry, load, multiply_add
 from entroscale._core.typing import Array
@@ -63,7 +63,7 @@ def _push(
     strengths = np.empty(RUN, np.float32)
     for point in range(start, stop):
         bits = np.uint64(entry(points.pairs, point)) * _GOLDEN
-        run = np.int64(bits >> np.uint64(64 - _RUN_BITS)) * len(points.axes) * RUN
+        run = as_intp(bits >> np.uint64(64 - _RUN_BITS)) * len(points.axes) * RUN
         for at in range(0, RUN, LANES):
             base = simd.splat(np.float32(offset(kernel)))
             for dim in range(len(points.axes)):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from entroscale._core.typing import Array
-from entroscale.embedding._kernels import Kernel
+from entroscale.embedding._kernels import Mixture
 from entroscale.embedding._multilevel import BORDER
 from entroscale.embedding._nearby import REACH
 from entroscale.embedding._splines import Frame
@@ -35,14 +35,14 @@ def frame_over(box: Box, spacing: float) -> Frame:
     return Frame(spacing, tuple(firsts), tuple(shape))
 
 
-def fine_spacing(kernel: Kernel, extent: float, n_axes: int) -> float:
+def fine_spacing(kernel: Mixture, extent: float, n_axes: int) -> float:
     """Give the spacing at which a mesh holds the whole kernel, on a map of some extent."""
     usual = _SPACING * min(1.0, math.sqrt(kernel.offset()))  # A heavy tail has a sharp peak.
     halvings = math.ceil(math.log2(usual * _FEWEST_NODES[n_axes] / extent))
     return usual / 2.0 ** min(max(halvings, 0), _MOST_HALVINGS)
 
 
-def quickest_spacing(box: Box, fine: float, planes: Array) -> float:
+def quickest_spacing(box: Box, fine: float, planes: Array, is_fixed: bool) -> float:
     """Weigh a mesh's nodes against the nearby pairs that it leaves, as a sample counts them."""
     n_axes, n = planes.shape
     for_node, for_point, for_pair = _COSTS[n_axes]
@@ -53,7 +53,8 @@ def quickest_spacing(box: Box, fine: float, planes: Array) -> float:
         return math.prod(shape) * for_node if fits else math.inf
 
     best, least = fine, mesh_time(fine)
-    if least <= n * for_point:
+    # A fixed map's mesh is solved once, while its pairs would be summed at every step.
+    if least <= n * for_point or (is_fixed and least < math.inf):
         return fine
     pairs = np.random.default_rng(0).integers(n, size=(2, min(_SAMPLE_PAIRS, 2 * n)))
     d2 = sum(np.square(axis[pairs[0]] - axis[pairs[1]]) for axis in planes)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from entroscale._core.typing import Array, Floats
-from entroscale.embedding._kernels import Kernel
+from entroscale.embedding._kernels import Mixture
 
 REACH = 10
 """A stencil's radius, in nodes."""
@@ -37,7 +37,7 @@ def gaussian_rate(width: float) -> float:
 
 
 @lru_cache(256, typed=True)  # Kernels of two classes can be equal as tuples.
-def stencil(kernel: Kernel, spacing: float, lowest: float, highest: float) -> Stencil:
+def stencil(kernel: Mixture, spacing: float, lowest: float, highest: float) -> Stencil:
     """Give the stencil of the kernel's Gaussians between two rates."""
     offsets = np.fft.fftfreq(_SIZE, 1 / _SIZE) * spacing
     d2 = offsets[:, None] ** 2 + offsets**2
