@@ -40,12 +40,17 @@ def our_calls(rows):
 def scanpys_calls(rows):
     import scanpy
     from pynndescent import PyNNDescentTransformer
+    from scipy.sparse import csr_matrix
+
+    class Search(PyNNDescentTransformer):
+        """scanpy's own search for many cells. scanpy 1.11 takes no sparse array from it."""
+
+        def fit_transform(self, X, y=None):
+            return csr_matrix(super().fit_transform(X))
 
     warnings.simplefilter("ignore")
     adata = scanpy.AnnData(obsm={"X_pca": rows}, shape=(len(rows), 0))
-    # This is scanpy's own search for many cells, named so that the warm-up compiles it too.
-    search = PyNNDescentTransformer(15, n_jobs=-1, random_state=0)
-    scanpy.pp.neighbors(adata, use_rep="X_pca", transformer=search)
+    scanpy.pp.neighbors(adata, use_rep="X_pca", transformer=Search(15, n_jobs=-1, random_state=0))
     scanpy.tl.leiden(adata, flavor="igraph", n_iterations=2)
     scanpy.tl.umap(adata)
     return adata.obsm["X_umap"]

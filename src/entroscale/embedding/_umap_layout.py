@@ -22,7 +22,7 @@ from entroscale.embedding._umap_options import UMAPOptions, kernel_width
 
 # Lengths are in units of the kernel's width.
 _SOFTENING, _CORE = 1e-3, 0.03  # These two are squared lengths.
-_START_SPREAD = 5.0
+_START_SPREAD = 7.0
 _FIRST_STEP = 4.0  # Long enough to carry a point across a cluster that the start put in its way.
 _FULL_SIZE_FROM = 2000  # Rows.
 
@@ -44,12 +44,17 @@ class Descent:
         self.method = MapMethod(kernel, repulsion, Adam.at_rest, is_normalized=False)
 
     def steps(self, n_steps: int, first: float, push: float) -> Iterator[Step]:
-        """Give steps whose length falls from `first` to 0. The many short ones order the detail."""
+        """Give steps whose length falls from `first` to 0. The many short ones order the detail.
+
+        The push rises to `push` over the first half. At full strength from the start, it would
+        tear a sheet or a lineage wherever the start had folded it.
+        """
         options, width = self._options, self.width
         push *= options.repulsion_strength * options.negative_sample_rate
         for step in range(n_steps):
             length = first * options.learning_rate * width * (1 - step / n_steps) ** 2
-            yield Step(_PULL * width, push * width, length, longest=np.inf)
+            share = min(1.0, 2 * (step + 1) / n_steps)
+            yield Step(_PULL * width, share * push * width, length, longest=np.inf)
 
 
 def weights_of(graph: Graph, is_entropic: bool) -> Sparse:
