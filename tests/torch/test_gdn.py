@@ -23,8 +23,14 @@ def draw(*shape, device):
     return 3 * torch.randn(shape, dtype=torch.float64, device=device)
 
 
+def assert_near(found, expected, error):
+    for ours, theirs in zip(found, expected, strict=True):
+        size = float(theirs.detach().abs().max()) if theirs.numel() else 0
+        assert_close(ours, theirs.to(ours.dtype), rtol=0, atol=error * size)
+
+
 def formula(layer, x):
-    beta, gamma = layer.coefficients()
+    beta, gamma = (each.to(x.dtype) for each in layer.coefficients())
     pools = torch.einsum("ij,bj...->b...i", gamma, x**2) + beta
     return x * pools.movedim(-1, 1) ** (0.5 if layer.inverse else -0.5)
 
@@ -34,8 +40,9 @@ def slopes(function, layer, x, weights):
     return y, *torch.autograd.grad(y, (x, layer.beta, layer.gamma), weights)
 
 
-@pytest.mark.parametrize("shape", [(2, 6, 5, 7), (3, 16, 150, 101)])
-def test_compressais_outputs_gradients_and_checkpoints(device, inverse, shape):
+@pytest.mark.parametrize("shape", [(2, 6, 5, 7), (3, 40, 50, 31)])
+@pytest.mark.parametrize(("dtype", "error"), [("float32", 1e-5), ("float64", 1e-13)])
+def test_compressais_outputs_gradients_and_checkpoints(device, inverse, shape, dtype, error):
     try:
         theirs = gdn_class()(shape[1], inverse=inverse)
     except ModuleNotFoundError as error:
@@ -43,33 +50,34 @@ def test_compressais_outputs_gradients_and_checkpoints(device, inverse, shape):
     ours = es.torch.GDN(shape[1], inverse=inverse)
     assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=0)
     ours.load_state_dict(trained(theirs, "cpu").state_dict())
-    x, weights = draw(2, *shape, device=device)
-    found, expected = (slopes(f.to(device).double(), f, x, weights) for f in (ours, theirs))
-    assert_close(found, expected, rtol=1e-10, atol=1e-10)
+    x, weights = draw(2, *shape, device=device).to(getattr(torch, dtype))
+    assert_near(*(slopes(f.to(x), f, x, weights) for f in (ours, theirs)), error)
 
 
 @pytest.mark.parametrize(
-    "shape", [(0, 5, 2, 2), (7, 5), (40_000, 5), (90, 5, 700), (2, 5, 190, 200), (2, 5, 3, 4, 6)]
+    "shape", [(0, 5, 2, 2), (7, 5), (40, 33, 129), (2, 64, 64, 64), (2, 25, 13, 14, 16)]
 )
 @pytest.mark.parametrize("channels_last", [False, True])
 def test_any_shape_and_layout_follows_the_formula(device, inverse, shape, channels_last):
-    layer = trained(es.torch.GDN(5, inverse), device).double()
+    layer = trained(es.torch.GDN(shape[1], inverse), device)
     x, weights = draw(2, *shape, device=device)
     if channels_last:
         x = x.movedim(1, -1).contiguous().movedim(-1, 1)
     expected = slopes(lambda x: formula(layer, x), layer, x, weights)
-    assert_close(slopes(layer, layer, x, weights), expected)
+    assert_near(slopes(layer, layer, x.float(), weights.float()), expected, 1e-5)
 
 
 def test_second_derivatives_and_vmap_of_a_large_input(device, inverse):
-    layer = trained(es.torch.GDN(4, inverse), device).double()
-    x = draw(2, 4, 200, 200, device=device).requires_grad_()
+    layer = trained(es.torch.GDN(32, inverse), device)
+    x = draw(2, 32, 64, 64, device=device).float().div(10).requires_grad_()
 
     def curvature(function):
         (slope,) = torch.autograd.grad(function(x).sin().sum(), x, create_graph=True)
         return torch.autograd.grad(slope.square().sum(), (x, layer.gamma))
 
-    assert_close(curvature(layer), curvature(lambda x: formula(layer, x)))
+    assert_near(curvature(layer), curvature(lambda x: formula(layer, x)), 1e-4)
+    slope = torch.func.grad(lambda x: layer(x).sum())(x)
+    assert_near([slope], torch.autograd.grad(layer(x).sum(), x), 1e-5)
     assert_close(torch.vmap(layer)(x[:, None])[:, 0], layer(x))
 
 

@@ -38,6 +38,11 @@ class GDN(nn.Module):
         gamma: The same for γ.
     """
 
+    beta: nn.Parameter
+    gamma: nn.Parameter
+    beta_reparam: "_Square"
+    gamma_reparam: "_Square"
+
     def __init__(
         self, channels: int, inverse: bool = False, beta_min: float = 1e-6, gamma_init: float = 0.1
     ) -> None:
@@ -95,6 +100,8 @@ class GDN(nn.Module):
                 f"but its shape is {tuple(values.shape)}"
             )
         beta, gamma = self.coefficients()
+        if (beta.shape, gamma.shape) != ((self.channels,), (self.channels, self.channels)):
+            raise ValueError(f"beta and gamma must be those of {self.channels} channels")
         return values, beta.to(values.dtype), gamma.to(values.dtype)
 
 
