@@ -231,6 +231,13 @@ def test_the_measured_constant_is_near_the_best_on_a_true_t():
     )
 
 
+@pytest.mark.parametrize(("df", "d"), [(0.5, 60), (2, 3), (6, 20), (3, 200)])
+def test_the_measured_constant_is_near_the_models_in_any_dimension(df, d):
+    model = MultivariateT(np.zeros(d), 1, df)
+    measured = DivisiveNormalization().use_model(model, model.rvs(8000, 0)).alpha_
+    assert 0.6 < measured / df / optimal_ratio(df / 2, d) < 1.7
+
+
 def test_ica_unmixes_what_whitening_cannot():
     rng = np.random.default_rng(0)
     mixing = rng.normal(size=(3, 3))

@@ -37,7 +37,9 @@ def dependence(
     else:
         saved = io.read_transformer(model, Transform().transformer(jobs)) if model else None
         samples = io.read_samples(source.path, source.choices(), block=block, model=saved)
-    found = io.Dependence.of(samples, saved and saved.model_, ica=ica or local, n_jobs=jobs)
+    found = io.Dependence.of(
+        samples, saved.model_ if saved else None, ica=ica or local, n_jobs=jobs
+    )
     summary = {
         **describe_samples(samples, found.n_rows),
         **describe_model(found.model),

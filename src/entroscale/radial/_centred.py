@@ -10,7 +10,9 @@ from entroscale.radial._quantization import dither_like
 from entroscale.radial._student import MultivariateT
 
 
-def without_mean(rows: Array, model: MultivariateT | None) -> tuple[Array, MultivariateT | None]:
+def without_mean(
+    rows: Array, model: MultivariateT | None = None
+) -> tuple[Array, MultivariateT | None]:
     """Give rows that each sum to 0, and their model, in d − 1 orthonormal coordinates.
 
     The mirror that takes the mean's direction to the last axis moves the other axes least.

@@ -213,8 +213,8 @@ def _varying_columns(rows: Array, n_jobs: int | None) -> Array:
     if len(dependent := np.setdiff1d(varying, span.basis)):
         raise ValueError(
             f"column(s) {', '.join(map(str, dependent[:10]))} of X (counted from 0) are linearly "
-            "dependent on the others, so the dependence is infinite: drop them. For patches, "
-            "dither the pixels, remove each patch's mean, and drop one column"
+            "dependent on the others, so the dependence is infinite: drop them. For blocks less "
+            "their means, take entroscale.radial.without_mean(X)[0]"
         )
     return varying
 

@@ -34,16 +34,16 @@ def measured_constant(white: Floats, rank: int) -> float:
 
     # A scan comes first, since quiet and loud passages can each make a peak.
     usual, far = np.quantile(radii, [0.5, 0.999]).tolist()
-    first, last = math.log(usual / 4), math.log(16 * far)
-    found = {u: removed(u) for u in np.linspace(first, last, 7).tolist()}
-    step = (last - first) / 6
+    first, last = math.log(usual / rank / 2), math.log(16 * far)
+    found = {u: removed(u) for u in np.linspace(first, last, 8).tolist()}
+    step = (last - first) / 7
     while (step := step / 2) > 0.15:
         best = max(found, key=found.__getitem__)
         found |= {u: removed(u) for u in (best - step, best + step)}
     best = max(found, key=found.__getitem__)
     if found[best] > 2 * math.sqrt(rank) / len(radii):
         return math.exp(best)
-    return max(_LINEAR * usual, 100 * far)
+    return float(max(_LINEAR * usual, 100 * far))
 
 
 class _Histograms:
