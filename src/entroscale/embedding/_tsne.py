@@ -156,7 +156,9 @@ class TSNE(MapEstimator):
         model = cls._from_map_state(state, Options(**state["options"]).to_state())
         model.kl_divergence_ = float(state["kl_divergence"])
         model.n_iter_ = as_count(state["n_iter"], "n_iter", minimum=0)
-        model.learning_rate_ = float(state.get("learning_rate", "nan"))  # Version 1 has none.
+        usual = model.graph_.n_points / 4 / max(1.0, model.exaggeration)  # Version 1 kept none.
+        named = usual if isinstance(model.learning_rate, str) else model.learning_rate
+        model.learning_rate_ = float(state.get("learning_rate", named))
         return model
 
     def _settings(self) -> Settings:
