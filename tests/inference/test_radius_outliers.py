@@ -48,7 +48,7 @@ def test_fitted_and_new_rows_get_their_radius_in_the_sample(metric):
     model = es.RadiusOutliers(perplexity=6, max_samples=100, metric=metric).fit(ROWS)
     sample, rows = model.graph_.rows, np.vstack([ROWS[:40], ROWS[:9] + 1])
     assert 95 <= len(sample) <= 100
-    expected = slow_radii(cdist(rows, sample, metric).round(13), 6, 12)
+    expected = slow_radii(cdist(rows, sample, metric).round(13), 6, 9)
     np.testing.assert_allclose(model.outlier_score_[:40], expected[:40])
     np.testing.assert_allclose(-model.score_samples(rows), expected)
 

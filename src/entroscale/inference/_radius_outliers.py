@@ -37,7 +37,7 @@ class RadiusOutliers(Detector):
         contamination: "auto" to flag the rows whose radius is far beyond the others', which may
             be none; or the share of the fitted rows to flag, up to 0.5.
         max_samples: The number of rows to draw.
-        n_neighbors: The number of neighbours, or "all". By default, twice the perplexity.
+        n_neighbors: The number of neighbours, or "all". By default, 1.5 times the perplexity.
         metric: As in `EntropicAffinity`.
         search: As in `EntropicAffinity`.
         random_state: The seed of the sample.

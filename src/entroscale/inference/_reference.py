@@ -25,7 +25,8 @@ MAX_SAMPLES = 600
 # A broad view keeps a small group of outliers from vouching for one another.
 _ROWS_PER_PERPLEXITY = 15
 _LEAST_PERPLEXITY, _MOST_LISTED_PERPLEXITY = 3, 200
-_NEIGHBORS_PER_PERPLEXITY = 2
+# Longer lists rank no better, and the search for them is most of the time.
+_NEIGHBORS_PER_PERPLEXITY = 1.5
 # For the same reason, the sample's strangest rows are left out, if they are well into its tail.
 _KEPT_QUANTILE, _KEPT_STEPS = 0.95, 2
 # About 1% of Gaussian rows are beyond the outer fence in two columns, and fewer in more. The
@@ -151,7 +152,8 @@ def _settled(settings: Settings, n_points: int) -> Settings:
     defaults = GraphDefaults(_usual_perplexity(n_points), _NEIGHBORS_PER_PERPLEXITY)
     if settings.perplexity is None:
         most = settings.plan(n_points - 1, defaults) / _NEIGHBORS_PER_PERPLEXITY
-        settings = replace(settings, perplexity=max(1, min(defaults.perplexity, most)))
+        usual = min(defaults.perplexity, most, (n_points - 1) / 2)
+        settings = replace(settings, perplexity=max(1, usual))
     return settings.settled(n_points, n_points - 1, defaults)
 
 
