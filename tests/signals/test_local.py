@@ -70,14 +70,15 @@ def test_a_photograph_loses_its_dependence_and_its_tails():
     assert_allclose(fitted.inverse_transform(Y), PHOTO, rtol=1e-8)
 
 
-def test_a_flat_background():
-    image = np.pad(data.camera()[100:300, 150:350], 60, constant_values=17)
+@pytest.mark.parametrize(("wavelet", "dtype"), [("db4", "f8"), ("sym4", "f8"), ("db2", "f4")])
+def test_a_flat_background(wavelet, dtype):
+    image = np.pad(data.camera()[100:300, 150:350], 60, constant_values=217)
     dithered = image_bands(image).levels[0][0]
     assert abs(magnitude_correlation(es.LocalNormalization().fit_transform(dithered))) < 0.15
     # Without dither it stays 0, and changes little in the fit of the rest.
-    X = np.array(pywt.dwt2(image / 255, "db4", "periodization")[1])
+    X = np.array(pywt.dwt2(image.astype(dtype) / 255, wavelet, "periodization")[1])
     Y = es.LocalNormalization().fit_transform(X)
-    assert abs(Y[:, :20]).max() < 1e-9
+    assert abs(Y[:, :20]).max() < 1e-3
     assert abs(magnitude_correlation(Y[:, 35:-35, 35:-35])) < 0.15
     assert abs(Y).max() < 100
 

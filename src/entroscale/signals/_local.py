@@ -19,7 +19,7 @@ from entroscale.signals._pool_fit import BandFit, fit_band
 _RESPONSES_FITTED = 16_384
 _RESPONSES_PER_WEIGHT = 4  # With fewer, fitted weights are mostly noise.
 _MOST_NEIGHBORS = 1000
-_ROUNDING = 1e-24  # Of the largest energy. A flat area's responses are this near to 0.
+_ROUNDING = 1e-9  # Of the largest response. A filter's rounded taps leave as much of a flat area.
 
 
 class LocalDivisive:
@@ -45,12 +45,11 @@ class LocalDivisive:
         if largest < 1e-250 and responses.any():
             raise ValueError("X's values are too small to square: use other units")
         size, parts = responses[0].size, 2 if np.iscomplexobj(responses) else 1
-        # Rounding error is at least that of the responses' own type.
-        flat = largest * max(_ROUNDING, float(np.finfo(responses.dtype).eps) ** 2)
+        flat = math.sqrt(largest) * max(_ROUNDING, 16 * float(np.finfo(responses.dtype).eps))
 
         def fit(band: int, _: int) -> BandFit:
             # A flat area says nothing of the pool, and its zeros would draw the constant to 0.
-            live = np.flatnonzero(abs(responses[band]) > math.sqrt(flat))
+            live = np.flatnonzero(abs(responses[band]) > flat)
             if len(live) > _RESPONSES_FITTED:
                 rng = np.random.default_rng(0x5CA1E)
                 live = np.sort(rng.choice(live, _RESPONSES_FITTED, replace=False))

@@ -14,7 +14,7 @@ from entroscale._core.simd import LANES, Lanes
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats, Sparse
 
-_VALUES_PER_BLOCK = 1 << 17
+_VALUES_PER_BLOCK = 1 << 18
 _NO_OUTPUT = np.empty((0, 0))
 
 

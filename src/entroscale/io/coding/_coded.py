@@ -71,7 +71,7 @@ def write_coded_bands(path: Path, media: Media, bands: Bands, divisors: list[Flo
         "rest": bands.rest,
     }
     dither = 0.0 if media.values.dtype.kind == "f" else DITHER
-    state |= _media_state(media, _from_bands(state, bands.shape), dither)
+    state |= _media_state(media, bands.assemble(), dither)
     write_state(path, CODED_KIND, state)
 
 
