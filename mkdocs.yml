@@ -18,6 +18,7 @@ nav:
       - outliers.md
       - libraries.md
   - normalization.md
+  - local-normalization.md
   - t-model.md
   - Files and commands:
       - command-line.md

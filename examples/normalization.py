@@ -22,6 +22,7 @@ from entroscale.signals import image_blocks, sound_blocks
 PHOTOGRAPHS = ["astronaut", "camera", "chelsea", "coffee", "coins", "rocket"]
 SPEECH = Path("/usr/share/pocketsphinx/test/data")
 DRAWS = 100_000
+TRANSFORMS = ["paper", "optimal", "gaussianization", "auto", "data_gaussianization"]
 INK, BLUE, ORANGE, GREEN = "#333333", "#0072B2", "#D55E00", "#009E73"
 
 
@@ -108,7 +109,7 @@ def removed(rows):
     """Give nats per dimension beyond whitening, as measured and as the fitted model predicts."""
     found = compare_transforms(rows)
     beta, d = found.model.beta, found.model.dim
-    measured = np.array([found.paper, found.optimal, found.gaussianization]) - found.whitening
+    measured = np.array([getattr(found, name) for name in TRANSFORMS]) - found.whitening
     left = [residual_dependence(beta, d, ratio) for ratio in (1, optimal_ratio(beta, d))]
     predicted = es.MultivariateT.isotropic(1, beta, d).multi_information() - np.array([*left, 0])
     return d, found.model.df, measured / d, predicted / d
@@ -117,7 +118,7 @@ def removed(rows):
 def dependence(series):
     figure, panels = plt.subplots(1, 3, figsize=(10.5, 3.9), layout="constrained")
     styles = {"DN, paper's constant": ORANGE, "DN, best constant": BLUE, "RG": GREEN}
-    print("| Data | d | df | DN, paper's | DN, best | RG |\n|---|---|---|---|---|---|")
+    print("| Data | d | df |", " | ".join(TRANSFORMS), "|\n" + "|---" * 8 + "|")
     for axes, (name, tables) in zip(panels, series.items(), strict=True):
         dims, dfs, measured, predicted = map(np.array, zip(*map(removed, tables), strict=True))
         for d, df, figures in zip(dims, dfs, measured, strict=True):
