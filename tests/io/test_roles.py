@@ -196,3 +196,132 @@ def test_rows_keep_their_numbers_when_an_empty_one_is_skipped(read, suffix):
 def test_vectors_may_be_missing(read):
     table = read(pd.DataFrame({"v": [[1.0, 2.0], None, [None, 4.0]]}), ".parquet", gaps=True)
     np.testing.assert_array_equal(table.rows, [[1, 2], [np.nan] * 2, [np.nan, 4]])
+
+
+@pytest.mark.parametrize(
+    ("title", "values"),
+    [
+        ("age", COUNTING + 18),
+        ("rank", COUNTING + 1),
+        ("Temperature (C)", COUNTING),
+        ("dose_mg", COUNTING),
+        ("test score", SHUFFLED),
+        ("bedrooms", COUNTING // 20 + 1),
+        ("n_visits", COUNTING // 20),
+        ("ID_mm", LARGE % 90),
+        ("sales_to_date", LARGE),
+        ("exudate", LARGE),
+        ("steps_per_day", 30_000 + LARGE % 9000),
+        ("time_ms", 30_000 + LARGE % 9000),
+        ("units per sku", LARGE),
+        ("has phone", LARGE % 2),
+    ],
+)
+def test_quantity_stays_whatever_its_numbers_look_like(read, title, values):
+    assert read(with_first(title, values)).columns == [title, "a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("title", "values", "role"),
+    [
+        *((title, LARGE, "codes") for title in ("Zip", "postal_code", "Home Phone", "SSN", "sku")),
+        ("valid_to_date", 45_000 + LARGE % 300, "dates"),
+        ("time_ms", 1_700_000_000_000 + LARGE, "dates"),
+    ],
+)
+def test_code_or_date_is_neither_feature_nor_name(read, title, values, role):
+    table = read(with_first(title, values))
+    assert (table.set_aside, table.names) == ({title: role}, None)
+
+
+@pytest.mark.parametrize("share_in_debt", [0.1, 0.9])
+@pytest.mark.parametrize(
+    ("credit", "debt"),
+    [
+        ("${}", "-${}"),
+        ("${}", "(${})"),
+        (" $   {} ", " $   ({})"),
+        ("₹{}", "-₹{}"),
+        ("R$ {}", "-R$ {}"),
+        ("USD {}", "USD -{}"),
+        ("{} CHF", "-{} CHF"),
+        ("${}K", "-${}K"),
+        ("{}mmHg", "-{}mmHg"),
+    ],
+)
+def test_money_keeps_its_sign(read, credit, debt, share_in_debt):
+    amounts = np.where(share_in_debt * N > SHUFFLED, -LARGE, LARGE) / 100
+    cells = [(credit if each > 0 else debt).format(f"{abs(each):,.2f}") for each in amounts]
+    np.testing.assert_array_equal(read(FRAME.assign(b=cells)).rows[:, 1], amounts)
+
+
+@pytest.mark.parametrize("space", [" ", "\u00a0", "\u202f"])
+def test_money_may_have_spaces_between_thousands(read, space):
+    cells = [f"{each:,},€".replace(",", space) for each in LARGE]
+    np.testing.assert_array_equal(read(FRAME.assign(b=cells)).rows[:, 1], LARGE)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        pd.date_range("2024", periods=N).strftime("%d.%m.%Y"),
+        [f"1.{i % 3}.0" for i in range(N)],
+        ["<30", "30-40", ">40"] * 20,
+        ["<=50K", ">50K"] * 30,
+        [f"{i}B" for i in range(N)],
+    ],
+)
+def test_text_with_digits_is_no_measurement(read, cells):
+    assert read(FRAME.assign(b=cells)).set_aside == {"b": "text"}
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "is_point"),
+    [
+        ("Total sales", FRAME.sum() * [1, np.nan, np.nan], False),
+        ("", FRAME.sum() * [1, np.nan, 1], False),
+        ("Overall", FRAME.mean().round(2), False),
+        ("Sum of Sales", FRAME.sum(), False),
+        ("centre", FRAME.mean(), True),
+        ("Total Wine", FRAME.max(), True),
+        ("Total Wine", FRAME.max() * np.nan, True),
+        ("Sum of All Fears", FRAME.max(), True),
+    ],
+)
+def test_doubtful_last_row_is_judged_by_its_numbers(read, name, cells, is_point):
+    frame = with_first("name", [f"r{i}" for i in range(N)])
+    frame.loc[N] = [name, *cells]
+    assert len(read(frame, gaps=True).rows) == N + is_point
+
+
+def test_row_among_gaps_is_no_total_by_chance(read):
+    ratings = "a,b,c\n" + "1,NA,NA\n" * 9 + "2,5,4\nNA,5,4\n"
+    assert len(read(ratings, gaps=True).rows) == 11
+
+
+@pytest.mark.parametrize("last", ["Grand Total", "West Total"])
+def test_subtotals_are_refused(read, last):
+    frame = with_first("region", ["East"] * 20 + ["East Total"] + ["West"] * 38 + [last])
+    assert len(read(frame).rows) == N - (last == "Grand Total")
+    frame.loc[20, "a":] = FRAME[:20].sum()
+    with pytest.raises(ValueError, match="line 22 is a subtotal"):
+        read(frame)
+
+
+def test_numbers_with_units_show_the_decimal_mark(read):
+    table = read("Datum;Umsatz;Alter\n01.03.2024;7.672,50 €;31\n02.03.2024;12,00 €;45\n")
+    np.testing.assert_array_equal(table.rows, [[7672.5, 31], [12, 45]])
+    with pytest.raises(ValueError, match="may be a decimal mark or a thousands separator"):
+        read("Umsatz;Alter\n7.672 €;31\n1.200 €;45\n")
+
+
+@pytest.mark.parametrize("header", ["", "name,price,discount\n"])
+def test_first_row_of_numbers_with_units_is_data(read, header):
+    table = read(header + "A,$4.50,5%\nB,$7.25,9%\nC,$1.75,2%\n", categories=())
+    np.testing.assert_array_equal(table.rows, [[4.5, 5], [7.25, 9], [1.75, 2]])
+
+
+def test_metadata_is_known_by_its_content(read, tmp_path):
+    pd.DataFrame({"site": list("uv") * 30}).to_parquet(tmp_path / "about.parq")
+    table = read(FRAME, metadata=tmp_path / "about.parq")
+    assert table.label.values.tolist() == list("uv") * 30

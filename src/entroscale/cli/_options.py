@@ -110,7 +110,12 @@ class Source:
 
         steps, names = graph.source.steps, graph.feature_names or numbered(graph.n_features or 0)
         categories = [names[each.place] for each in steps.indicators] if steps else None
-        return self.read(gaps=graph.rows is not None, features=names, categories=categories or None)
+        return self.read(
+            gaps=graph.rows is not None,
+            features=names,
+            categories=categories or None,
+            skips_unfitted=True,
+        )
 
 
 def describe(table: "Table") -> Summary:

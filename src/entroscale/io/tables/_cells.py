@@ -25,12 +25,24 @@ _GAP = r"|[-+]?nan|n/?a|n\.a\.|<na>|null|none|missing|[.?]|#n/a"
 _CENSORED = (
     r"n\.?/?d\.?|b\.?d\.?l?\.?|(?:<|below )? ?l?lo[dq]|not detected|undetermined|trace|[<>≤≥].*"
 )
+_CURRENCY = "[A-Z]{0,2}[$]|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|CAD|AUD|JPY|CNY|INR"
 _UNIT = (
-    "[%‰€$£°]|°[CF]|[kmµμnc]?[gmsL]|m[lM]|lbs?|oz|ft|min|h|k?Hz|k?[WV]|[kKMG]B| [a-zµμ°][^ ]{0,7}"
+    "[%‰°]|°[CF]|[kmµμnc]?[gmsL]|m[lM]|lbs?|oz|ft|min|h|k?Hz|k?[WV]|[kKMG]B|mmHg|bpm|pp[mb]|mph|"
+    f"k?cal|[hkM]?Pa|dB|kWh|{_CURRENCY}| [a-zµμ°][^ ]{{0,7}}"
 )
+_DIGITS = rf"\d[\d.,]*|\d{{1,3}}(?:['’{_SPACES}]\d{{3}})+(?:[.,]\d+)?"
 _DRESSED = re.compile(
-    rf"(?P<before>[<>≤≥~(]?=? ?[$€£¥]?) ?[-+−]?\d[\d.,]*(?P<after> ?(?:{_UNIT})?\)?)"
+    rf"(?P<before>[<>≤≥~(]?=? ?(?:{_CURRENCY})?) ?[-+−]?(?P<digits>{_DIGITS})"
+    rf"(?P<after> ?(?:{_UNIT}|(?P<multiple>[kKMB]))?\)?)"
 )
+# A spreadsheet writes a debt as -$5, ($5) or $(5).
+_DEBTS = (
+    rf"^[-−] ?({_CURRENCY}) ?(.*)$",
+    rf"^\( ?({_CURRENCY}) ?(.*)\)$",
+    rf"^({_CURRENCY}) *\((.*)\)$",
+)
+_is_currency = re.compile(_CURRENCY).fullmatch
+_is_band = re.compile(r"\D?\d[\d.,]*\w{0,2} ?(?:[-–]|to) ?\D?\d[\d.,]* ?\D*").fullmatch
 _CELLS_SAMPLED = 200
 
 
@@ -90,14 +102,17 @@ class TextColumn:
         from pyarrow import compute
 
         words = self.cells.filter(from_numpy(is_word))
-        sample = words[:_CELLS_SAMPLED].to_pylist()
-        found = filter(None, map(_DRESSED.fullmatch, sample))
-        dresses = Counter((each["before"].strip(), each["after"].strip()) for each in found)
-        if 2 * dresses.total() > len(sample):
+        sample = _signed(words[:_CELLS_SAMPLED]).to_pylist()
+        dresses = Counter(filter(None, map(_dress, sample)))
+        are_bands = not is_number.any() and any(map(_is_band, sample))  # Such as <30 and 30-40.
+        if 2 * dresses.total() > len(sample) and not are_bands:
             before, after = dresses.most_common(1)[0][0]
-            if before in "$€£¥" and ")" not in after and not is_number.any():
-                dress = rf"^{re.escape(before)} ?([-+−]?\d[\d.,]*) ?{re.escape(after)}$"
-                self._take(compute.replace_substring_regex(self.cells, dress, r"\1"))
+            if (not before or _is_currency(before)) and ")" not in after and not is_number.any():
+                dress = (
+                    rf"^{re.escape(before)} *([-+−]?(?:{_DIGITS}))[{_SPACES}]?{re.escape(after)}$"
+                )
+                cells = _signed(self.cells) if before else self.cells
+                self._take(compute.replace_substring_regex(cells, dress, r"\1"))
                 self.unit = before + after
             return True
         if not is_number.any():
@@ -144,6 +159,31 @@ def decimal_mark(columns: Mapping[str, TextColumn], locate: Callable[[int], str]
             )
             raise ValueError(Message(doubt, EITHER_MARK))
     return "."
+
+
+def undressed(cell: str) -> str:
+    """Give the digits of a number that has a unit, and any other cell as it is."""
+    found = None if is_number(cell) else _DRESSED.fullmatch(" ".join(cell.split()))
+    return found["digits"] if found and _dress(cell) else cell
+
+
+def _signed(cells: Cells) -> Cells:
+    """Put the sign of a debt next to its digits."""
+    from pyarrow import compute
+
+    for debt in _DEBTS:
+        cells = compute.replace_substring_regex(cells, debt, r"\1-\2")
+    return cells
+
+
+def _dress(cell: str) -> tuple[str, str] | None:
+    """Give what stands before and after a cell's number, if it holds one."""
+    if not (found := _DRESSED.fullmatch(" ".join(cell.split()))):
+        return None
+    before, after = found["before"].strip(), found["after"].strip()
+    is_name = found["multiple"] and not _is_currency(before)  # The seat 12B, or the class >50K.
+    is_dotted = not before + after and cell.count(".") > 1  # A date, a version or an address.
+    return None if is_name or is_dotted else (before, after)
 
 
 def _booleans_as_digits(cells: Cells) -> Cells:

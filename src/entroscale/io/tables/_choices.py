@@ -29,6 +29,8 @@ class Choices:
             columns of text in a table that has no numbers.
         features: Columns that are features whatever they look like, such as a saved model's.
         metadata: A CSV, TSV or Parquet file of the rows' names and labels.
+        skips_unfitted: Whether no other columns than `features` will be used, so that a bad cell
+            elsewhere is no error.
     """
 
     label: str | None = None
@@ -46,6 +48,7 @@ class Choices:
     categories: Sequence[str] | None = None
     features: Sequence[str] = ()
     metadata: Path | str | None = None
+    skips_unfitted: bool = False
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -11,11 +11,17 @@ from entroscale._core.typing import Array, Floats
 from entroscale.io.tables._arrow import Cells, is_text, map_columns, to_numpy, to_texts
 from entroscale.io.tables._cells import TextColumn, decimal_mark
 from entroscale.io.tables._choices import Choices
-from entroscale.io.tables._footer import ends_in_totals, footer_names, is_statistic
+from entroscale.io.tables._footer import (
+    ends_in_hint,
+    ends_in_totals,
+    first_subtotal,
+    footer_names,
+    is_statistic,
+)
 from entroscale.io.tables._roles import ROW_NAMES, find_roles
 from entroscale.io.tables._selection import Selection, distinct_titles, select
 from entroscale.io.tables._stacking import bad_cell, decoded, kind_of, matrix_of, with_nan
-from entroscale.io.tables._table import Column, Table
+from entroscale.io.tables._table import NOT_FITTED, Column, Table
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,9 @@ def table_of(grid: Grid, choices: Choices) -> Table:
     if used:
         rows, feature_titles = matrix_of(features, grid.locate, choices.gaps)
     is_square = len(rows) == len(used)  # Then it may hold distances, and every row is a point.
-    if not footer and not is_square and ends_in_totals(rows):
+    if (footer or ends_in_hint(columns)) and (row := first_subtotal(rows, columns)):
+        raise ValueError(f"{grid.locate(row)} is a subtotal, not a point: delete the subtotals")
+    if not footer and not is_square and ends_in_totals(rows, columns):
         grid = replace(grid, notes=notes).without_last(1, "the totals of the columns")
         rows, columns, notes = rows[:-1], grid.columns, grid.notes
 
@@ -134,6 +142,10 @@ def _kinds(
     # A few new rows may have nothing in a column that a model needs.
     needed = set(choices.features if choices.gaps else ())
     blank = [i for i, kind in kinds.items() if kind == "empty" and titles[i] in needed]
+    if choices.skips_unfitted and not choices.transpose and not needed.isdisjoint(titles):
+        # Columns that only have numbers for names may have shifted, and are refused later.
+        spare = [i for i in texts if i in undecided and not titles[i].isdecimal()]
+        kinds |= {i: NOT_FITTED for i in spare if kinds[i] == "numbers"}
     return kinds | roles | dict.fromkeys(blank, "numbers")
 
 

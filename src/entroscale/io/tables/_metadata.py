@@ -10,6 +10,7 @@ from pyarrow import csv
 
 from entroscale._core.messages import Parameter, bad_parameter
 from entroscale._core.typing import Array
+from entroscale.io._signatures import format_of
 from entroscale.io.tables._arrow import to_texts
 from entroscale.io.tables._cells import is_number
 from entroscale.io.tables._choices import Choices
@@ -75,7 +76,7 @@ def _joined(
 def _cells(path: Path, encoding: str | None) -> Array:
     """Give every cell as text, the header's among them."""
     try:
-        if path.suffix.lower() in (".parquet", ".pq"):
+        if format_of(path, encoding) == "parquet":
             from pyarrow import parquet
 
             table = parquet.read_table(path)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _PRECOMPUTED = Parameter("metric", "precomputed")
 _FEWEST_DOUBTED = 5
+NOT_FITTED = "not fitted"
 _FEWEST_GENES = 10
 # Under any other metric, standardizing could change what the rows mean.
 _SUMS_OVER_COLUMNS = "euclidean sqeuclidean l2 manhattan cityblock l1 minkowski chebyshev"
@@ -243,7 +244,7 @@ class Table:
         wanted = set(graph.feature_names or ())
         if wanted and (unused := [name for name in self.columns or () if name not in wanted]):
             used = [name for name in self.columns or () if name in wanted]
-            set_aside = self.set_aside | dict.fromkeys(unused, "not fitted")
+            set_aside = self.set_aside | dict.fromkeys(unused, NOT_FITTED)
             table = replace(self, rows=self.features(used), columns=used, set_aside=set_aside)
         if steps := graph.source.steps:
             table = table.usable(gaps := steps.gaps(points))

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from entroscale._core.messages import Message
-from entroscale.io.tables._cells import EITHER_MARK, is_number, is_number_with, is_plain
+from entroscale.io.tables._cells import EITHER_MARK, is_number, is_number_with, is_plain, undressed
 from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._selection import select
 from entroscale.io.tables.text._layout import Layout, Record, head_of, is_value, usual_width
@@ -62,7 +62,10 @@ def plain_numbers(layout: Layout, choices: Choices) -> tuple[str, set[int]]:
         return ".", set()
     numbers = {i: [row[i] for row in rows if is_number(row[i])] for i in candidates}
     cells = list(chain.from_iterable(numbers.values()))
-    has_commas = any("," in cell and not is_number_with["."](cell) for cell in cells)
+    telling = cells
+    if not any("." in cell for cell in cells):  # Then numbers with units may show the mark.
+        telling = list(filter(is_number, (undressed(row[i]) for i in candidates for row in rows)))
+    has_commas = any("," in cell and not is_number_with["."](cell) for cell in telling)
     mark = choices.decimal or ("," if has_commas else ".")
     if not all(map(is_plain[mark], cells)):
         return mark, set()
@@ -71,7 +74,8 @@ def plain_numbers(layout: Layout, choices: Choices) -> tuple[str, set[int]]:
 
 def check_points(layout: Layout) -> None:
     """Semicolons mostly come from lands where 1.234 is a thousand and more, so do not guess."""
-    numbers = [(line, cell) for line, fields in layout.sample for cell in fields if is_number(cell)]
+    cells = ((line, undressed(cell)) for line, fields in layout.sample for cell in fields)
+    numbers = [(line, cell) for line, cell in cells if is_number(cell)]
     if all("," not in cell and is_number_with[","](cell) for _, cell in numbers):
         for line, cell in numbers:
             if "." in cell:

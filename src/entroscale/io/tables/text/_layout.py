@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from entroscale._core.messages import Message, Parameter
-from entroscale.io.tables._cells import is_boolean, is_missing, is_number, is_spreadsheet_error
+from entroscale.io.tables._cells import (
+    is_boolean,
+    is_missing,
+    is_number,
+    is_spreadsheet_error,
+    undressed,
+)
 from entroscale.io.tables._selection import numbered
 from entroscale.io.tables.text._number_headers import is_header_of_numbers
 from entroscale.io.tables.text._vectors import is_vector
@@ -113,13 +119,19 @@ def usual_width(head: Sequence[Record]) -> int:
 
 
 def _layout_of_words(head: list[Record], has_header: bool | None) -> Layout:
-    """Lay out a table of categories. Its first row is data if most of its words come again."""
+    """Lay out a table of categories. Its first row is data if most of its words come again.
+
+    A table whose numbers all have units comes here too, and its first row is data if it has one.
+    """
     width = Counter(len(fields) for _, fields in head).most_common(1)[0][0]
     first, *rest = [record for record in head if len(record.fields) == width]
     if not rest:
         raise ValueError("it has no rows of data")
     n_again = sum(any(row[i] == first.fields[i] for _, row in rest) for i in range(width))
-    if has_header or (has_header is None and 2 * n_again <= width):
+    is_data = 2 * n_again > width or any(
+        all(is_number(undressed(row[i])) for _, row in (first, *rest)) for i in range(width)
+    )
+    if has_header or (has_header is None and not is_data):
         return Layout(first.fields, rest, [], rest[0].line)
     note = f"no header: line {first.line} is data, and columns are numbered from 1"
     return Layout(numbered(width), [first, *rest], [note], first.line)
