@@ -1,5 +1,7 @@
 """`entroscale graph` gives what the library gives, from every input and into every output."""
 
+from pathlib import Path
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -248,3 +250,35 @@ def test_columns_of_distances_are_matched_to_the_rows_by_name(shell, blobs):
     assert_same(sparse.load_npz("sorted-links.npz"), sparse.load_npz("ordered-links.npz"))
     assert "--metric precomputed" in shell.error("graph ordered.csv -o g.npz")
     assert shell.summary("graph ordered.csv --metric euclidean -o g.npz")["features"] == 150
+
+
+def test_symmetric(shell, blobs):
+    fitted = es.EntropicAffinity(10, symmetric=True).fit(blobs)
+    counts = {"converged": (fitted.status_ == 0).sum(), "above": (fitted.status_ == 3).sum()}
+    assert shell.summary("graph blobs.csv -o plain.npz -p 10")["rows_by_status"] is None
+    for source in "blobs.csv -p 10", "plain.npz":
+        summary = shell.summary(f"graph {source} -o g.npz --symmetric")
+        assert summary["rows_by_status"] == {name: n for name, n in counts.items() if n}
+        assert_same(sparse.load_npz("g.npz"), fitted.affinity_)
+        assert_same(es.load("g.npz").affinity_, fitted.affinity_)
+    for rest in "x.npz --conditional", "x.h5ad", "x.npz --onto g.npz", "x.npz --perplexities 5,9":
+        assert "--symmetric" in shell.error(f"graph blobs.csv --symmetric -o {rest}")
+
+
+def test_bad_cell_in_a_column_that_the_graph_lacks_is_no_error(shell, blobs):
+    pd.read_csv("blobs.csv").assign(lead=["ND", *blobs[1:, 0]]).to_csv("more.csv", index=False)
+    shell.summary("graph more.csv -o g.npz --drop lead")
+    summary = shell.summary("graph more.csv -o more.npz --onto g.npz")
+    assert summary["columns_set_aside"]["lead"] == "not fitted"
+    shell.summary("graph blobs.csv -o clean.npz --onto g.npz")
+    assert_same(sparse.load_npz("more.npz"), sparse.load_npz("clean.npz"))
+
+
+def test_workbook_under_another_suffix_is_told_of_its_own_flag(shell, blobs):
+    with pd.ExcelWriter("book.xlsx") as book:
+        for name in "first", "second":
+            pd.DataFrame(blobs, columns=list("abcd")).to_excel(book, sheet_name=name)
+    Path("book.xlsx").rename("book.dat")
+    result = shell.run("graph book.dat -o g.npz")
+    assert "--sheet" in result.output
+    assert "--use-rep" not in result.output

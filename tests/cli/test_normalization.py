@@ -260,10 +260,12 @@ def test_a_table_with_no_header_comes_back():
     assert_allclose(pd.read_csv("back.csv")[["x1", "x2", "x3", "x4"]], FRAME, atol=1e-9)
 
 
-def test_an_anndata_is_denormalized_from_its_normalized_rows():
+@pytest.mark.parametrize("name", ["copy.h5ad", "copy.h5"])
+def test_an_anndata_is_denormalized_from_its_normalized_rows(name):
     anndata.AnnData(FRAME.to_numpy()).write_h5ad("cells.h5ad")
     run("normalize cells.h5ad -o out.h5ad --method rg --save-model model.npz")
-    run("denormalize out.h5ad --model model.npz -o back.npy")
+    shutil.copy("out.h5ad", name)
+    run(f"denormalize {name} --model model.npz -o back.npy")
     assert_allclose(np.load("back.npy"), FRAME, atol=1e-9)
 
 

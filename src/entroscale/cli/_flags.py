@@ -1,11 +1,12 @@
 """The library names its parameters as Python does. Here they become the running command's flags."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import typer
 
+from entroscale import io
 from entroscale._core.messages import Message, Parameter, spelled
 
 # Any other parameter has the name of its option.
@@ -21,10 +22,10 @@ _OPTIONS = {
 def with_flags(text: object, context: typer.Context) -> str:
     """Write a message, an error or a warning. A parameter that has no flag stays as it is."""
     options = {option.name: option for option in context.command.params}
-    names = _OPTIONS | {"part": _part_option(context)}
 
     def flag(parameter: Parameter) -> str:
-        option = options.get(names.get(parameter.name, parameter.name))
+        name = parameter.name
+        option = options.get(_part_option(context) if name == "part" else _OPTIONS.get(name, name))
         if option is None or not option.opts[0].startswith("--"):
             return str(parameter)
         if parameter.value is False and option.secondary_opts:
@@ -53,6 +54,9 @@ def meaning(**options: str) -> Iterator[None]:
 
 
 def _part_option(context: typer.Context) -> str:
-    given = [name for name in ("use_rep", "sheet") if context.params.get(name)]
-    is_workbook = Path(context.params.get("path", "")).suffix.lower() in (".xlsx", ".xlsm")
-    return given[0] if given else "sheet" if is_workbook else "use_rep"
+    if given := [name for name in ("use_rep", "sheet") if context.params.get(name)]:
+        return given[0]
+    with suppress(OSError, ValueError):
+        if io.format_of(Path(context.params.get("path", ""))) == "excel":
+            return "sheet"
+    return "use_rep"

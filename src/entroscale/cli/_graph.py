@@ -1,7 +1,7 @@
 """`entroscale graph`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -12,6 +12,9 @@ from entroscale.cli._options import Source, describe, output_option
 from entroscale.cli._pictures import Pictures
 from entroscale.cli._scales import Scales
 from entroscale.cli._terminal import Summary
+
+if TYPE_CHECKING:
+    from entroscale.affinity import Graph
 
 _HOLDS_ROWS = "the saved graph holds the rows: to share the links alone, write .csv or .mtx"
 _Output = Annotated[
@@ -35,6 +38,12 @@ def graph(
         bool,
         typer.Option("--conditional", help="Write C, whose rows sum to 1, not (C + Cᵀ)/2."),
     ] = False,
+    symmetric: Annotated[
+        bool,
+        graph_option(
+            "--symmetric", help="Solve for symmetric weights that keep each row's perplexity."
+        ),
+    ] = False,
     solver: Annotated[
         Literal["halley", "euler", "newton", "brent", "ridders", "bisection"] | None,
         graph_option(metavar="NAME", help="halley, euler, newton, brent, ridders or bisection."),
@@ -52,7 +61,7 @@ def graph(
 ) -> Summary:
     """Build the graph in which every point has the same effective number of neighbours."""
     if onto or scheduler:
-        extras = vars(scales) | vars(pictures) | {"solver": solver}
+        extras = vars(scales) | vars(pictures) | {"solver": solver, "symmetric": symmetric}
         extras |= {"onto": onto, "conditional": conditional} if scheduler else {}
         if given := [name.replace("_", "-") for name, value in extras.items() if value]:
             raise ValueError(
@@ -62,10 +71,14 @@ def graph(
         return _on_cluster(source, output, options, scheduler)
     if onto:
         return _link(source, output, options, onto)
-    if io.output_format(output, io.GRAPH_SUFFIXES) == ".h5ad" and conditional:
-        raise ValueError("--conditional does not apply to .h5ad, which takes scanpy's weights")
+    if conditional and symmetric:
+        raise ValueError("give one of --conditional and --symmetric")
+    if io.output_format(output, io.GRAPH_SUFFIXES) == ".h5ad" and (conditional or symmetric):
+        flag = "--conditional" if conditional else "--symmetric"
+        raise ValueError(f"{flag} does not apply to .h5ad, which takes scanpy's weights")
     job = scales.job(source, options)
-    job = job.asking(**job.table.stored_settings() if job.settings.named_target() else {})
+    stored = job.table.stored_settings() if job.settings.named_target() else {}
+    job = job.asking(symmetric=symmetric, **stored)
     built = (job.asking(solver=solver) if solver else job).graph()
     n_components = io.count_components(built)
     io.write_graph(output, built, job.table, conditional)
@@ -75,8 +88,16 @@ def graph(
         summary["notes"] = [*summary["notes"], _HOLDS_ROWS]
     return summary | {
         "evaluations_per_row": built.calibration.n_evaluations.mean() if solver else None,
+        "rows_by_status": _count_statuses(built) if built.settings.symmetric else None,
         "connected_components": n_components,
     }
+
+
+def _count_statuses(built: "Graph") -> dict[str, int]:
+    from entroscale.calibration import Status, count_rows
+
+    counts = {status.name.lower(): count_rows(built.status, status) for status in Status}
+    return {name: count for name, count in counts.items() if count}
 
 
 def _link(source: Source, output: Path, options: Neighborhood, onto: Path) -> Summary:

@@ -1,6 +1,7 @@
 from ._read import naming_errors as naming_errors
 from ._read import read_graph as read_graph
 from ._read import read_table as read_table
+from ._signatures import format_of as format_of
 from .coding._bands import BandSamples as BandSamples
 from .coding._coded import Transformer as Transformer
 from .coding._dependence import Dependence as Dependence

@@ -10,6 +10,7 @@ from entroscale._core.messages import Message, Parameter
 from entroscale._core.typing import Array, Sparse
 from entroscale._core.validation import is_sparse
 from entroscale.io._read import read_table
+from entroscale.io._signatures import format_of
 from entroscale.io.coding._coded import Transformer, write_coded_table
 from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._selection import numbered, unused_name
@@ -41,11 +42,11 @@ class TableSamples:
     @classmethod
     def denormalized(cls, path: Path, choices: Choices, model: Transformer) -> Self:
         """Invert the model's columns in a plain table that `write_normalized` wrote."""
-        suffix, columns = path.suffix.lower(), _columns_of(model)
+        kind, columns = format_of(path, choices.encoding), _columns_of(model)
         is_chosen = choices.columns or choices.transpose or choices.header is False
-        if suffix == ".h5ad":
+        if kind == "h5ad":
             choices = replace(choices, part=choices.part or "X_normalized")
-        elif columns and not is_chosen and suffix not in (".npy", ".npz"):
+        elif columns and not is_chosen and kind not in ("npy", "npz"):
             choices = replace(choices, columns=columns, header=True)
         table = cls.read(path, replace(choices, keep_others=True), model).table
         try:
