@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from studenttmixture import EMStudentMixture
 
 import entroscale as es
+from benchmarks.accuracy import mixtures
 from entroscale import MultivariateT, StudentMixture
 from entroscale.radial import FitWarning
 from tests.awkward import AWKWARD
@@ -72,6 +73,13 @@ def test_one_start_is_mended_by_moving_components():
     for seed in range(3):
         found = StudentMixture(12, n_init=2, random_state=seed).fit_predict(rows)
         assert adjusted_rand_score(labels, found) > 0.95
+
+
+def test_a_cluster_too_small_for_the_sample_of_the_starts_is_found():
+    small = np.random.default_rng(3).normal(10, 1, (40, 10))
+    rows = np.vstack([mixtures.planted(30_000, 10, 4, 3, 3, (5, 10)), small])
+    found = StudentMixture(5, tol=1e-5).fit_predict(rows)
+    assert_array_equal(np.flatnonzero(found == 4), range(30_000, 30_040))
 
 
 def test_densities_and_probabilities_are_scipys():

@@ -80,11 +80,8 @@ class Ascent:
             point = points[0] + 2 * length * move + length**2 * bend
             factors = full_rank_factors(point[1:], 1e-14)
             if factors and (factors[2] * np.square(self.whitener).sum(axis=1) > 0.5).all():
-                self.loc, self.shape, (self._factor, self.whitener, _) = (
-                    point[0],
-                    point[1:],
-                    factors,
-                )
+                self.loc, self.shape = point[0], point[1:]
+                self._factor, self.whitener, _ = factors
                 return
             length /= 2
 

@@ -13,6 +13,7 @@ from entroscale.radial._special import t_log_falloff, t_log_peaks
 from entroscale.radial._tails import CollapseError, fit_free
 
 FIRST_DF = 4.0
+_ROUGH_STEP = 0.1  # The rows' shares move at each step, so df need not be exact until the end.
 _NEGLIGIBLE = 1e-9  # A share of a row below this is not worth a pass over that row.
 
 
@@ -34,7 +35,7 @@ class MixtureAscent:
     """The components of a mixture, on their way up the likelihood.
 
     Attributes:
-        likelihood: The mean log density of the rows at the last `expect`.
+        likelihood: The mean log density of the rows before the last step.
         gain: How much higher that was than the one before.
     """
 
@@ -68,8 +69,12 @@ class MixtureAscent:
             part.guard_grid(steps)
         return cls(parts, df, prior if has_prior else None)
 
-    def expect(self, observed: Observations) -> tuple[list[Floats], Floats]:
-        """Give the rows' radii in each component, and each component's share of each row."""
+    def posterior(self, observed: Observations) -> tuple[Floats, Floats]:
+        """Give each component's share of each row, and each row's log density."""
+        return self._expect(observed)[1:]
+
+    def _expect(self, observed: Observations) -> tuple[list[Floats], Floats, Floats]:
+        """Give the rows' radii in each component, and then the `posterior`."""
         measured = [observed.measure(part.loc, part.whitener) for part in self.parts]
         n = len(observed.rows)
         peaks = [
@@ -78,25 +83,23 @@ class MixtureAscent:
         ]
         radii, shares = [radii for radii, _ in measured], np.empty((len(self.parts), n))
 
-        def work(block: slice) -> float:
+        def work(block: slice) -> Floats:
             dims = observed.gaps.dims[block] if observed.gaps else observed.dims
             for k, df in enumerate(self.dfs):
                 np.add(t_log_falloff(radii[k][block], df, dims), peaks[k][block], shares[k, block])
-            return float(normalize(shares[:, block], self.weights).sum())
+            return normalize(shares[:, block], self.weights)
 
-        likelihood = sum(over_blocks(work, observed.rows, observed.n_jobs)) / n
-        self.gain, self.likelihood = likelihood - self.likelihood, likelihood
-        return radii, shares
+        return radii, shares, np.concatenate(over_blocks(work, observed.rows, observed.n_jobs))
 
-    def maximize(
-        self, observed: Observations, radii: list[Floats], shares: Floats, is_df_free: bool
-    ) -> None:
+    def step(self, observed: Observations, is_df_free: bool) -> None:
         """Give each component one step, on its shares of the rows.
 
         Raises:
             CollapseError: A component has too few rows for a shape, or has shrunk onto a plane.
         """
-        d = observed.rows.shape[1]
+        radii, shares, densities = self._expect(observed)
+        likelihood, d = float(densities.mean()), observed.rows.shape[1]
+        self.gain, self.likelihood = likelihood - self.likelihood, likelihood
         counts = shares.sum(axis=1)
         if self.prior is None and counts.min() < d + 1:
             raise CollapseError
@@ -105,7 +108,7 @@ class MixtureAscent:
             part, scale = self.parts[k], 1.0
             own = observed.with_weights(shares[k] * (shares[k] > _NEGLIGIBLE))
             if is_df_free:
-                self.dfs[k], scale = fit_free(own.nodes(radii[k]), self.dfs[k])
+                self.dfs[k], scale = fit_free(own.nodes(radii[k]), self.dfs[k], _ROUGH_STEP)
             shift, shape = own.moments(part.loc, part.whitener, radii[k], self.dfs[k], scale)
             if self.prior is not None:
                 shape = self.prior.applied(shape, counts[k])

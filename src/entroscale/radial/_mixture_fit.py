@@ -4,9 +4,11 @@ A start that collapses drops out. If all do, the rows are too few or too coarse 
 and the shapes get a prior. Dither, the single fit's cure, would blur the clusters.
 """
 
-import copy
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +21,7 @@ from entroscale._core.typing import Array, Floats
 from entroscale.radial._ascent import Estimate
 from entroscale.radial._fit import span_of
 from entroscale.radial._mixture_ascent import FIRST_DF, MixtureAscent
-from entroscale.radial._mixture_starts import partitions, repartitions
+from entroscale.radial._mixture_starts import around_strays, partitions, repartitions
 from entroscale.radial._observations import Observations
 from entroscale.radial._quantization import dither
 from entroscale.radial._report import FitReport, announced
@@ -77,43 +79,61 @@ class MixtureFit:
         return MixtureEstimate(found.weights[order], components, report, abs(found.gain) < self.tol)
 
     def _best(self, training: TrainingRows, has_prior: bool) -> MixtureAscent:
-        n, d = training.rows.shape
-        size = max(_LEAST_RACED_ROWS, _RACED_ROWS_PER_COLUMN * self.n_components * (d + 1))
-        raced = training
+        (n, d), k = training.rows.shape, self.n_components
+        size = max(_LEAST_RACED_ROWS, _RACED_ROWS_PER_COLUMN * k * (d + 1))
+        whole, steps = training.observed(), training.grid_steps()
+        few, rows = whole, training.filled
         if n > 2 * size:
             raced = training.taken(np.sort(self.generator.choice(n, size, replace=False)))
-        whole, steps = training.observed(), training.grid_steps()
-        few = whole if raced is training else raced.observed()
-        n_rivals = min(max(self.n_init * _LEAST_RACED_ROWS // n, 2), self.n_init)
-        rows, df = raced.filled, self.df or FIRST_DF
-        if (is_flat := np.ptp(rows, axis=0) == 0).any():  # The column varies only in other rows.
-            rows = dither(rows, is_flat * training.filled.std(axis=0))
+            few, rows = raced.observed(), raced.filled
+            if (is_flat := np.ptp(rows, axis=0) == 0).any():  # It varies only in other rows.
+                rows = dither(rows, is_flat * training.filled.std(axis=0))
 
-        def started(parts: Array) -> MixtureAscent:
-            return MixtureAscent.of_partition(rows, parts, self.n_components, df, steps, has_prior)
+        def started(rows: Array, parts: Array) -> MixtureAscent:
+            return MixtureAscent.of_partition(rows, parts, k, self.df or FIRST_DF, steps, has_prior)
 
-        starts = list(
-            map(started, partitions(rows, self.n_components, self.n_init, self.generator))
-        )
+        def moved(rows: Array, shares: Floats, densities: Floats) -> Iterator[MixtureAscent]:
+            n_rivals = min(max(self.n_init * _LEAST_RACED_ROWS // n, 2), self.n_init)
+            is_few = len(rows) <= 2 * size
+            splits = repartitions(rows, shares, n_rivals, self.generator) if is_few else ()
+            for parts in chain(splits, around_strays(rows, shares, densities)):
+                yield started(rows, parts)
+
+        starts = [started(rows, each) for each in partitions(rows, k, self.n_init, self.generator)]
         starts = [start for start in starts if self._climb(start, few, _FIRST_STEPS)]
         starts.sort(key=lambda start: -start.likelihood)
         leaders: list[MixtureAscent] = []
         for start in starts:
             if self._overtakes(start, leaders, few):
                 leaders.append(start)
-        for _ in range(self.n_components if leaders else 0):
-            _, shares = copy.copy(leaders[-1]).expect(few)
-            rivals = map(started, repartitions(rows, shares, n_rivals, self.generator))
-            if not (rival := next((r for r in rivals if self._overtakes(r, leaders, few)), None)):
-                break
-            leaders.append(rival)
+        self._improve(leaders, few, partial(moved, rows))
         # The best may yet collapse, and then the next has its turn.
         for ascent in leaders[::-1] + [start for start in starts if start not in leaders]:
-            if few is not whole:
+            finalists = [ascent]
+            if few is not whole:  # A small cluster may have had too few rows in the sample.
                 ascent.restart()
-            if self._climb(ascent, whole, self.max_iter, self.tol):
-                return ascent
+                if not self._climb(ascent, whole, self.max_iter):
+                    continue
+                self._improve(finalists, whole, partial(moved, training.filled))
+            for finalist in reversed(finalists):
+                if self._climb(finalist, whole, self.max_iter, self.tol):
+                    return finalist
         raise CollapseError
+
+    def _improve(
+        self,
+        leaders: list[MixtureAscent],
+        observed: Observations,
+        rivals_of: Callable[[Floats, Floats], Iterator[MixtureAscent]],
+    ) -> None:
+        """Add to the leaders, for as long as moving a component of the last gives a better one."""
+        for _ in range(self.n_components if leaders else 0):
+            rivals = rivals_of(*leaders[-1].posterior(observed))
+            if not (
+                rival := next((r for r in rivals if self._overtakes(r, leaders, observed)), None)
+            ):
+                return
+            leaders.append(rival)
 
     def _overtakes(
         self, rival: MixtureAscent, leaders: list[MixtureAscent], observed: Observations
@@ -135,14 +155,12 @@ class MixtureFit:
         tol: float = _RACE_TOLERANCE,
     ) -> bool:
         """Step until the gain is below `tol`, or to step `until`. Tell if nothing collapsed."""
+        until, is_df_free = min(until, self.max_iter), self.df is None and ascent.prior is None
         is_large = observed.rows.size * self.n_components > 1 << 22
         try:
             with progress.task("Fitting the mixture" if is_large else None) as advance:
-                while (
-                    ascent.n_iterations < min(until, self.max_iter) and not abs(ascent.gain) < tol
-                ):
-                    is_df_free = self.df is None and ascent.prior is None
-                    ascent.maximize(observed, *ascent.expect(observed), is_df_free)
+                while ascent.n_iterations < until and not abs(ascent.gain) < tol:
+                    ascent.step(observed, is_df_free)
                     advance(1)
         except CollapseError:
             return False

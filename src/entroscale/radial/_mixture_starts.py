@@ -10,6 +10,7 @@ from scipy.cluster.vq import kmeans2
 from entroscale._core.typing import Array, Floats
 
 _LLOYD_STEPS = 6
+_OVERLAPPING = 2.5  # In nats for each of its rows. A component that another could replace loses 1.
 
 
 def partitions(
@@ -36,16 +37,34 @@ def repartitions(
 
     EM cannot move a component from a cluster that has two to a pair of clusters that shares one.
     """
-    losses = -np.log(np.maximum(1 - shares, 1e-12)).sum(axis=1)
     view, n_spares = _views(rows)[1], math.isqrt(n_wanted)
-    for spare in np.argsort(losses, kind="stable")[:n_spares]:
-        parts = np.where(np.arange(len(shares))[:, None] == spare, -1, shares).argmax(axis=0)
+    for spare in np.argsort(_losses(shares), kind="stable")[:n_spares]:
+        parts = _without(shares, spare)
         groups = [np.flatnonzero(parts == k) for k in np.flatnonzero(np.bincount(parts) >= 4)]
         splits = [(*_split(view[members], generator), members) for members in groups]
         for _, is_moved, members in sorted(splits, key=lambda s: s[0])[: n_wanted // n_spares]:
             changed = parts.copy()
             changed[members[is_moved]] = spare
             yield changed
+
+
+def around_strays(rows: Array, shares: Floats, densities: Floats) -> Iterator[Array]:
+    """If a component overlaps others, give a partition in which it takes the least likely rows."""
+    costs, n_strays = _losses(shares) / np.maximum(shares.sum(axis=1), 1e-9), rows.shape[1] + 1
+    if costs.min() < _OVERLAPPING and len(rows) > 4 * n_strays:
+        parts = _without(shares, spare := costs.argmin())
+        parts[np.argpartition(densities, n_strays)[:n_strays]] = spare
+        yield parts
+
+
+def _losses(shares: Floats) -> Floats:
+    """Give the log likelihood that would be lost with each component."""
+    return np.asarray(-np.log(np.maximum(1 - shares, 1e-12)).sum(axis=1))
+
+
+def _without(shares: Floats, spare: np.intp) -> Array:
+    """Give each row's likeliest component, of all but one."""
+    return np.asarray(np.where(np.arange(len(shares))[:, None] == spare, -1, shares).argmax(axis=0))
 
 
 def _split(rows: Floats, generator: np.random.Generator) -> tuple[float, Array]:

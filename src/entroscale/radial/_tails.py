@@ -13,6 +13,7 @@ from entroscale.radial._special import digamma_gap, trigamma_gap
 # Beyond these, the likelihood is collapsing, or no sample could tell the fit from a Gaussian.
 _LEAST_BETA = 0.005
 _MOST_BETA = 1e6
+_LAST_STEP = 1e-6
 _BINNED_FROM = 8192
 _BITS_WITHIN_BIN = 45  # A bin is then 1/128 of an octave.
 _LEAST_BINNED = 1e-300
@@ -81,10 +82,11 @@ class Radii:
         return y, product, logarithm, h_rest, h_product
 
 
-def fit_free(radii: Radii, start: float) -> tuple[float, float]:
+def fit_free(radii: Radii, start: float, last_step: float = _LAST_STEP) -> tuple[float, float]:
     """Give the df and the scale of the maximum that lies uphill from α = `start`.
 
-    The scale's equation gives β for each α in closed form, which leaves a search over α.
+    The scale's equation gives β for each α in closed form, which leaves a search over α. That ends
+    with the first of Newton's steps in log α that is below `last_step`.
     """
 
     def slope(log_alpha: float) -> tuple[float, float]:
@@ -101,7 +103,7 @@ def fit_free(radii: Radii, start: float) -> tuple[float, float]:
         raise CollapseError
     top = math.log(2 * _MOST_BETA * radii.variance)
     bottom = top - 650  # Radii over α must stay finite.
-    alpha = math.exp(_climb(slope, math.log(start or radii.variance), bottom, top))
+    alpha = math.exp(_climb(slope, math.log(start or radii.variance), bottom, top, last_step))
     if alpha == math.inf:
         return math.inf, radii.variance
     df = 2 * radii.beta_at(alpha)
@@ -142,7 +144,11 @@ def _straightened(value: float, change: float, size: float, growth: float) -> tu
 
 
 def _climb(
-    slope: Callable[[float], tuple[float, float]], x: float, bottom: float, top: float
+    slope: Callable[[float], tuple[float, float]],
+    x: float,
+    bottom: float,
+    top: float,
+    last_step: float = _LAST_STEP,
 ) -> float:
     """Follow a slope uphill to its root by Newton's steps, kept short and within a bracket."""
     low, high, x = -math.inf, math.inf, min(x, top)
@@ -152,7 +158,7 @@ def _climb(
             return math.inf
         low, high = (x, high) if value > 0 else (low, x)
         step = -value / change if change < 0 else math.copysign(math.inf, value)
-        if abs(step) < 1e-6:
+        if abs(step) < last_step:
             return x + step
         x = min(x + max(-1.5, min(step, 1.5)), top)
         if not low < x < high:
