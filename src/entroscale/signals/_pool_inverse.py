@@ -55,7 +55,10 @@ def _factorized(pool: Pool, gains: Floats) -> Callable[[Floats, Floats], Floats]
     require_memory(3000 * gains.size, "the inverse", _CURE)
     system = sparse.eye_array(gains.size) - pool.matrix() * gains.ravel()
     try:
-        factors = splu(system.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0)
+        # The system is an M-matrix, which needs no pivoting.
+        factors = splu(
+            system.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+        )
     except RuntimeError:
         raise ValueError("Y is not a result of transform: it has no inverse") from None
     return lambda s, residual: factors.solve(residual * s) / s
