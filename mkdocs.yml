@@ -14,6 +14,7 @@ nav:
       - umap.md
       - map-quality.md
       - inference.md
+      - clusters.md
       - labels.md
       - outliers.md
       - libraries.md

@@ -16,6 +16,7 @@ from sklearn.preprocessing import normalize
 import entroscale as es
 from benchmarks.accuracy._shapes import shapes
 from benchmarks.accuracy.clusters import real_sets
+from entroscale.inference import leiden_communities
 from entroscale.spectral import leading_spectra
 
 PERPLEXITY = 10
@@ -56,7 +57,7 @@ def scores(rows, truth):
     truth, found = np.asarray(truth)[firsts], []
     for affinity in affinities(rows):
         spectral = spectral_clusters(affinity, len(np.unique(truth)))
-        leiden, _ = es.inference.leiden_communities(affinity, "auto")
+        leiden, _ = leiden_communities(affinity, "auto")
         found.append([adjusted_rand_score(truth, labels) for labels in (spectral, leiden)])
     return np.transpose(found)
 

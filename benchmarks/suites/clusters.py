@@ -9,12 +9,14 @@ from scipy import sparse
 import entroscale as es
 from benchmarks import datasets
 from benchmarks.harness import Case, Growth, Peer
+from entroscale.affinity import entropic_union
+from entroscale.inference import leiden_communities
 
 
 def fashion_graph():
     """scanpy's kind of graph: 15 neighbours with the point itself, and their fuzzy union."""
     graph = es.EntropicAffinity(10, n_neighbors=14).fit(datasets.fashion())
-    return es.affinity.entropic_union(graph.graph_)
+    return entropic_union(graph.graph_)
 
 
 def corner(weights):
@@ -22,7 +24,7 @@ def corner(weights):
 
 
 def communities(weights):
-    return es.inference.leiden_communities(weights)[0]
+    return leiden_communities(weights)[0]
 
 
 def in_networkit(weights):

@@ -9,7 +9,7 @@ import scanpy as sc
 from scipy import sparse
 from sklearn.metrics import adjusted_rand_score
 
-import entroscale as es
+from entroscale.inference import leiden_communities
 from entroscale.interop import scanpy_leiden, scanpy_neighbors
 from tests.awkward import blobs
 
@@ -93,7 +93,7 @@ def test_each_way_to_name_a_graph():
         scanpy_leiden(adata, 3, key_added="k", **options)
         return adata.obs["k"].cat.codes.tolist()
 
-    expected = es.inference.leiden_communities(weights, 3)[0].tolist()
+    expected = leiden_communities(weights, 3)[0].tolist()
     assert found(neighbors_key="own") == found(obsp="own_connectivities") == expected
     assert found(adjacency=weights.toarray()) == expected
     assert found(adjacency=weights, use_weights=False) == found(adjacency=weights > 0) != expected

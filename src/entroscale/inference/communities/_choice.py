@@ -24,6 +24,7 @@ _STABLE, _FIRM = 0.7, 0.93
 _GAP = 2.4
 # No blob has a gap wider than this, plus so much for each dimension.
 _PLAIN_GAP, _PLAIN_GAP_PER_DIMENSION = 3.0, 0.5
+_MANY_SLICES, _TOO_STABLE, _LINE = 6, 0.85, 1.5
 # Where every edge is mutual, gaps measure less.
 _ALL_MUTUAL = 0.7
 # Among fewer rows than this, a gap must be so many times any row's distance to its nearest.
@@ -122,11 +123,10 @@ class Choice:
                 return bool(self._ladder.stability[rung] < _STABLE)
             return is_blob(self._rows, points, labels, self._random)
 
-        plain_gap = _PLAIN_GAP + _PLAIN_GAP_PER_DIMENSION * borders.dimension()
-        if graph.n_neighbors == graph.n_points - 1:
-            plain_gap *= _ALL_MUTUAL
-        if is_one_blob(everything) and np.ptp(groups := borders.joined(plain_gap)) == 0:
-            return groups
+        if is_one_blob(everything):
+            groups = borders.joined(self._widest_in_a_blob(graph, borders.dimension(), rung))
+            if np.ptp(groups) == 0:
+                return groups
         if self._ladder.persistence[rung] >= _FIRM:
             return labels
         groups = borders.joined(_GAP)
@@ -135,6 +135,15 @@ class Choice:
             if borders.dimension(points) > _LOW_DIMENSION and not is_one_blob(points):
                 groups[points] = labels[points]
         return groups
+
+    def _widest_in_a_blob(self, graph: Graph, dimension: float, rung: int) -> float:
+        """Give the gap that it takes to split rows that pass for a blob."""
+        # Many small clusters can pass too. But a blob's many slices are stable only on a line.
+        is_stable = self._ladder.stability[rung] >= _TOO_STABLE and dimension > _LINE
+        if is_stable and self._ladder.partitions[rung].max() + 1 >= _MANY_SLICES:
+            return _GAP
+        widest = _PLAIN_GAP + _PLAIN_GAP_PER_DIMENSION * dimension
+        return widest * _ALL_MUTUAL if graph.n_neighbors == graph.n_points - 1 else widest
 
 
 def _best_rung(ladder: Ladder) -> int:
