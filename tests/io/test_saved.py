@@ -187,7 +187,7 @@ def test_doubtful_file_is_refused_or_gives_finite_results(name, path):
                 assert np.allclose(model.graph_.conditional.sum(axis=1), 1, atol=1e-3)
             if name == "TSNE":
                 assert np.isfinite(model.transform(NEW_ROWS)).all()
-            if hasattr(model, "inverse_transform"):
+            if hasattr(model, "log_det_jacobian"):
                 assert np.isfinite(model.log_det_jacobian(NEW_ROWS)).all()
         except Exception as error:
             # With no rows or an unknown metric, a graph says why it takes no new rows.
