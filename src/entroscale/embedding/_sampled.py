@@ -1,6 +1,7 @@
 """UMAP's push, −∇ of the mean of log(1 − w) over all points, estimated from a few of them."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -31,23 +32,30 @@ class SampledRepulsion:
     rows_at_once = 4096
 
     def __init__(self, kernel: Membership, points: MapPoints, rng: np.random.Generator) -> None:
-        self._kernel, self._rng = kernel, rng
+        self._kernel, self._rng, self._is_fixed = kernel, rng, False
         self._pool = aligned_zeros((_N_RUNS, len(points.planes), RUN))
 
     def prepare(self, points: MapPoints, forces: Forces) -> list[Callable[[], float]]:
-        def draw() -> float:
-            self.fix(points)
+        def push(start: int) -> float:
+            stop = min(start + self.rows_at_once, points.n)
+            _push(self._kernel, points, self._pool, forces.push, start, stop)
             return 0.0  # Nothing divides by the kernel's sum, so it is not estimated.
 
-        return [draw]
+        self._draw(points)
+        return [partial(push, start) for start in range(0, points.n, self.rows_at_once)]
 
     def fix(self, points: MapPoints) -> None:
+        self._draw(points)
+        self._is_fixed = True
+
+    def push(self, points: MapPoints, forces: Forces, start: int, stop: int) -> None:
+        if self._is_fixed:  # Otherwise `prepare` has written it.
+            _push(self._kernel, points, self._pool, forces.push, start, stop)
+
+    def _draw(self, points: MapPoints) -> None:
         shares = self._rng.random((_N_RUNS, RUN)) + np.arange(RUN)
         chosen = (shares * (points.n / RUN)).astype(np.intp)
         self._pool[:] = points.planes.take(chosen, axis=1, mode="clip").swapaxes(0, 1)
-
-    def push(self, points: MapPoints, forces: Forces, start: int, stop: int) -> None:
-        _push(self._kernel, points, self._pool, forces.push, start, stop)
 
 
 @inlined
