@@ -42,3 +42,11 @@ def test_umaps_neighbours_count_the_row_and_a_perplexity_gives_the_entropic_grap
 )
 def test_options_that_do_not_fit_are_named(shell, blobs, flags, complaint):
     assert complaint in shell.error(f"{EMBED} map.csv {flags}")
+
+
+@pytest.mark.parametrize("method", ["tsne", "umap"])
+@pytest.mark.parametrize("rows", [np.eye(2, 3), np.eye(3), np.ones((9, 2))], ids=len)
+def test_next_to_no_rows_get_a_map_and_scores(shell, rows, method):
+    np.save("rows.npy", rows)
+    assert 0 <= shell.summary(f"embed rows.npy -o map.npy --method {method}")["neighbors_kept"] <= 1
+    assert len(np.unique(np.load("map.npy"), axis=0)) == len(np.unique(rows, axis=0))

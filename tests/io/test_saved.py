@@ -183,9 +183,10 @@ def test_doubtful_file_is_refused_or_gives_finite_results(name, path):
             assert result.shape == shape
             assert np.isfinite(result).all()
             if hasattr(model, "graph_"):
-                assert np.isfinite(model.graph_.affinity.data).all()
-                assert np.allclose(model.graph_.conditional.sum(axis=1), 1, atol=1e-3)
-            if name == "TSNE":
+                graph = getattr(model, "neighbor_graph_", model.graph_)
+                assert np.isfinite(graph.affinity.data).all()
+                assert np.allclose(graph.conditional.sum(axis=1), 1, atol=1e-3)
+            if name in ("TSNE", "UMAP"):
                 assert np.isfinite(model.transform(NEW_ROWS)).all()
             if hasattr(model, "log_det_jacobian"):
                 assert np.isfinite(model.log_det_jacobian(NEW_ROWS)).all()

@@ -1,12 +1,14 @@
 """`entroscale embed`."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import typer
 
 from entroscale import affinity, embedding, io
+from entroscale._core.messages import bad_parameter
 from entroscale.cli._models import Models
 from entroscale.cli._neighborhood import Job, Neighborhood
 from entroscale.cli._options import RowsOutput, Source
@@ -76,21 +78,19 @@ def embed(
     if dimensions != 2 and (pictures.plot or pictures.report):
         raise ValueError("--plot and --report show maps of 2 dimensions")
     shared: dict[str, Any] = {"n_components": dimensions, "init": init}
-    tsne, umap = (
-        _given(exaggeration=exaggeration, dof=dof),
-        _given(min_dist=min_dist, spread=spread),
-    )
-    for name in umap if method == "tsne" else tsne:
-        raise ValueError(f"--{name.replace('_', '-')} does not go with --method {method}")
-    is_saved = models.save_model is not None
+    tsne = _given(exaggeration=exaggeration, dof=dof)
+    umap = _given(min_dist=min_dist, spread=spread)
+    if strays := list(umap if method == "tsne" else tsne):
+        raise bad_parameter(strays[0], f"does not go with --method {method}")
     if method == "tsne" and dimensions > _MOST_TSNE_DIMS:
         raise ValueError(f"--dimensions is {dimensions}: take 1, 2 or 3, or --method umap")
+    is_saved = models.save_model is not None
     if method == "tsne":
-        layout = embedding.Options(**shared, **tsne, **_given(max_iter=max_iter))
-        made = _tsne(job := scales.job(source, options), layout, is_saved)
+        lay_out = partial(_tsne, embedding.Options(**shared, **tsne, **_given(max_iter=max_iter)))
     else:
-        asked = embedding.UMAPOptions(**shared, **umap, n_epochs=max_iter)
-        made = _umap(job := scales.job(source, options), asked, is_saved)
+        lay_out = partial(_umap, embedding.UMAPOptions(**shared, **umap, n_epochs=max_iter))
+    job = scales.job(source, options)
+    made = lay_out(job, is_saved)
     _write(job, output, method, made.points)
     if is_saved:
         models.save(made.estimator, job)
@@ -107,25 +107,28 @@ def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _tsne(job: Job, layout: "Options", is_saved: bool) -> _Map:
+def _tsne(layout: "Options", job: Job, is_saved: bool) -> _Map:
     if size := job.planned_size():
         layout.check_size(*size)
     graph, seed, n_jobs = job.graph(), job.settings.random_state, job.settings.n_jobs
-    if fitted := is_saved and _estimator(embedding.TSNE, job, layout).fit(graph):
+    if is_saved:
+        fitted = _estimator(embedding.TSNE, job, layout).fit(graph)
         points, divergence = fitted.embedding_, fitted.kl_divergence_
     else:
-        points, divergence = embedding.embed(graph, layout, seed, n_jobs)
+        fitted, (points, divergence) = None, embedding.embed(graph, layout, seed, n_jobs)
     io.check_result(divergence, "kl_divergence")
     return _Map(graph, points, job.describe(graph) | {"kl_divergence": divergence}, fitted)
 
 
-def _umap(job: Job, layout: "UMAPOptions", is_saved: bool) -> _Map:
+def _umap(layout: "UMAPOptions", job: Job, is_saved: bool) -> _Map:
     """Lay out a saved graph, or that of a perplexity; and otherwise UMAP's own fuzzy graph."""
     settings = job.settings
     is_entropic = bool(affinity.graph_in(job.points) or settings.named_target())
     if not is_entropic:
         layout = replace(layout, **_given(n_neighbors=settings.n_neighbors))
         job = job.asking(n_neighbors=None)
+    if size := job.planned_size():
+        layout.check_size(size[0], size[1] if is_entropic else min(size[0], layout.n_neighbors) - 1)
     if is_saved:
         fitted = _estimator(embedding.UMAP, job, layout)
         fitted.fit(job.graph() if is_entropic else job.points)
