@@ -43,7 +43,7 @@ def read_table(path: PathLike, choices: Choices | None = None) -> Table:
     """
     path, choices = Path(path), choices or Choices()
     if choices.metadata is not None:
-        from entroscale.io.tables._metadata import with_metadata
+        from entroscale.io._metadata import with_metadata
 
         return with_metadata(lambda rest: read_table(path, rest), choices)
     name = "standard input" if path == STANDARD_STREAM else str(path)
