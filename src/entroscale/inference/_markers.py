@@ -1,7 +1,9 @@
 """The columns that tell each group of rows from the rest."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_matrix, issparse
@@ -86,7 +88,7 @@ def _moments(rows: Array | Sparse, origin: Floats, groups: Array, n_jobs: int | 
             (np.ones(size), (groups[start:stop], np.arange(size))), shape=(n_groups, size)
         )
         if issparse(rows):
-            block = rows[start:stop].astype(np.float64)
+            block: Any = rows[start:stop].astype(np.float64)
             sums, squares = (members @ block).toarray(), (members @ block.power(2)).toarray()
             return np.stack([np.broadcast_to(members.sum(axis=1), sums.shape), sums, squares])
         block = rows[start:stop] - origin
@@ -95,10 +97,9 @@ def _moments(rows: Array | Sparse, origin: Floats, groups: Array, n_jobs: int | 
         return np.stack([members @ is_known, members @ block, members @ (block * block)])
 
     def of_part(start: int, stop: int) -> Floats:
-        return sum(of_block(at, min(at + step, stop)) for at in range(start, stop, step))
+        return reduce(add, (of_block(at, min(at + step, stop)) for at in range(start, stop, step)))
 
-    moments: Floats = sum(map_blocks(of_part, n_rows, max(step, n_rows // _MOST_BLOCKS), n_jobs))
-    return moments
+    return reduce(add, map_blocks(of_part, n_rows, max(step, n_rows // _MOST_BLOCKS), n_jobs))
 
 
 def _markers(

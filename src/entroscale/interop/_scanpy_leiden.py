@@ -66,7 +66,7 @@ def scanpy_leiden(
         raise ValueError("give obsp or neighbors_key, not both")
     if n_iterations not in (None, -1):
         as_count(n_iterations, "n_iterations")
-    stored = {}
+    stored: Any = {}
     if adjacency is None:
         stored = {} if obsp else adata.uns.get(neighbors_key or "neighbors", {})
         name = obsp or stored.get("connectivities_key", "connectivities")

@@ -101,7 +101,7 @@ class Borders:
         renamed[second] = first
         return renamed
 
-    def _by_pair(self, pairs: Array, sums: Floats) -> tuple[Array, Floats]:
+    def _by_pair(self, pairs: Array, sums: Array) -> tuple[Array, Array]:
         keys = pairs.min(axis=0) * self._n + pairs.max(axis=0)
         keys, places = np.unique(keys, return_inverse=True)
         totals = np.array([np.bincount(places, values) for values in sums])

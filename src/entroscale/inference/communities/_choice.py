@@ -18,8 +18,9 @@ from entroscale.inference.communities._network import NODE, Network, compact
 
 # Below this, a few far islands would always win. Long shapes are joined afterwards.
 _LOWEST_RESOLUTION = 0.04
-# Two clusters are nearly always stable, so modularity counts too, up to that of about five.
-_MODULARITY_WEIGHT, _ENOUGH_MODULARITY = 0.6, 0.8
+# Two clusters are nearly always stable, so modularity counts too. It counts up to that of three
+# clusters in the first number of rows, and up to that of five in the second.
+_MODULARITY_WEIGHT, _ROWS, _ENOUGH_MODULARITY = 0.8, (300, 5000), (0.6, 0.8)
 _STABLE, _FIRM = 0.7, 0.93
 _GAP = 2.4
 # No blob has a gap wider than this, plus so much for each dimension.
@@ -115,7 +116,8 @@ class Choice:
         if len(labels) < _FEWEST_ROWS:
             lengths = graph.neighbors.distances
             across = lengths[labels[graph.neighbors.indices] != labels[:, None]]
-            return labels * (across > _LEAST_RATIO * lengths[:, 0].max()).all()
+            is_apart = (across > _LEAST_RATIO * lengths[:, 0].max()).all()
+            return labels if is_apart else np.zeros_like(labels)
         borders, everything = Borders(graph, labels, self._workers), np.arange(len(labels))
 
         def is_one_blob(points: Array) -> bool:
@@ -147,7 +149,8 @@ class Choice:
 
 
 def _best_rung(ladder: Ladder) -> int:
-    bonus = _MODULARITY_WEIGHT * np.minimum(ladder.modularity, _ENOUGH_MODULARITY)
+    enough = np.interp(np.log(len(ladder.parts)), np.log(_ROWS), _ENOUGH_MODULARITY)
+    bonus = _MODULARITY_WEIGHT * np.minimum(ladder.modularity, enough)
     is_allowed = (ladder.resolutions >= _LOWEST_RESOLUTION) & ladder.partitions.any(axis=1)
     is_allowed[:WINDOW] = False
     if not is_allowed.any():

@@ -20,6 +20,8 @@ _NODES_PER_RESOLUTION, _FINEST = 500, (4, 16)
 # The coarsest is this over the number of nodes. It joins two halves that share a 400th of a node.
 _COARSEST = 0.01
 _RUNGS_AT_ONCE = 4
+# A small network is resampled more often, since one draw says less about it.
+_DRAWS, _PARTS_TO_DRAW = (1, 4), 2000
 WINDOW = 2
 """A partition is compared with so many on either side."""
 
@@ -52,25 +54,25 @@ def climb(network: Network, random: np.random.Generator, workers: Workers) -> La
     parts, small = _coarsened(network, Optimizer(network, finest, random, workers))
     matrix, sizes = matrix_of(small), np.bincount(parts)
     seeds = random.integers(2**63, size=len(resolutions))
-    found: list[tuple[Array, Array]] = []
+    n_draws = np.clip(_PARTS_TO_DRAW // len(sizes), *_DRAWS)
+    found: list[list[Array]] = []
 
-    def solve(offset: int, _: int) -> tuple[Array, Array]:
+    def solve(offset: int, _: int) -> list[Array]:
         rung = len(found) + offset
         own = np.random.default_rng(seeds[rung])
-        plain, resampled = (
+        return [
             Optimizer(each, resolutions[rung], own, Workers(1)).communities(each, 1)
-            for each in (small, _resampled(matrix, own))
-        )
-        return plain, resampled
+            for each in [small, *(_resampled(matrix, own) for _ in range(n_draws))]
+        ]
 
     n_components = connected_components(matrix, directed=False)[0]
     while (n_left := len(resolutions) - len(found)) and (
         not found or max(labels.max() for labels in found[-1]) >= n_components
     ):
         found += workers.map_blocks(solve, min(_RUNGS_AT_ONCE, n_left), 1)
-    plain, resampled = np.array(found, np.intp).swapaxes(0, 1)
+    plain, *draws = np.array(found, np.intp).swapaxes(0, 1)
     persistence = _agreements(plain, plain, sizes)
-    stability = (persistence + _agreements(plain, resampled, sizes)) / 2
+    stability = (persistence + np.mean([_agreements(plain, each, sizes) for each in draws], 0)) / 2
     modularity = np.array([_modularity(matrix, labels) for labels in plain])
     return Ladder(resolutions[: len(found)], parts, plain, persistence, stability, modularity)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from entroscale._core.compile import inlined, kernel
 from entroscale._core.threads import Workers
-from entroscale._core.typing import Array, Floats
+from entroscale._core.typing import Array
 from entroscale.inference.communities._network import (
     AHEAD,
     NODE,
@@ -83,7 +83,7 @@ class Optimizer:
             return labels
         is_queued = np.empty(n, bool)
 
-        def scratch() -> tuple[Floats, Array]:
+        def scratch() -> tuple[Array, Array]:
             return np.zeros(len(totals)), np.empty(len(totals) + 1, NODE)
 
         def find(first: int, last: int) -> None:
@@ -124,11 +124,11 @@ def _are_same(first: Array, second: Array) -> bool:
 @inlined
 def _best_community(
     network: Network,
-    node: int,
+    node: int | np.uint32,
     labels: Array,
-    totals: Floats,
+    totals: Array,
     penalty: float,
-    links: Floats,
+    links: Array,
     linked: Array,
 ) -> int:
     best: int = labels[node]
@@ -156,11 +156,11 @@ def _best_community(
 def _find_movers(
     network: Network,
     labels: Array,
-    totals: Floats,
+    totals: Array,
     penalty: float,
     first: int,
     last: int,
-    links: Floats,
+    links: Array,
     linked: Array,
     is_mover: Array,
 ) -> None:
@@ -173,11 +173,11 @@ def _find_movers(
 def _move(
     network: Network,
     labels: Array,
-    totals: Floats,
+    totals: Array,
     penalty: float,
     queue: Array,
     tail: int,
-    links: Floats,
+    links: Array,
     linked: Array,
     is_queued: Array,
 ) -> None:
@@ -209,10 +209,10 @@ def _merge(
     first: int,
     last: int,
     penalty: float,
-    links: Floats,
+    links: Array,
     linked: Array,
     parts: Array,
-    totals: Floats,
+    totals: Array,
     is_alone: Array,
 ) -> None:
     """Join each node that is still alone to the best part of its own community.

@@ -11,7 +11,7 @@ from scipy.sparse import csr_matrix, diags
 from entroscale._core import simd
 from entroscale._core.compile import as_intp, inlined, kernel
 from entroscale._core.threads import Workers
-from entroscale._core.typing import Array, Floats, Sparse
+from entroscale._core.typing import Array, Sparse
 
 NODE = np.uint32
 AHEAD = 4
@@ -30,8 +30,8 @@ class Network(NamedTuple):
     starts: Array
     stops: Array
     targets: Array
-    weights: Floats
-    volumes: Floats
+    weights: Array
+    volumes: Array
 
 
 class Groups(NamedTuple):
@@ -114,7 +114,12 @@ def prefetch_edges(network: Network, node: int) -> None:
 
 @inlined
 def add_links(
-    network: Network, node: int, labels: Array, links: Floats, linked: Array, end: np.uint64
+    network: Network,
+    node: int | np.uint32,
+    labels: Array,
+    links: Array,
+    linked: Array,
+    end: np.uint64,
 ) -> np.uint64:
     """Add a node's weights to `links`, by label. List new labels in `linked`, and give its end."""
     for edge in range(network.starts[node], network.stops[node]):
@@ -147,7 +152,7 @@ def _join(
     first: int,
     last: int,
     offset: int,
-    links: Floats,
+    links: Array,
     coarse: Network,
 ) -> None:
     bounds, members = groups
