@@ -1,6 +1,5 @@
 """Leiden on a given graph, and from rows to clusters with the resolution chosen."""
 
-import warnings
 from functools import partial
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import sparse
 import entroscale as es
 from benchmarks import datasets
 from benchmarks.harness import Case, Growth, Peer
+from benchmarks.suites.umap import with_scanpys_neighbors
 from entroscale.affinity import entropic_union
 from entroscale.inference import leiden_communities
 
@@ -63,12 +63,9 @@ def clusters(rows):
 
 def in_scanpy(rows):
     import scanpy
-    from anndata import AnnData
 
-    cells = AnnData(rows)
-    with warnings.catch_warnings(action="ignore"):
-        scanpy.pp.neighbors(cells, use_rep="X")
-        scanpy.tl.leiden(cells, flavor="igraph", n_iterations=2)
+    cells = with_scanpys_neighbors(rows)
+    scanpy.tl.leiden(cells, flavor="igraph", n_iterations=2)
     return cells.obs["leiden"].cat.codes.to_numpy()
 
 

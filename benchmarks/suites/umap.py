@@ -37,7 +37,7 @@ def our_calls(rows):
     return adata.obsm["X_umap"]
 
 
-def scanpys_calls(rows):
+def with_scanpys_neighbors(rows):
     import scanpy
     from pynndescent import PyNNDescentTransformer
     from scipy.sparse import csr_matrix
@@ -51,6 +51,13 @@ def scanpys_calls(rows):
     warnings.simplefilter("ignore")
     adata = scanpy.AnnData(obsm={"X_pca": rows}, shape=(len(rows), 0))
     scanpy.pp.neighbors(adata, use_rep="X_pca", transformer=Search(15, n_jobs=-1, random_state=0))
+    return adata
+
+
+def scanpys_calls(rows):
+    import scanpy
+
+    adata = with_scanpys_neighbors(rows)
     scanpy.tl.leiden(adata, flavor="igraph", n_iterations=2)
     scanpy.tl.umap(adata)
     return adata.obsm["X_umap"]
