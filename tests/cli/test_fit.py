@@ -14,7 +14,10 @@ PRICES.iloc[:150, 2] = np.nan
 EXPECTED = (PRICES / PRICES.shift() - 1)[1:]
 
 
-@pytest.mark.parametrize(("order", "form"), [(1, "%Y-%m-%d"), (-1, "%Y-%m-%d"), (-1, "%m/%d/%Y")])
+FORMS = ["%Y-%m-%d", "%m/%d/%Y", "%Y%m%d", "%m/%d/%y", "%d-%m-%Y", "%d %b %Y", "%d.%m.%Y %H:%M"]
+
+
+@pytest.mark.parametrize(("order", "form"), [(1, FORMS[0]), *((-1, form) for form in FORMS)])
 def test_prices_with_gaps_give_the_fit_of_their_returns_by_date(shell, order, form):
     PRICES[::order].to_csv("prices.csv", date_format=form)
     summary = shell.summary("fit prices.csv --returns --scales scales.csv -o model.npz")
@@ -23,10 +26,26 @@ def test_prices_with_gaps_give_the_fit_of_their_returns_by_date(shell, order, fo
     assert summary["df_standard_error"] == model.report.df_standard_error
     assert summary["centre"]["B"] == model.loc[1]
     assert_array_equal(es.load("model.npz").model_.marginal(["C"]).shape, model.shape[2, 2])
-    scales = pd.read_csv("scales.csv", index_col="Date")["scale"]
+    scales = pd.read_csv("scales.csv", dtype={"Date": str}).set_index("Date")["scale"]
     assert list(scales.index) == list(DAYS[1:].strftime(form))
     assert_allclose(scales, model.latent_scale(EXPECTED))
     assert next(iter(summary["largest_hidden_scales"])) == scales.idxmax()
+
+
+def test_dates_count_in_any_column_and_as_a_spreadsheets_numbers(shell):
+    PRICES.reset_index()[::-1][["A", "B", "C", "Date"]].to_csv("last.csv", index=False)
+    PRICES.reset_index()[::-1].to_csv("numbered.csv")
+    PRICES.set_axis(pd.RangeIndex(44197, 44597, name="Date"))[::-1].to_csv("serial.csv")
+    for name in "last", "numbered", "serial":
+        assert shell.summary(f"fit {name}.csv --returns")["df"] == es.MultivariateT.fit(EXPECTED).df
+
+
+def test_prices_stacked_by_asset_are_not_taken_for_one_history(shell):
+    PRICES[["A", "B"]].melt(ignore_index=False).to_csv("stacked.csv")
+    assert "'Date' turns back at '2021-01-01'" in shell.error("fit stacked.csv --returns")
+    PRICES[["A", "B"]].stack().rename("price").to_csv("mixed.csv")
+    with pytest.warns(UserWarning, match="'Date' repeats '2021-01-01'"):
+        es.io.as_returns(es.io.read_table(Path("mixed.csv"), es.io.Choices(keep_others=True)))
 
 
 def test_a_day_with_no_prices_loses_no_return(shell):

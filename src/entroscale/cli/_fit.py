@@ -67,7 +67,7 @@ def fit(
         raise ValueError("--no-whiten fits an isotropic model, with no --df or --shrinkage")
 
     transformer = transform.transformer(jobs)
-    choices = replace(source.choices(), gaps=is_table and transform.whiten)
+    choices = replace(source.choices(), gaps=is_table and transform.whiten, keep_others=returns)
     samples = io.read_samples(source.path, choices, block=block)
     table = samples.table if isinstance(samples, io.TableSamples) else None
     if table and returns:
