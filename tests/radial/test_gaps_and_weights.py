@@ -223,7 +223,7 @@ def test_awkward_rows_get_a_fit_that_has_not_collapsed(name, share):
         ({"shrinkage": "none"}, "shrinkage must be"),
         ({"sample_weight": [1, 2]}, "one number for each"),
         ({"sample_weight": np.arange(-1, 599)}, "not negative"),
-        ({"sample_weight": 1 + 1e5 * np.eye(600)[0]}, "row with the most sample_weight"),
+        ({"sample_weight": 0.5 + 1e5 * np.eye(600)[0]}, "row with the most sample_weight"),
         ({"sample_weight": np.zeros(600)}, "not all zero"),
         ({"sample_weight": np.full(600, np.nan)}, "finite"),
     ],
@@ -231,3 +231,14 @@ def test_awkward_rows_get_a_fit_that_has_not_collapsed(name, share):
 def test_bad_options(options, cause):
     with pytest.raises(ValueError, match=cause):
         MultivariateT.fit(ROWS, **options)
+
+
+def test_a_tally_of_holidays_is_a_spike_as_their_rows_are_but_a_population_is_not():
+    rows = stats.multivariate_t(np.zeros(20), df=8).rvs(250, random_state=1)
+    rows[:9] = 0
+    distinct, counts = np.unique(rows, axis=0, return_counts=True)
+    with pytest.warns(FitWarning, match="spike"):
+        tallied = MultivariateT.fit(distinct, sample_weight=counts)
+    assert_allclose(tallied.df, MultivariateT.fit(rows[9:]).df, rtol=1e-4)
+    people = np.random.default_rng(0).lognormal(10, 1.5, len(ROWS)).round()
+    assert MultivariateT.fit(ROWS, sample_weight=people).report.n_left_out == 0

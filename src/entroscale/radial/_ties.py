@@ -50,19 +50,25 @@ def with_exact_ties(rows: Array, n_jobs: int | None) -> Array:
     return rows
 
 
-def spike_rows(rows: Array, n_jobs: int | None, ordered: Array | None = None) -> Array | None:
+def spike_rows(
+    rows: Array, n_jobs: int | None, ordered: Array | None = None, copies: Floats | None = None
+) -> Array | None:
     """Mark the copies of rows that are far more common than the rows around them, if any are.
 
     The rows are finite. `ordered` may be their `row_hashes`, which are then sorted in place.
+    `copies` is the number of rows that each stands for.
     """
     # Fewer copies than one row in 2,000 do not sway a fit.
-    least = min(max(2, len(rows) // 2000), LEAST_COPIES)
+    n = len(rows) if copies is None else int(copies.sum())
+    least = min(max(2, n // 2000), LEAST_COPIES)
     ordered = row_hashes(rows, n_jobs)[0] if ordered is None else ordered
     ordered.sort()
-    if not (ordered[least - 1 :] == ordered[: 1 - least]).any():
+    if copies is None and not (ordered[least - 1 :] == ordered[: 1 - least]).any():
         return None
     starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
     counts = np.diff(starts, append=len(rows))
+    if copies is not None:
+        counts = np.add.reduceat(copies[np.argsort(row_hashes(rows, n_jobs)[0])], starts)
     candidates = np.flatnonzero((counts >= least) & (counts > counts.min()))
     if len(starts) <= _NEIGHBORS or len(candidates) == 0:
         return None
@@ -73,7 +79,7 @@ def spike_rows(rows: Array, n_jobs: int | None, ordered: Array | None = None) ->
     candidates = candidates[np.lexsort((radii[candidates], -counts[candidates]))[:_ROWS_TRIED]]
     # The centre is known only so well, and a row on a grid stands for the whole of its cell.
     steps, dim = quantization_steps(spread_sample(rows), 1), int(np.count_nonzero(scales))
-    radii += np.square(steps * scales / 2).sum() + dim / len(rows)
+    radii += np.square(steps * scales / 2).sum() + dim / n
     spikes: list[int] = []
     for n_tried, candidate in enumerate(candidates):
         if n_tried - len(spikes) == _ORDINARY_ROWS_TRIED:
@@ -84,7 +90,7 @@ def spike_rows(rows: Array, n_jobs: int | None, ordered: Array | None = None) ->
         around = counts[np.argpartition(distances, _NEIGHBORS - 1)[:_NEIGHBORS]].max()
         if count <= around:
             continue
-        usual = max(around - 1, (len(rows) - count) / (len(distinct) - 1) - 1)
+        usual = max(around - 1, (n - count) / (len(distinct) - 1) - 1)
         chance = pdtrc(count - 2, max(EXCESS * usual, _LEAST_USUAL_COPIES))
         chance *= _n_as_central(radii, int(candidate), dim)
         if chance < _UNLIKELY or (count >= LEAST_COPIES and count > EXCESS * around):

@@ -54,11 +54,18 @@ class TrainingRows:
         if not is_finite:
             sample = replace(sample, filled=_typically_filled(sample.rows))
         sample = sample._with_values(with_exact_ties(sample.filled, n_jobs))
-        is_spike = spike_rows(sample.filled, n_jobs, hashes if sample.filled is rows else None)
+        known = hashes if sample.filled is rows else None
+        is_spike = spike_rows(sample.filled, n_jobs, known, sample._copies())
         if is_spike is None:
             return sample
         report = replace(sample.report, n_left_out=int(is_spike.sum()))
         return replace(sample.taken(~is_spike), report=report)
+
+    def _copies(self) -> Floats | None:
+        """Give the weights if they are a tally. A large population or price is no spike."""
+        weights = self.weights
+        is_tally = weights is not None and _are_whole(weights) and np.median(weights) == 1
+        return weights if is_tally else None
 
     def _with_gaps(self) -> Self:
         gaps = Gaps(self.rows)
@@ -116,7 +123,7 @@ class TrainingRows:
     def _worth(self, is_seen: Floats) -> float:
         """Whole weights count copies of rows. Others are relative, and get Kish's size."""
         weights = np.ones(len(is_seen)) if self.weights is None else self.weights
-        if weights.max() < 2**53 and (weights % 1 == 0).all():
+        if _are_whole(weights):
             return float((is_seen.T * weights @ is_seen).min())
         totals, squares = (is_seen.T * (weights / weights.max()) ** k @ is_seen for k in (1, 2))
         return float((totals**2 / np.maximum(squares, 1e-300)).min())
@@ -150,6 +157,10 @@ def _as_weights(sample_weight: ArrayLike | None, n: int) -> Floats | None:
     if not (0 <= weights.min() <= weights.max() < np.inf and weights.any()):
         raise ValueError("sample_weight must be finite and not negative, and not all zero")
     return weights
+
+
+def _are_whole(weights: Floats) -> bool:
+    return bool(weights.max() < 2**53 and (weights % 1 == 0).all())
 
 
 def _typically_filled(rows: Array) -> Array:
