@@ -46,7 +46,7 @@ class Radii:
             self.nodes, self.weights = radii, np.full(len(radii), 1 / len(radii))
         else:
             self.nodes, self.weights = radii, weights / weights.sum()
-        self._halves = dim / 2
+        self._weighted_halves = self.weights * (dim / 2)
         shares = enumerate(np.bincount(dim, self.weights).tolist()) if is_ragged else [(dim, 1.0)]
         self._groups = [(float(cells / 2), share) for cells, share in shares if share]
         self.half_dim = self.over_dims(lambda _, h: h, 0)
@@ -60,26 +60,22 @@ class Radii:
         return sum(share * function(beta, h) for h, share in self._groups)
 
     def median(self) -> float:
+        if (self.weights == self.weights[0]).all():
+            half = (len(self.nodes) - 1) // 2
+            return float(np.partition(self.nodes, half)[half])
         order = np.argsort(self.nodes)
         middle = np.searchsorted(np.cumsum(self.weights[order]), 0.5)
         return float(self.nodes[order[middle]])
 
     def beta_at(self, alpha: float) -> float:
         """Give the β that solves the scale's equation at α."""
-        pulls = self.weights / (alpha + self.nodes)
-        return alpha * float((pulls * self._halves).sum() / (pulls @ self.nodes))
+        pulls = 1 / (alpha + self.nodes)
+        return alpha * float(pulls @ self._weighted_halves / (pulls * self.nodes @ self.weights))
 
     def means(self, alpha: float) -> tuple[float, float, float, float, float]:
         """With y = r²/(α + r²), average y, y(1 − y), −log(1 − y), h(1 − y) and hy(1 − y)."""
-        ratio = self.nodes / alpha
-        rest = 1 / (1 + ratio)
-        share = ratio * rest
-        terms = np.array([share, share * rest, np.log1p(ratio), rest])
-        y, product, logarithm, h_rest = terms.dot(self.weights).tolist()
-        if len(self._groups) == 1:
-            return y, product, logarithm, self.half_dim * h_rest, self.half_dim * product
-        h_product, h_rest = terms[1::2].dot(self.weights * self._halves).tolist()
-        return y, product, logarithm, h_rest, h_product
+        ratios = self.nodes / alpha
+        return _means(ratios, np.log1p(ratios), self.weights, self._weighted_halves)
 
 
 def fit_free(radii: Radii, start: float, last_step: float = _LAST_STEP) -> tuple[float, float]:
@@ -183,6 +179,22 @@ def _binned(radii: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     nodes = low + (high - low) * np.array([mean - deviation, mean + deviation])
     nodes[nodes < 2 * _LEAST_BINNED] = 0
     return nodes.ravel(), np.tile(counts / (2 * counts.sum()), 2)
+
+
+@kernel
+def _means(
+    ratios: Floats, logarithms: Floats, weights: Floats, weighted_halves: Floats
+) -> tuple[float, float, float, float, float]:
+    y = product = logarithm = h_rest = h_product = 0.0
+    for i in range(len(ratios)):
+        rest = 1 / (1 + ratios[i])
+        share = ratios[i] * rest
+        y += weights[i] * share
+        product += weights[i] * share * rest
+        logarithm += weights[i] * logarithms[i]
+        h_rest += weighted_halves[i] * rest
+        h_product += weighted_halves[i] * share * rest
+    return y, product, logarithm, h_rest, h_product
 
 
 @kernel
