@@ -82,3 +82,10 @@ def test_columns_labelled_by_numbers_which_scikit_learn_ignores(kind):
     assert_allclose(fitted.inverse_transform(coded.iloc[:, ::-1]), ROWS)
     fitted.set_output(transform="pandas")
     assert_allclose(fitted.inverse_transform(fitted.transform(frame)), ROWS)
+
+
+def test_one_given_value_is_matched_by_name_too():
+    given = MODEL.conditional(["a"], pd.Series({"a": 2.0}))
+    assert_array_equal(given.loc, MODEL.conditional(["a"], [2.0]).loc)
+    with pytest.raises(ValueError, match="lacks 'a'"):
+        MODEL.conditional(["a"], pd.Series({"b": 2.0}))

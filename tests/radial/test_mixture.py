@@ -173,3 +173,15 @@ def test_it_is_saved_and_pickled_with_its_names(tmp_path):
         assert back.components_[0].marginal(["c"]).loc == mixture.means_[0, 2]
         with pytest.raises(ValueError, match="same order"):
             back.predict(frame[list("bacd")])
+
+
+def test_imputing_weighs_each_components_mean_and_keeps_the_frame():
+    whole = load_iris(as_frame=True).data
+    mixture, gappy = StudentMixture(3).fit(whole), whole.copy()
+    gappy.iloc[::10, 2] = np.nan
+    filled, grid = mixture.impute(gappy), np.linspace(-40, 50, 9001)
+    pd.testing.assert_frame_equal(filled.where(gappy.notna()), gappy)
+    for row in 0, 70, 120:
+        line = whole.iloc[[row] * len(grid)].assign(**{whole.columns[2]: grid})
+        mean = grid @ special.softmax(mixture.score_samples(line))
+        assert_allclose(filled.iloc[row, 2], mean, rtol=1e-5)

@@ -141,6 +141,24 @@ def by_name(X: Any, names: list[str] | None, name: str = "X") -> Any:
     """Put the columns of a data frame, or of one of its rows, in the order of a model's `names`."""
     if names is None:
         return X
-    if len(names) > 1 and hasattr(X, "to_frame") and hasattr(X, "iloc"):
+    # For a model of one column, a series is that column and not a row.
+    return (point_by_name if len(names) > 1 else in_column_order)(X, names, name)
+
+
+def point_by_name(X: Any, names: list[str] | None, name: str = "X") -> Any:
+    """Do as `by_name` does, where a pandas series is always one row."""
+    if names is None:
+        return X
+    if hasattr(X, "to_frame") and hasattr(X, "iloc"):
         return in_column_order(X.to_frame().T, names, name).iloc[0]
     return in_column_order(X, names, name)
+
+
+def labelled_like(X: Any, ordered: Any, rows: Array) -> Floats:
+    """Give a copy of `rows`, which stand for `by_name(X)`, in the form and the order of X."""
+    values = np.array(rows, np.float64).reshape(np.shape(ordered))
+    if not hasattr(ordered, "iloc"):
+        return values
+    frame = type(ordered)(values, *ordered.axes)
+    frame = frame.rename(ordered.name) if frame.ndim == 1 else frame
+    return frame if ordered is X else frame[X.axes[-1]]  # type: ignore[no-any-return]

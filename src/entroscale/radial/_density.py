@@ -12,7 +12,14 @@ from entroscale._core.arrays import read_only
 from entroscale._core.blas import serial_blas
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import as_floats, column_names
-from entroscale.radial._checks import are_finite, as_points, as_tail_weight, by_name, check_lengths
+from entroscale.radial._checks import (
+    are_finite,
+    as_points,
+    as_tail_weight,
+    by_name,
+    check_lengths,
+    labelled_like,
+)
 from entroscale.radial._gaps import Gaps
 from entroscale.radial._products import all_lengths
 from entroscale.radial._sampling import Seed, draw
@@ -174,12 +181,7 @@ class Density:
         """
         ordered = by_name(X, self._names)
         measured, _ = self._points(ordered)
-        filled = np.array(measured.rows, np.float64).reshape(np.shape(ordered))
-        if not hasattr(ordered, "iloc"):
-            return filled
-        frame = type(ordered)(filled, *ordered.axes)
-        frame = frame.rename(ordered.name) if frame.ndim == 1 else frame
-        return frame if ordered is X else frame[X.axes[-1]]  # type: ignore[no-any-return, union-attr]
+        return labelled_like(X, ordered, measured.rows)
 
     def _points(self, X: ArrayLike) -> tuple[Measured, tuple[int, ...]]:
         """Measure points whose radii must be finite, and give the shape of one result for each."""

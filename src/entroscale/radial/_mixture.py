@@ -12,7 +12,7 @@ from entroscale._core.state import State, stored_array
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import as_count, as_generator, as_rows, column_names
 from entroscale._core.warnings import warn_caller
-from entroscale.radial._checks import as_df, as_positive, by_name
+from entroscale.radial._checks import as_df, as_positive, by_name, labelled_like
 from entroscale.radial._fit import fit_general
 from entroscale.radial._mixture_ascent import normalize
 from entroscale.radial._mixture_fit import MixtureEstimate, MixtureFit
@@ -150,6 +150,13 @@ class Mixture:
         for k, component in enumerate(self.components_):
             scales[labels == k] = component.latent_scale(rows[labels == k], estimator)
         return scales
+
+    def impute(self, X: ArrayLike) -> Floats:
+        """Fill each NaN with its conditional mean under the mixture, in a copy of X."""
+        rows, shares = self._rows(X), self.predict_proba(X)
+        means = sum(shares[:, [k]] * each.impute(rows) for k, each in enumerate(self.components_))
+        ordered = by_name(X, self.components_[0].feature_names)
+        return labelled_like(X, ordered, np.where(np.isnan(rows), means, rows))
 
     def sample(self, n_samples: int = 1) -> tuple[Floats, Array]:
         """Draw rows with `random_state`. Give them, grouped by component, and their components."""

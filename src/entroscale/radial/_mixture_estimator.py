@@ -14,8 +14,9 @@ from entroscale.radial._mixture import Mixture
 class StudentMixture(Mixture, DensityMixin, BaseEstimator):  # type: ignore[misc]
     """A mixture of multivariate t models, with the methods of scikit-learn's `GaussianMixture`.
 
-    Far rows fall in the components' tails, so they neither stretch a cluster nor claim one of
-    their own. NaN is a missing cell. With one component it is `MultivariateT.fit`.
+    Far rows fall in the components' tails, so they do not stretch a cluster. More of them than
+    there are columns may still claim a component. NaN is a missing cell. With one component it is
+    `MultivariateT.fit`.
 
     Args:
         n_components: The number of components.

@@ -26,6 +26,7 @@ from entroscale.radial._checks import (
     as_positive,
     as_shrinkage,
     by_name,
+    point_by_name,
 )
 from entroscale.radial._density import Density
 from entroscale.radial._fit import fit_general, fit_spherical
@@ -172,7 +173,8 @@ class MultivariateT(Density):
         given = as_dims(dims, self.dim, self._names)
         rest = np.delete(np.arange(self.dim), given)
         known = self.marginal(given)
-        point = as_floats(by_name(values, known.feature_names, "values"), "values").reshape(1, -1)
+        ordered = point_by_name(values, known.feature_names, "values")
+        point = as_floats(ordered, "values").reshape(1, -1)
         if len(rest) == 0 or point.size != len(given):
             raise ValueError("give one value for each of dims, and leave at least one dimension")
         check_finite(point, "values")
