@@ -100,8 +100,7 @@ class Choice:
         for rung in WINDOW + np.argsort(-stability[WINDOW:], kind="stable"):
             resolution = ladder.resolutions[rung]
             if stability[rung] >= _STABLE and counts[rung] > 1 and fits(resolution, counts[rung]):
-                level = self._level(rung)
-                levels += [level] * fits(resolution, level.n_clusters)
+                levels.append(Level(ladder.partitions[rung][ladder.parts], float(resolution)))
         return sorted(levels, key=lambda level: level.resolution)
 
     def _level(self, rung: int) -> Level:
