@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import entroscale as es
 from entroscale import DivisiveNormalization, MultivariateT, RadialGaussianization, Tau
-from entroscale.radial import optimal_ratio, residual_dependence
+from entroscale.radial import optimal_ratio, residual_dependence, spread_sample
 from tests.radial import oracle
 
 ROWS = oracle.sample_t(3000, 5, 3)[0]
@@ -258,3 +258,10 @@ def test_a_fit_warning_names_the_callers_line():
     with pytest.warns(UserWarning, match="left out 50") as caught:
         make_pipeline(DivisiveNormalization()).fit_transform(rows)
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("n", [1025, 1100, 1500, 2047, 2500, 10_000])
+def test_the_rows_that_are_measured_are_distinct_and_from_all_over(n):
+    chosen = spread_sample(np.arange(n), 1024)
+    assert (np.diff(chosen) > 0).all()
+    assert_allclose(chosen, np.arange(1024) * n / 1024, atol=n / 1024 + 1)

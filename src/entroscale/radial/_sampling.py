@@ -14,11 +14,14 @@ Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
 
 def spread_sample(rows: Array, size: int = 1024) -> Array:
-    """Give about `size` rows from all over the table, with no period that the table could share."""
+    """Give up to `size` rows from all over the table, each once, with no period it could share."""
     if len(rows) <= size:
         return rows
-    golden = np.arange(size) * ((5**0.5 - 1) / 2) % 1
-    return rows[((np.arange(size) + golden) * (len(rows) / size)).astype(np.intp)]
+    counts = np.arange(size)
+    golden = counts * ((5**0.5 - 1) / 2) % 1
+    places = ((counts + golden) * (len(rows) / size)).astype(np.intp)
+    # Two stretches can share a row, and a row taken twice would pass for a tie.
+    return rows[np.maximum.accumulate(places - counts) + counts]
 
 
 def draw(
