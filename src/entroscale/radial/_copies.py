@@ -10,7 +10,12 @@ from entroscale.radial._ties import without_copies
 
 def smooth_sample(rows: Array, size: int) -> Array:
     """Give up to `size` of the rows, free of the copies and ties that no density describes."""
-    return without_ties(distinct_rows(spread_sample(rows, size), 1), 1)
+    sample = spread_sample(rows, size)
+    ordered = np.array(sample.T, order="C")
+    ordered.sort()
+    if (ordered[:, 1:] > ordered[:, :-1]).all():
+        return sample
+    return without_ties(distinct_rows(sample, 1), 1)
 
 
 def distinct_rows(rows: Array, n_jobs: int | None) -> Array:

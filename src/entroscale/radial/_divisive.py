@@ -13,10 +13,9 @@ from entroscale.radial._checks import LARGEST, as_positive, check_lengths, outpu
 from entroscale.radial._copies import smooth_sample
 from entroscale.radial._entropy import marginal_entropies
 from entroscale.radial._frame import WhiteFrame
-from entroscale.radial._measured import measured_constant
+from entroscale.radial._measured import LINEAR, measured_constant
 from entroscale.radial._optimal import optimal_ratio
 from entroscale.radial._products import divide_rows
-from entroscale.radial._sampling import spread_sample
 from entroscale.radial._student import MultivariateT
 from entroscale.radial._tails import CollapseError
 from entroscale.radial._transformer import RadialTransformer
@@ -25,6 +24,7 @@ from entroscale.radial._transformer import RadialTransformer
 _LEAST_ROOM = 1e-9
 _MOST_CONSTANT = LARGEST / 2
 _VALUES_MEASURED = 1 << 18
+_ROWS_AT_A_GLANCE = 1024
 _LEAST_ROWS_TO_JUDGE = 50
 
 
@@ -74,9 +74,9 @@ class Divisive(RadialTransformer):
         if not isinstance(self.alpha, str):
             self.alpha_ = float(self.alpha)
         elif self.alpha == "auto" and rows is not None:
-            self._measure(smooth_sample(rows, min(max(_VALUES_MEASURED // dim, 2048), 16_384)))
+            self._measure(rows)
         elif model.df == math.inf:
-            self.alpha_ = min(1e6 * self._frame.rank * self._frame.variance, _MOST_CONSTANT)
+            self.alpha_ = min(LINEAR * self._frame.rank * self._frame.variance, _MOST_CONSTANT)
         else:
             ratio = 1 if self.alpha == "ml" else optimal_ratio(model.beta, self._frame.rank)
             self.alpha_ = min(ratio * model.df * self._frame.variance, _MOST_CONSTANT)
@@ -84,26 +84,34 @@ class Divisive(RadialTransformer):
     def _measure(self, rows: Array) -> None:
         """Take the best constant. If whitening adds more than DN removes, only scale."""
         model = self.model_
-        self._take_best_constant(rows)
+        few = smooth_sample(rows, _n_rows(_VALUES_MEASURED // 4, model.dim))
+        self._take_best_constant(few)
         if self.whiten and model.rank == model.dim and self._surely_adds_dependence(rows):
             scales = np.sqrt(model.shape.diagonal())
             log_det = -float(np.log(scales).sum())
             self._frame = WhiteFrame(model, np.diag(1 / scales), np.diag(scales), log_det)
-            self._take_best_constant(rows)
+            self._take_best_constant(few)
+            # The histograms that chose it are too coarse to see it smear tight clumps of values.
+            if self._surely_adds_dependence(rows):
+                self.alpha_ = min(LINEAR * self.alpha_, _MOST_CONSTANT)
 
     def _take_best_constant(self, rows: Array) -> None:
-        few = spread_sample(rows, max(_VALUES_MEASURED // 4 // rows.shape[1], 2048))
-        constant = measured_constant(self._standardized(few), self._frame.rank)
+        constant = measured_constant(self._standardized(rows), self._frame.rank)
         self.alpha_ = min(constant * self._frame.variance, _MOST_CONSTANT)
 
     def _surely_adds_dependence(self, rows: Array) -> bool:
-        n, d = rows.shape
-        if n < _LEAST_ROWS_TO_JUDGE:
-            return False
-        out, radii = self._scale(rows, lambda radii: 1 / np.sqrt(self.alpha_ + radii))
-        after, before = (marginal_entropies(each, np.arange(d), 1) for each in (out, rows))
-        log_det = self._log_det(radii).mean() + self._frame.whitening_log_det
-        return bool(after - before - log_det > 2 * math.sqrt(d / n))  # Three standard errors.
+        """Stop at a glance if that shows a sure gain, as it mostly does."""
+        for size in _ROWS_AT_A_GLANCE, _n_rows(_VALUES_MEASURED, rows.shape[1]):
+            n, d = (sample := smooth_sample(rows, size)).shape
+            if n < _LEAST_ROWS_TO_JUDGE:
+                return False
+            out, radii = self._scale(sample, lambda radii: 1 / np.sqrt(self.alpha_ + radii))
+            after, before = (marginal_entropies(each, np.arange(d), 1) for each in (out, sample))
+            added = after - before - self._log_det(radii).mean() - self._frame.whitening_log_det
+            noise = 2 * math.sqrt(d / n)  # Three standard errors.
+            if added < -noise:
+                return False
+        return bool(added > noise)
 
     def _constant(self) -> float:
         """Give `alpha_`, which a user may have set."""
@@ -167,3 +175,7 @@ class Divisive(RadialTransformer):
         restored._restore(state, restored._needs_model())
         restored.alpha_ = as_positive(state.get("constant"), "its constant")
         return restored
+
+
+def _n_rows(n_values: int, dim: int) -> int:
+    return min(max(n_values // dim, 2048), 16_384)

@@ -14,7 +14,7 @@ from entroscale._core.typing import Array, Floats
 from entroscale.radial._sampling import spread_sample
 
 _MOST_COLUMNS = 32
-_LINEAR = 1e6  # So many times the usual w′w, a constant leaves the rows all but unchanged.
+LINEAR = 1e6  # So many times the usual w′w, a constant leaves the rows all but unchanged.
 _DEPTH = 40.0  # Of the histograms, in log|w|. Smaller values share a bin.
 
 
@@ -24,7 +24,7 @@ def measured_constant(white: Floats, rank: int) -> float:
     white, radii = white[radii > 0], radii[radii > 0]
     varying = np.flatnonzero((white != white[:1]).any(axis=0))
     if len(varying) == 0:
-        return _LINEAR * rank
+        return LINEAR * rank
     histograms = _Histograms(white[:, spread_sample(varying, _MOST_COLUMNS)])
     unchanged = histograms.mean_entropy(np.zeros(len(radii)))
 
@@ -43,7 +43,7 @@ def measured_constant(white: Floats, rank: int) -> float:
     best = max(found, key=found.__getitem__)
     if found[best] > 2 * math.sqrt(rank) / len(radii):
         return math.exp(best)
-    return float(max(_LINEAR * usual, 100 * far))
+    return float(max(LINEAR * usual, 100 * far))
 
 
 class _Histograms:
