@@ -26,16 +26,24 @@ def fixed_window(bands):
     return bands / np.sqrt(1 / 12 + ndimage.gaussian_filter(bands**2, (0, 2, 2)))
 
 
+def noise_with_zeros_of(bands):
+    """Give the best that a division could leave: independent noise wherever the bands are not 0."""
+    is_zero = abs(bands) < 1e-9 * abs(bands).max()
+    return np.where(is_zero, bands, np.random.default_rng(0).normal(size=bands.shape))
+
+
 def report():
     print(
-        "| Photograph | Before | Fixed window | Ours | Ours, no dither | Kurtosis before | After |"
+        "| Photograph | Before | Fixed window | Ours | Ours, no dither | Noise, same zeros "
+        "| Kurtosis before | After |"
     )
-    print("|---" * 7 + "|")
+    print("|---" * 8 + "|")
     table = []
     for name in PHOTOGRAPHS:
         bands, plain = (image_bands(grey(name), dither=d).levels[0][0] for d in (True, False))
         ours, undithered = (es.LocalNormalization().fit_transform(X) for X in (bands, plain))
-        row = [magnitude_correlation(X) for X in (bands, fixed_window(bands), ours, undithered)]
+        results = bands, fixed_window(bands), ours, undithered, noise_with_zeros_of(plain)
+        row = [magnitude_correlation(X) for X in results]
         table.append(row + [stats.kurtosis(X, axis=(1, 2)).mean() for X in (bands, ours)])
         print(f"| {name} |", " | ".join(f"{x:.2f}" for x in table[-1]), "|")
     sizes = abs(np.array(table))

@@ -74,6 +74,24 @@ def test_dependence_on_bands_beside_ica(shell):
     assert "ica" in Path("out.csv").read_text()
 
 
+def test_an_opaque_alpha_channel_adds_no_dependence(shell):
+    found = []
+    for mode in "RGB", "RGBA":
+        Image.fromarray(PHOTO).convert(mode).save("a.png")
+        found.append(shell.summary("dependence a.png --local")["nats_removed"]["rg"])
+    assert found[1] == pytest.approx(found[0], abs=0.1)
+
+
+def test_the_default_adds_no_dependence_to_a_picture_in_two_tones(shell):
+    Image.fromarray(data.camera() > 100).save("a.png")
+    assert shell.summary("dependence a.png --local")["nats_removed"]["dn_auto"] > -0.03
+
+
+def test_the_summary_passes_over_a_silent_channel(shell):
+    soundfile.write("a.wav", SOUND * [0, 1], 8000)
+    assert round_trip(shell, "a.wav")["magnitude_correlation"]["before"] > 0.4
+
+
 @pytest.mark.parametrize("options", ["", "--local"])
 def test_white_noise_has_no_dependence(shell, options):
     Image.fromarray(np.random.default_rng(0).integers(256, size=(512, 512), dtype="u1")).save(
@@ -87,12 +105,14 @@ def test_white_noise_has_no_dependence(shell, options):
 
 def test_mistakes_are_explained(shell):
     Image.fromarray(PHOTO[:20, :20]).save("a.png")
+    Image.fromarray(PHOTO[:1, :1]).save("dot.png")
     np.save("rows.npy", SOUND)
     round_trip(shell, "a.png")
     for line, cause in [
         ("normalize rows.npy --local -o b.npz", "--local is for images and sound"),
         ("normalize a.png --local --method rg --block 4 -o b.npz", "leave out --block, --method"),
         ("normalize a.png --local --label x -o b.npz", "do not apply"),
+        ("dependence dot.png --local", "too small or too flat"),
         ("normalize a.png --plot b.png -o b.npz", "needs --local"),
         ("normalize a.png --local --plot b.txt -o b.npz", ".png"),
         ("normalize a.png --model coded.npz -o b.npz", "no model for other files"),

@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks
 
 import entroscale as es
+from benchmarks.accuracy.local import grey, noise_with_zeros_of
 from entroscale.signals import image_bands, magnitude_correlation, sound_bands
 from tests.awkward import AWKWARD
 
@@ -81,6 +82,27 @@ def test_a_flat_background(wavelet, dtype):
     assert abs(Y[:, :20]).max() < 1e-3
     assert abs(magnitude_correlation(Y[:, 35:-35, 35:-35])) < 0.15
     assert abs(Y).max() < 100
+
+
+def test_exact_zeros_are_all_the_correlation_that_is_left():
+    X = image_bands(grey("astronaut"), dither=False).levels[0][0]
+    found = magnitude_correlation(es.LocalNormalization().fit_transform(X))
+    assert found == pytest.approx(magnitude_correlation(noise_with_zeros_of(X)), abs=0.03)
+
+
+def test_a_response_is_not_its_own_neighbour_along_a_short_axis():
+    line = PHOTO.reshape(3, -1)
+    one_axis, two_axes = (es.LocalNormalization().fit_transform(X) for X in (line, line[:, None]))
+    assert_allclose(two_axes[:, 0], one_axis, atol=0.1)
+    colour = np.array(pywt.dwt2(data.chelsea()[:150, :200], "db2", axes=(0, 1))[1])
+    weights = es.LocalNormalization().fit(colour).weights_
+    assert not weights[:, 2, 2, 2, ::2].any()
+    assert weights[:, 2, 2, 2, 1::2].all()
+
+
+def test_several_levels_at_once_are_refused():
+    with pytest.raises(ValueError, match="each level by itself"):
+        es.LocalNormalization().fit(pywt.wavedec2(PHOTO[0], "haar", level=2)[1:])
 
 
 def test_complex_responses_of_a_loud_and_quiet_sound():

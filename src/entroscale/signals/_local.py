@@ -19,6 +19,7 @@ from entroscale.signals._pool_fit import BandFit, fit_band
 _RESPONSES_FITTED = 16_384
 _RESPONSES_PER_WEIGHT = 4  # With fewer, fitted weights are mostly noise.
 _MOST_NEIGHBORS = 1000
+_MOST_OWN_SHARE = 0.1
 _ROUNDING = 1e-9  # Of the largest response. A filter's rounded taps leave as much of a flat area.
 
 
@@ -39,6 +40,8 @@ class LocalDivisive:
         responses = _as_responses(X, "X")
         marks = self._window(responses.ndim - 1)
         grid = Grid(responses.shape, self.radius)
+        # Along a short axis, such as colour, a response is its own mirror image and best predictor.
+        marks[len(marks) // 2] &= grid.own_shares() <= _MOST_OWN_SHARE
         energies = _energies(grid, responses)
         if not np.isfinite(largest := energies.max()):
             raise _not_finite(responses, "X")
@@ -176,7 +179,7 @@ def _check_fitted(constants: Floats, weights: Floats) -> None:
 
 
 def _as_responses(values: Any, name: str) -> Array:
-    if isinstance(values, list | tuple) and len({getattr(v, "shape", 0) for v in values}) > 1:
+    if isinstance(values, list | tuple) and len(set(map(np.shape, values))) > 1:
         raise ValueError(f"the bands of {name} differ in shape: normalize each level by itself")
     is_complex = np.iscomplexobj(values)
     responses = np.ascontiguousarray(values) if is_complex else as_floats(values, name)

@@ -3,9 +3,10 @@
 import itertools
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from entroscale._core import simd
 from entroscale._core.arrays import read_only
@@ -65,6 +66,14 @@ class Grid:
         steps = np.argwhere(marks) - np.array(marks.shape) // 2
         is_real = (band + steps[:, 0] >= 0) & (band + steps[:, 0] < self.shape[0])
         return np.flatnonzero(marks)[is_real], steps[is_real] @ self._strides
+
+    def own_shares(self) -> Floats:
+        """Give, for each step within a band, the share of responses that it mirrors back home."""
+        shares = []
+        for own in map(np.arange, self.shape[1:]):
+            reached = sliding_window_view(np.pad(own, self.radius, "reflect"), len(own))
+            shares.append((reached == own).mean(axis=1))
+        return np.asarray(reduce(np.multiply.outer, shares))
 
     def padded_product(self, a: Array, b: Array) -> Floats:
         """Give a·b with mirrored edges, as a flat array."""

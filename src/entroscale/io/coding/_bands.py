@@ -17,6 +17,7 @@ from entroscale.radial import spread_sample
 from entroscale.signals import Bands, LocalDivisive, image_bands, magnitude_correlation, sound_bands
 
 _MOST_ROWS = 1 << 17
+_FLAT = 1e-9  # Of the largest sample. The filters' rounded taps leave as much of a flat area.
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,10 @@ class BandSamples:
     @classmethod
     def read(cls, path: Path, *, n_jobs: int | None = -1) -> Self:
         """Read a file, and split it by `signals.image_bands` or `signals.sound_bands`."""
-        if (kind := media_kind(path)) is None:
+        if media_kind(path) is None:
             raise bad_parameter("local", "is for images and sound, but the input is a table")
         media = read_media(path)
-        return cls(media, (image_bands if kind == "image" else sound_bands)(media.values), n_jobs)
+        return cls(media, _split(media, dither=True), n_jobs)
 
     @cached_property
     def divisors(self) -> list[Floats]:
@@ -48,9 +49,11 @@ class BandSamples:
         return divisors
 
     def finest(self) -> tuple[Floats, Floats]:
-        """Give the first channel's finest bands, before and after normalization."""
-        before = self.bands.levels[0][0]
-        return before, before / self.divisors[0][0]
+        """Give the finest bands of the first channel that varies, before and after the division."""
+        channels = np.moveaxis(self.media.values, -1, 0)
+        first = next((k for k, each in enumerate(channels) if each.min() < each.max()), 0)
+        before = self.bands.levels[0][first]
+        return before, before / self.divisors[0][first]
 
     def magnitude_correlations(self) -> dict[str, float]:
         """Give `signals.magnitude_correlation` of those bands, as "before" and "after"."""
@@ -59,17 +62,35 @@ class BandSamples:
         )
 
     def training_rows(self) -> Array:
-        """Give the finest bands in rows: those of one instant, or of one 2×2 patch of an image."""
-        level = self.bands.levels[0]
-        if self.media.kind == "sound":
-            rows = level.swapaxes(1, 2).reshape(-1, level.shape[1])
-        else:
-            n_channels, n_bands, height, width = level.shape
-            even = level[..., : height // 2 * 2, : width // 2 * 2]
-            patches = even.reshape(n_channels, n_bands, height // 2, 2, width // 2, 2)
-            rows = patches.transpose(0, 2, 4, 1, 3, 5).reshape(-1, 4 * n_bands)
-        return spread_sample(rows, _MOST_ROWS)
+        """Give the finest bands in rows: those of one instant, or of one 2×2 patch of an image.
+
+        Flat ones, such as those of silence or of an opaque alpha channel, are only dither, and are
+        left out.
+        """
+        values = self.media.values
+        flat = _FLAT * max(float(values.max()), -float(values.min()))
+        is_live = (abs(_rows(_split(self.media, dither=False).levels[0])) > flat).any(axis=1)
+        rows = _rows(self.bands.levels[0])
+        if (n_live := np.count_nonzero(is_live)) <= rows.shape[1]:
+            raise ValueError(
+                f"the {self.media.kind} is too small or too flat: its bands give {n_live} rows "
+                f"that are not flat, and this needs over {rows.shape[1]}"
+            )
+        return rows[spread_sample(np.flatnonzero(is_live), _MOST_ROWS)]
 
     def write_normalized(self, path: Path) -> None:
         """Write a coded `.npz`, from which each sample comes back exactly."""
         write_coded_bands(path, self.media, self.bands, self.divisors)
+
+
+def _split(media: Media, *, dither: bool) -> Bands:
+    return (image_bands if media.kind == "image" else sound_bands)(media.values, dither=dither)
+
+
+def _rows(level: Floats) -> Floats:
+    if level.ndim == 3:
+        return level.swapaxes(1, 2).reshape(-1, level.shape[1])
+    n_channels, n_bands, height, width = level.shape
+    even = level[..., : height // 2 * 2, : width // 2 * 2]
+    patches = even.reshape(n_channels, n_bands, height // 2, 2, width // 2, 2)
+    return patches.transpose(0, 2, 4, 1, 3, 5).reshape(-1, 4 * n_bands)
