@@ -72,6 +72,31 @@ def test_every_form_of_the_rows_gives_one_graph(metric):
         assert abs(es.UMAP(metric=metric, n_epochs=0).fit(X).graph_ - expected.graph_).max() < 1e-5
 
 
+def test_a_metric_takes_its_arguments():
+    rows = np.random.default_rng(0).normal(size=(100, 4))
+    model = es.UMAP(metric="minkowski", metric_kwds={"p": 3}).fit(rows[:80])
+    distances = cdist(rows, rows[:80], "minkowski", p=3)
+    expected = es.UMAP(metric="precomputed").fit(distances[:80])
+    assert abs(model.graph_ - expected.graph_).max() < 1e-5
+    assert model.transform(rows[80:]).shape == (20, 2)
+
+
+@pytest.mark.parametrize(
+    ("metric", "shape", "form"),
+    [
+        ("cosine", (300, 1), np.asarray),
+        ("cosine", (300, 1), sparse.csr_matrix),
+        ("correlation", (300, 1), np.asarray),
+        ("correlation", (300, 1), sparse.csr_matrix),
+        ("seuclidean", (64,), np.asarray),
+    ],
+)
+def test_the_start_ignores_the_scales_that_the_metric_ignores(metric, shape, form):
+    scaled = FEW * np.random.default_rng(0).lognormal(0, 2, shape)
+    plain, found = (es.UMAP(metric=metric, n_epochs=0).fit(form(X)) for X in (FEW, scaled))
+    np.testing.assert_allclose(found.embedding_, plain.embedding_, atol=1e-3)
+
+
 def test_a_fitted_graph_is_laid_out_as_it_is():
     graph = es.EntropicAffinity(10).fit(FEW)
     model = es.UMAP().fit(graph)
@@ -125,12 +150,16 @@ def test_an_array_is_the_start():
 
 
 def test_umap_learns_other_keywords_are_dropped_or_refused():
-    harmless = {"low_memory": False, "transform_seed": 1, "densmap": False, "metric_kwds": {}}
+    harmless = {
+        "low_memory": False,
+        "transform_seed": 1,
+        "densmap": False,
+        "output_metric_kwds": {},
+    }
     assert clone(es.UMAP(10, **harmless)).get_params() == es.UMAP(10).get_params()
     for name, value in {
         "densmap": True,
         "output_metric": "haversine",
-        "metric_kwds": {"p": 3},
         "precomputed_knn": (np.zeros((3, 2)), np.zeros((3, 2))),
     }.items():
         with pytest.raises(ValueError, match=f"{name} is not supported"):
@@ -149,6 +178,7 @@ def test_umap_learns_other_keywords_are_dropped_or_refused():
         ({"a": 1}, None, "both a and b"),
         ({"init": "tswspectral"}, None, "init must be one of"),
         ({"init": np.ones((4, 2))}, None, "init has shape"),
+        ({"metric": "minkowski", "metric_kwds": {"q": 3}}, None, "metric_kwds has q"),
         ({}, LABELS, "y has 1797 labels"),
         ({}, FEW, "one label for each row"),
     ],

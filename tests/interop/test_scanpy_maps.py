@@ -4,6 +4,7 @@ import pytest
 import scanpy as sc
 from anndata import AnnData, read_h5ad
 from scipy import sparse
+from scipy.spatial.distance import pdist
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import KNeighborsTransformer
@@ -81,6 +82,24 @@ def test_umap_lays_out_the_graph_that_is_named_and_can_leave_the_cells_alone(cel
     assert not cells.obsm
 
 
+def test_a_far_cell_takes_no_axis_of_the_start():
+    def start(rows):
+        adata = AnnData(rows, obsm={"rows": rows})
+        scanpy_neighbors(adata, use_rep="rows")
+        scanpy_umap(adata, maxiter=0)
+        return pdist(adata.obsm["X_umap"][:200])
+
+    assert np.corrcoef(start(ROWS), start(np.vstack([ROWS, ROWS[0] + 1e4])))[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("options", [{"method": "gauss", "knn": False}, {"metric": "cosine"}])
+def test_umap_takes_scanpys_other_graphs_with_a_cell_of_zeros(cells, options):
+    cells.obsm["rows"] = ROWS * (np.arange(200) > 0)[:, None]
+    sc.pp.neighbors(cells, use_rep="rows", **options)
+    scanpy_umap(cells)
+    assert purity(cells.obsm["X_umap"], TYPES) > 0.98
+
+
 def test_umap_names_what_is_missing(cells):
     with pytest.raises(ValueError, match="run scanpy_neighbors first"):
         scanpy_umap(cells, neighbors_key="other")
@@ -93,7 +112,7 @@ def test_umap_names_what_is_missing(cells):
 
 def test_tsne_writes_scanpys_slots(cells, tmp_path):
     cells.obsm["X_pca"] = ROWS[:, ::-1]
-    scanpy_tsne(cells, 6, perplexity=12)
+    scanpy_tsne(cells, 6, perplexity=12, use_fast_tsne=False)
     expected = es.TSNE(perplexity=12).fit_transform(ROWS[:, :3:-1])
     np.testing.assert_array_equal(cells.obsm["X_tsne"], expected.astype(np.float32))
     sc.pl.tsne(cells, color="type", show=False)

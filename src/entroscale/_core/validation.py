@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Collection, Sequence
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -160,6 +160,13 @@ def as_count(value: object, name: str, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise bad_parameter(name, f"must be a whole number of at least {minimum}; got {value!r}")
     return int(value)
+
+
+def as_number(value: object, name: str, least: float, most: float) -> float:
+    """Require a number from `least` to `most`."""
+    if not isinstance(value, Real) or not least <= float(value) <= most:
+        raise bad_parameter(name, f"must be a number from {least:g} to {most:g}; got {value!r}")
+    return float(value)
 
 
 def as_generator(random_state: Any) -> "np.random.Generator":

@@ -1,16 +1,18 @@
 """Where the points of a map start."""
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from entroscale._core.blas import serial_blas
 from entroscale._core.messages import Message, Parameter, bad_parameter
-from entroscale._core.threads import map_blocks
+from entroscale._core.threads import Workers, map_blocks
 from entroscale._core.typing import Array, Floats, Sparse
 from entroscale._core.validation import as_rows, check_choice
 from entroscale.affinity import Graph
 from entroscale.embedding._copies import DistinctRows
+from entroscale.neighbors import Reduction, reduction_of
 
 _FARTHEST = 1e6  # Past this, float32 cannot tell neighbouring points apart.
 _WIDEST_START = 1000.0  # Past this the mesh grows coarse, and its forces and KL go wrong.
@@ -21,6 +23,14 @@ _SAMPLE_ENTRIES = 1 << 22
 _SPARE_AXES = 8
 _POWER_STEPS = 5
 _ROUGHLY = 1e-3
+
+
+class SearchedRows(NamedTuple):
+    """The rows that a graph's neighbours were found in, and each one's distance from those."""
+
+    rows: Array | Sparse
+    metric: Any
+    reach: Floats
 
 
 def as_positions(values: Any, name: str) -> Floats:
@@ -57,30 +67,30 @@ def named_start(
     name: str, distinct: DistinctRows, n_dims: int, rng: np.random.Generator, n_jobs: int | None
 ) -> Floats:
     """Give a start for the distinct rows, at any scale."""
-    graph = distinct.graph
-    if name == "random":
-        return rng.standard_normal((len(distinct.firsts), n_dims))
-    if name == "spectral" or graph.rows is None:
-        return _spectral_layout(distinct.affinity, n_dims, rng, n_jobs)[distinct.rows]
-    reach = graph.neighbors.distances[:, (graph.n_neighbors - 1) // 2]
-    return _principal_components(graph.rows, distinct.firsts, reach, n_dims, rng, n_jobs)
+    graph, searched = distinct.graph, None
+    if graph.rows is not None:
+        reach = graph.neighbors.distances[:, (graph.n_neighbors - 1) // 2]
+        searched = SearchedRows(graph.rows, graph.settings.metric, reach)
+    chosen = distinct.rows, distinct.firsts
+    return start_of_weights(name, distinct.affinity, searched, n_dims, rng, n_jobs, chosen)
 
 
 def start_of_weights(
     name: str,
     affinity: Sparse,
-    rows: Array | Sparse | None,
+    searched: SearchedRows | None,
     n_dims: int,
     rng: np.random.Generator,
     n_jobs: int | None,
+    chosen: tuple[Array, Array] | None = None,
 ) -> Floats:
-    """Give `named_start` where there is no graph, but only its matrix and perhaps its rows."""
-    n = affinity.shape[0]
+    """Give a start for all the points, or for those `chosen` in the matrix and among the rows."""
+    in_matrix, in_rows = chosen or (np.arange(affinity.shape[0]),) * 2
     if name == "random":
-        return rng.standard_normal((n, n_dims))
-    if name == "spectral" or rows is None:
-        return _spectral_layout(affinity, n_dims, rng, n_jobs)
-    return _principal_components(rows, np.arange(n), np.ones(n), n_dims, rng, n_jobs)
+        return rng.standard_normal((len(in_matrix), n_dims))
+    if name == "spectral" or searched is None:
+        return _spectral_layout(affinity, n_dims, rng, n_jobs)[in_matrix]
+    return _principal_components(searched, in_rows, n_dims, rng, n_jobs)
 
 
 def shrunk(start: Array, rng: np.random.Generator, spread: float = _SPREAD) -> Floats:
@@ -92,29 +102,42 @@ def shrunk(start: Array, rng: np.random.Generator, spread: float = _SPREAD) -> F
 
 
 def _principal_components(
-    rows: Array | Sparse,
-    chosen: Array,
-    reach: Floats,
-    n_dims: int,
-    rng: np.random.Generator,
-    n_jobs: int | None,
+    searched: SearchedRows, chosen: Array, n_dims: int, rng: np.random.Generator, n_jobs: int | None
 ) -> Floats:
     """Project the `chosen` dense or sparse rows on the leading axes of a sample of them.
 
-    `reach` is each row's distance from its neighbours. A row far from all others would take an
-    axis for itself and flatten the rest, so it stays out of the sample and is clipped.
+    A row far from all others would take an axis for itself and flatten the rest, so it stays out
+    of the sample and is clipped.
     """
+    rows, metric, reach = searched
     n, n_columns = rows.shape
     usual = chosen[reach[chosen] <= 10 * np.quantile(reach[chosen], 0.9, method="lower")]
     size = min(len(usual), _SAMPLE_ROWS, max(500, _SAMPLE_ENTRIES // n_columns))
-    sample = rows[np.sort(rng.choice(usual, size, replace=False))].astype(np.float64)
-    unit = float(abs(sample).max()) or 1.0
+    picked = np.sort(rng.choice(usual, size, replace=False))
     with serial_blas():
+        compared = partial(_as_compared, reduction_of(metric).fitted(rows))
+        sample = compared(rows[picked]).astype(np.float64)
+        unit = float(abs(sample).max()) or 1.0
         axes = _leading_axes(sample / unit, n_dims, rng) / unit
         block = max(256, _SAMPLE_ENTRIES // 8 // n_columns)
-        scores = np.concatenate(map_blocks(lambda a, b: rows[a:b] @ axes, n, block, n_jobs))
+        parts = map_blocks(lambda a, b: compared(rows[a:b]) @ axes, n, block, n_jobs)
+    scores = np.concatenate(parts)
     scores = np.clip(scores[chosen], scores[usual].min(axis=0), scores[usual].max(axis=0))
     return np.pad(scores, ((0, 0), (0, n_dims - scores.shape[1])))
+
+
+def _as_compared(reduction: Reduction, rows: Array | Sparse) -> Array | Sparse:
+    """Take out what the metric ignores, such as the rows' lengths, or that would take an axis."""
+    if not reduction.copies_rows:
+        return rows
+    # Another library's search may have let in a row of zeros, which has no direction.
+    with Workers(1) as workers, np.errstate(invalid="ignore"):
+        if isinstance(rows, np.ndarray):
+            return np.nan_to_num(reduction.map_rows(rows, workers), copy=False)
+        # Only the angular metrics take sparse rows. Centring would fill them, so they are scaled.
+        lengths = np.hypot.reduceat(np.append(np.abs(rows.data), 0.0), rows.indptr[:-1])
+        values = np.nan_to_num(rows.data / lengths.repeat(np.diff(rows.indptr)), copy=False)
+    return type(rows)((values, rows.indices.copy(), rows.indptr.copy()), rows.shape)
 
 
 def _leading_axes(sample: Array | Sparse, n_dims: int, rng: np.random.Generator) -> Floats:

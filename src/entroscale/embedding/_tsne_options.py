@@ -1,7 +1,6 @@
 """The parameters of a t-SNE layout, and its limits."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from entroscale._core.memory import require_memory
 from entroscale._core.messages import Message, Parameter, bad_parameter
 from entroscale._core.simd import LANES
 from entroscale._core.state import State
-from entroscale._core.validation import as_count, check_choice
+from entroscale._core.validation import as_count, as_number, check_choice
 from entroscale.embedding._start import as_init
 
 _MOST_MESH_DIMS = 3
@@ -91,6 +90,4 @@ class Options:
         )
 
     def _number(self, name: str, least: float, most: float) -> float:
-        if not isinstance(value := getattr(self, name), Real) or not least <= float(value) <= most:
-            raise bad_parameter(name, f"must be a number from {least:g} to {most:g}; got {value!r}")
-        return float(value)
+        return as_number(getattr(self, name), name, least, most)

@@ -1,6 +1,6 @@
 """UMAP as a scikit-learn estimator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any, Self
 
@@ -15,6 +15,7 @@ from entroscale.embedding._estimator import MapEstimator
 from entroscale.embedding._umap_layout import place, umap_of_graph, weights_of
 from entroscale.embedding._umap_learn import taking_umap_learns_keywords
 from entroscale.embedding._umap_options import MOST_DIMS, UMAPOptions
+from entroscale.neighbors import with_parameters
 
 
 class UMAP(MapEstimator):
@@ -29,6 +30,7 @@ class UMAP(MapEstimator):
             this, it is all of them. A fitted graph keeps its own neighbours and weights.
         n_components: The map's dimensions, from 1 to 100.
         metric: As in `EntropicAffinity`. With "precomputed", `fit` takes distances.
+        metric_kwds: The metric's own arguments, such as `{"p": 3}` for "minkowski".
         min_dist: How closely neighbours pack on the map. Take 0 for clustering.
         spread: The scale of the map. It is at least `min_dist`.
         n_epochs: The number of steps: by default 500 up to 10,000 rows, and 200 above.
@@ -64,6 +66,7 @@ class UMAP(MapEstimator):
         n_components: int = 2,
         metric: str | Callable[..., float] = "euclidean",
         *,
+        metric_kwds: Mapping[str, Any] | None = None,
         min_dist: float = 0.1,
         spread: float = 1.0,
         n_epochs: int | None = None,
@@ -83,6 +86,7 @@ class UMAP(MapEstimator):
         self.n_neighbors = n_neighbors
         self.n_components = n_components
         self.metric = metric
+        self.metric_kwds = metric_kwds
         self.min_dist = min_dist
         self.spread = spread
         self.n_epochs = n_epochs
@@ -162,8 +166,9 @@ class UMAP(MapEstimator):
 
     def _settings(self) -> Settings:
         # `n_neighbors` counts the row here, and reaches the graph through `graph_defaults`.
-        names = "metric", "search", "device", "random_state", "n_jobs"
-        return Settings(**{name: getattr(self, name) for name in names})
+        names = "search", "device", "random_state", "n_jobs"
+        metric = with_parameters(self.metric, self.metric_kwds, "metric_kwds")
+        return Settings(metric=metric, **{name: getattr(self, name) for name in names})
 
     def _options(self) -> UMAPOptions:
         return UMAPOptions(**{each.name: getattr(self, each.name) for each in fields(UMAPOptions)})

@@ -17,7 +17,13 @@ from entroscale.embedding._layout import MapLayout, MapMethod
 from entroscale.embedding._optimizers import Adam, Step
 from entroscale.embedding._placement import FixedMap
 from entroscale.embedding._sampled import SampledRepulsion
-from entroscale.embedding._start import check_start, named_start, shrunk, start_of_weights
+from entroscale.embedding._start import (
+    SearchedRows,
+    check_start,
+    named_start,
+    shrunk,
+    start_of_weights,
+)
 from entroscale.embedding._umap_options import UMAPOptions, kernel_width
 
 # Lengths are in units of the kernel's width.
@@ -93,7 +99,7 @@ def umap_of_graph(
 
 def umap_of_weights(
     weights: Sparse,
-    rows: Array | Sparse | None,
+    searched: SearchedRows | None,
     options: UMAPOptions,
     random_state: Any,
     n_jobs: int | None,
@@ -102,7 +108,7 @@ def umap_of_weights(
     n, rng, start = weights.shape[0], as_generator(random_state), options.init
     options.check_size(n, weights.nnz // (2 * n))
     if isinstance(start, str):
-        start = start_of_weights(start, weights, rows, options.n_components, rng, n_jobs)
+        start = start_of_weights(start, weights, searched, options.n_components, rng, n_jobs)
     return _descend(weights, start, options, rng, n_jobs)
 
 

@@ -27,7 +27,6 @@ _DEFAULTS = {
     "densmap": False,
     "disconnection_distance": None,
     "local_connectivity": 1.0,
-    "metric_kwds": None,
     "output_dens": False,
     "output_metric": "euclidean",
     "output_metric_kwds": None,

@@ -1,7 +1,6 @@
 """The parameters of UMAP, its limits, and the kernel that they give."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from entroscale._core.messages import Message, Parameter, bad_parameter
 from entroscale._core.simd import LANES
 from entroscale._core.state import State
 from entroscale._core.typing import Floats
-from entroscale._core.validation import as_count, as_rows
+from entroscale._core.validation import as_count, as_number, as_rows
 from entroscale.affinity import GraphDefaults, fuzzy
 from entroscale.embedding._start import as_init
 
@@ -58,10 +57,7 @@ class UMAPOptions:
         """Give the options as plain numbers, text and arrays."""
 
         def within(name: str, least: float, most: float) -> float:
-            value = getattr(self, name)
-            if not isinstance(value, Real) or not least <= float(value) <= most:
-                raise bad_parameter(name, f"must be from {least:g} to {most:g}; got {value!r}")
-            return float(value)
+            return as_number(getattr(self, name), name, least, most)
 
         epochs, init = self.n_epochs, self.init
         return {

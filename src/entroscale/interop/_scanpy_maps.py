@@ -8,7 +8,7 @@ import numpy as np
 from entroscale._core.typing import Sparse
 from entroscale._core.validation import as_rows, as_sparse_rows, check_choice, is_sparse
 from entroscale.affinity import Settings, build_graph
-from entroscale.embedding import Options, UMAPOptions, embed, umap_of_weights
+from entroscale.embedding import Options, SearchedRows, UMAPOptions, embed, umap_of_weights
 from entroscale.interop._scanpy import choose_representation, representation
 
 
@@ -70,8 +70,8 @@ def scanpy_umap(
         a=a,
         b=b,
     )
-    weights, rows = _stored_graph(adata, neighbors_key or "neighbors")
-    embedding = umap_of_weights(weights, rows, options, random_state, n_jobs)
+    weights, searched = _stored_graph(adata, neighbors_key or "neighbors")
+    embedding = umap_of_weights(weights, searched, options, random_state, n_jobs)
     # `scanpy.tl.ingest` reads the kernel from here.
     params: dict[str, Any] = dict(zip("ab", options.curve(), strict=True))
     if isinstance(random_state, int) and random_state:
@@ -90,6 +90,7 @@ def scanpy_tsne(
     learning_rate: float | str = "auto",
     n_components: int = 2,
     random_state: Any = 0,
+    use_fast_tsne: bool = False,
     n_jobs: int | None = -1,
     key_added: str | None = None,
     copy: bool = False,
@@ -106,6 +107,7 @@ def scanpy_tsne(
         learning_rate: As in `TSNE`.
         n_components: As in `TSNE`.
         random_state: As in `TSNE`.
+        use_fast_tsne: Taken for scanpy's sake, and with no effect.
         n_jobs: The number of threads; −1 is every CPU. It changes no bit of the result.
         key_added: The key in both `obsm` and `uns`.
         copy: Whether to leave `adata` as it is, and write into a copy.
@@ -128,21 +130,29 @@ def scanpy_tsne(
     return _written(adata, "tsne", embedding, params, key_added, copy)
 
 
-def _stored_graph(adata: Any, key: str) -> tuple[Sparse, Any]:
+def _stored_graph(adata: Any, key: str) -> tuple[Sparse, SearchedRows | None]:
     """Give the checked weights, and the rows that they were found in if `adata` still has those."""
     stored = adata.uns.get(key, {})
     if (name := stored.get("connectivities_key", "connectivities")) not in adata.obsp or not stored:
         raise ValueError(f"adata has no neighbours under {key!r}: run scanpy_neighbors first")
-    weights = as_sparse_rows(adata.obsp[name], f"obsp[{name!r}]", min_rows=2)
-    if (weights.data < 0).any():
-        raise ValueError(f"obsp[{name!r}] holds a negative weight")
-    params = stored.get("params", {})
+    weights, params = _matrix(adata, name), stored.get("params", {})
     name, n_pcs = choose_representation(adata, params.get("use_rep"), params.get("n_pcs"))
     # A start from all the genes would take longer than the layout.
     if name not in adata.obsm or params.get("metric") == "precomputed":
         return weights, None
     rows = adata.obsm[name]
-    return weights, (as_sparse_rows if is_sparse(rows) else as_rows)(rows, name)[:, :n_pcs]
+    rows = (as_sparse_rows if is_sparse(rows) else as_rows)(rows, name)[:, :n_pcs]
+    reach = np.ones(adata.n_obs)
+    if (name := stored.get("distances_key", "distances")) in adata.obsp:
+        reach = _matrix(adata, name).max(axis=1).toarray().ravel()
+    return weights, SearchedRows(rows, params.get("metric", "euclidean"), reach)
+
+
+def _matrix(adata: Any, name: str) -> Sparse:
+    matrix = as_sparse_rows(adata.obsp[name], f"obsp[{name!r}]", min_rows=2)
+    if (matrix.data < 0).any():
+        raise ValueError(f"obsp[{name!r}] holds a negative value")
+    return matrix
 
 
 def _start(adata: Any, init_pos: Any) -> Any:

@@ -20,6 +20,7 @@ class NamedMetric:
 
     name: str
     parameters: dict[str, Any]
+    argument: str
 
     def __call__(self, first: Array, second: Array) -> float:
         return float(self.between(first.reshape(1, -1), second.reshape(1, -1))[0, 0])
@@ -34,20 +35,22 @@ class NamedMetric:
             if isinstance(error, ValueError):  # scikit-learn's own error for an unknown name.
                 raise
             raise bad_parameter(
-                "metric_params",
+                self.argument,
                 f"has {', '.join(self.parameters)}, which the metric {self.name!r} does not take "
                 "for these rows",
             ) from error
 
 
-def with_parameters(metric: Metric, parameters: Mapping[str, Any] | None) -> Metric:
+def with_parameters(
+    metric: Metric, parameters: Mapping[str, Any] | None, argument: str = "metric_params"
+) -> Metric:
     """Give a metric with its parameters bound, or the name of a quicker one that is the same."""
     if parameters is not None and not isinstance(parameters, Mapping):
-        raise bad_parameter("metric_params", f"must be a dictionary, or None; got {parameters!r}")
+        raise bad_parameter(argument, f"must be a dictionary, or None; got {parameters!r}")
     if not parameters or metric == "precomputed":
         return metric
     if callable(metric):
         return partial(metric, **parameters)
     if metric == "minkowski" and set(parameters) == {"p"} and parameters["p"] in _MINKOWSKI:
         return _MINKOWSKI[parameters["p"]]
-    return NamedMetric(metric, dict(parameters))
+    return NamedMetric(metric, dict(parameters), argument)
