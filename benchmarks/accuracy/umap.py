@@ -1,17 +1,21 @@
 """UMAP's maps beside umap-learn's, each at its defaults."""
 
 import warnings
+from itertools import chain
 
 import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import scale
 
 import entroscale as es
 from benchmarks import datasets
 from benchmarks.accuracy._labelled import blood_cells, print_header
+from benchmarks.accuracy._tables import tables
 
 MARGIN = 0.01
 SEEDS = range(5)
+HELD_OUT = "letter", "magic", "phoneme", "texture"  # The largest numeric tables with few copies.
 
 
 def ours(rows, seed, **parameters):
@@ -24,7 +28,7 @@ def umap_learn(rows, seed, **parameters):
     return umap.UMAP(random_state=seed, **parameters).fit_transform(rows)
 
 
-def cases():
+def usual_cases():
     """Give each case's name, rows, classes, parameters and umap-learn's seeds, which are slow."""
     fashion = datasets.fashion(), datasets.fashion_labels()
     sentences = datasets.sentence_embeddings()[-4000:], None
@@ -37,6 +41,13 @@ def cases():
     yield "The same with BERTopic's settings", *sentences, topics, SEEDS
 
 
+def held_out_cases():
+    """Give the same for standardized tables that had no part in choosing the schedule."""
+    for table in tables("balanced", most_rows=3000):
+        if table.name in HELD_OUT:
+            yield table.name, scale(table.frame), table.y, {}, range(3)
+
+
 def scores(graph, points, classes):
     """Give the neighbours kept, their vote, the trustworthiness and the distances' correlation."""
     found = es.map_quality(graph, points)
@@ -47,11 +58,15 @@ def scores(graph, points, classes):
 
 
 def report():
+    return compare(chain(usual_cases(), held_out_cases()))
+
+
+def compare(cases):
     warnings.simplefilter("ignore")
     names = "Neighbours kept", "Their vote", "Trustworthiness", "Distance correlation"
     print_header("Data", *names)
     leads = {}
-    for name, rows, classes, parameters, their_seeds in cases():
+    for name, rows, classes, parameters, their_seeds in cases:
         graph = es.EntropicAffinity(5, metric=parameters.get("metric", "euclidean")).fit(rows)
         we, they = (
             np.mean([scores(graph, run(rows, seed, **parameters), classes) for seed in seeds], 0)
