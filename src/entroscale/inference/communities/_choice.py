@@ -12,6 +12,7 @@ from entroscale._core.typing import Array, Floats
 from entroscale.affinity import Graph
 from entroscale.inference.communities._blob import is_blob
 from entroscale.inference.communities._borders import Borders
+from entroscale.inference.communities._islands import islands
 from entroscale.inference.communities._ladder import WINDOW, Ladder, adjusted_rand, climb
 from entroscale.inference.communities._leiden import Optimizer
 from entroscale.inference.communities._network import NODE, Network, compact
@@ -70,14 +71,20 @@ class Choice:
         self._ladder = climb(network, random, workers)
 
     def best(self) -> Level:
-        """Give the best level, with the pieces of each cluster joined."""
+        """Give the best level, with the pieces of each cluster joined and its islands parted."""
         ladder = self._ladder
         rung = _best_rung(ladder)
         level = self._level(rung)
-        if self._graph is None or level.n_clusters == 1:
+        if self._graph is None:
             return level
-        labels = compact(self._joined(self._graph, level.labels, rung))
-        if labels.max() + 1 == level.n_clusters:
+        labels = level.labels
+        if level.n_clusters > 1:
+            labels = compact(self._joined(self._graph, labels, rung))
+        is_changed = labels.max() + 1 < level.n_clusters
+        if (found := islands(self._graph.neighbors, self._workers)).max() >= 0:
+            parted = np.unique((found + 1) * len(found) + labels, return_inverse=True)[1]
+            is_changed, labels = is_changed or parted.max() > labels.max(), parted
+        if not is_changed:
             return level
         # The resolution is then that of the rung most like the result.
         of_parts, sizes = np.empty(ladder.partitions.shape[1], np.intp), np.bincount(ladder.parts)

@@ -33,8 +33,8 @@ class Leiden(Clusterer):
 
     Attributes:
         labels_: Each row's cluster. The largest is 0.
-        resolution_: The resolution that was given or chosen. Where communities were joined, it
-            is the one whose communities are most like the result.
+        resolution_: The resolution that was given or chosen. Where communities were joined or
+            parted, it is the one whose communities are most like the result.
         levels_: The clusters at each stable resolution, with a column for each, the coarsest
             first. One column is `labels_`, and for a given resolution it is the only one.
         level_resolutions_: The resolution of each column.
