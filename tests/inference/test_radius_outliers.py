@@ -96,6 +96,25 @@ def test_few_gaussian_rows_are_flagged(n_rows, n_columns):
     assert (model.predict(rows[n_rows:]) == -1).mean() < 0.02
 
 
+@pytest.mark.parametrize("form", [np.array, csr_array])
+@pytest.mark.parametrize("n_columns", [1, 2, 3])
+def test_few_clean_counts_are_flagged_but_a_wild_one_is(n_columns, form):
+    rows = np.random.default_rng(2).poisson(1, (2000, n_columns)).astype(float)
+    rows[7, 0] = 12
+    found = flagged(form(rows))
+    assert 7 in found
+    assert len(found) < 0.02 * len(rows)
+
+
+@pytest.mark.parametrize("form", [np.array, csr_array])
+@pytest.mark.parametrize("n_rare", [0, 10])
+def test_a_constant_or_rare_column_flags_no_other_rows(n_rare, form):
+    line = np.random.default_rng(0).normal(size=(2000, 1))
+    found = flagged(form(np.column_stack([line, 14.0 * (np.arange(2000) < n_rare)])))
+    assert found[:n_rare] == list(range(n_rare))
+    assert len(found) - n_rare < 0.02 * len(line)
+
+
 @pytest.mark.parametrize("load", [load_iris, load_wine])
 def test_a_mistyped_value_is_flagged_and_its_column_named(load):
     clean = load(as_frame=True).data

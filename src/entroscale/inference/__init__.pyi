@@ -18,10 +18,10 @@ from ._radius_outliers import RadiusOutliers as RadiusOutliers
 from ._reference import Radii as Radii
 from ._reference import fit_radii as fit_radii
 from ._reference import radii_in as radii_in
-from ._reference import radius_threshold as radius_threshold
 from ._spectral_clustering import SpectralClustering as SpectralClustering
 from ._spreading import SpreadingOptions as SpreadingOptions
 from ._spreading import spread_labels as spread_labels
+from ._threshold import radius_threshold as radius_threshold
 from .communities._clusters import as_resolution as as_resolution
 from .communities._clusters import leiden_clusters as leiden_clusters
 from .communities._clusters import leiden_communities as leiden_communities

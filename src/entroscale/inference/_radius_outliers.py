@@ -11,15 +11,8 @@ from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import as_count
 from entroscale.inference._detector import Detector, as_offset
 from entroscale.inference._differences import can_name_columns, columns_apart
-from entroscale.inference._reference import (
-    MAX_SAMPLES,
-    Radii,
-    as_share_or_auto,
-    fit_radii,
-    prepared_rows,
-    radii_in,
-    radius_threshold,
-)
+from entroscale.inference._reference import MAX_SAMPLES, Radii, fit_radii, prepared_rows, radii_in
+from entroscale.inference._threshold import as_share_or_auto, radius_threshold
 
 
 class RadiusOutliers(Detector):

@@ -15,7 +15,6 @@ from entroscale._core.messages import bad_parameter
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import as_count, as_generator, in_column_order
 from entroscale.affinity import Graph, GraphDefaults, RowSource, Settings, build_graph
-from entroscale.inference._binding import as_contamination
 from entroscale.inference._radii import own_radii, radii_of
 from entroscale.inference._tails import Tail
 from entroscale.neighbors import Neighbors
@@ -29,11 +28,6 @@ _LEAST_PERPLEXITY, _MOST_LISTED_PERPLEXITY = 3, 200
 _NEIGHBORS_PER_PERPLEXITY = 1.5
 # For the same reason, the sample's strangest rows are left out, if they are well into its tail.
 _KEPT_QUANTILE, _KEPT_STEPS = 0.95, 2
-# About 1% of Gaussian rows are beyond the outer fence in two columns, and fewer in more. The
-# inner fence would flag too many there, so it holds only for the very strangest rows.
-_OUTER_STEPS, _INNER_STEPS, _INNER_QUANTILE = 6, 3.5, 0.995
-# On a line, a radius is 1 over the density and varies far more, so the fence is a multiple.
-_FENCE_ON_A_LINE = 15
 _BLOCK_ENTRIES = 1 << 21
 
 
@@ -89,22 +83,6 @@ def radii_in(reference: Graph, X: Any) -> Radii:
     if reference.rows is None or isinstance(X, Neighbors):
         return Radii(reference, _radii(reference, reference.neighbors_of(X)[0]))
     return _radii_of_rows(reference, prepared_rows(reference, X))
-
-
-def radius_threshold(radii: Radii, contamination: float | str = "auto") -> float:
-    """Give the radius above which a row is an outlier."""
-    if isinstance(share := as_share_or_auto(contamination), float):
-        return float(np.quantile(radii.scores, 1 - share))
-    tail, rows = Tail.of(radii.scores), radii.reference.rows
-    if rows is not None and rows.shape[1] == 1:
-        return Tail(0, tail.start).at(_FENCE_ON_A_LINE)
-    strangest = float(np.quantile(radii.scores, _INNER_QUANTILE, method="higher"))
-    return min(max(strangest, tail.at(_INNER_STEPS)), tail.at(_OUTER_STEPS))
-
-
-def as_share_or_auto(value: object) -> float | str:
-    """Require "auto", or a share of the rows that can be called outliers."""
-    return "auto" if isinstance(value, str) and value == "auto" else as_contamination(value)
 
 
 def prepared_rows(reference: Graph, X: Any) -> Any:
