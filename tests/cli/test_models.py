@@ -43,6 +43,15 @@ def test_outliers_names_the_columns_that_set_a_row_apart(shell, wines):
     assert list(written()) == ["grape", "outlier_score", "outlier"]
 
 
+@pytest.mark.parametrize(("method", "columns"), [("radius", " (ash)"), ("sos", "")])
+def test_a_name_that_repeats_comes_with_its_row(shell, wines, method, columns):
+    table = written("fitted.csv").drop(columns="grape")
+    table.loc["wine 5", "ash"] *= 100
+    table.rename({"wine 5": "wine 9"}).to_csv("typo.csv")
+    summary = shell.summary(f"outliers typo.csv --method {method} -o out.csv")
+    assert summary["strangest"][0] == f"wine 9 in row 5{columns}"
+
+
 @pytest.mark.parametrize(
     ("flags", "column"),
     [("", "outlier_score"), ("--pca 9", "outlier_score"), ("--method sos", "outlier_probability")],

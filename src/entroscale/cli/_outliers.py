@@ -81,9 +81,8 @@ def _apply(source: Source, output: Path, options: Neighborhood, models: Models) 
 
 
 def _write_probabilities(job: Job, output: Path, probability: "Array", threshold: float) -> Summary:
-    is_outlier = probability > threshold
-    job.write(output, {"outlier_probability": probability, "outlier": is_outlier})
-    return {"threshold": threshold, "outliers": is_outlier.sum()}
+    job.write(output, {"outlier_probability": probability, "outlier": probability > threshold})
+    return _findings(job, probability, threshold)
 
 
 def _write_radii(job: Job, output: Path, radii: "Radii", threshold: float) -> Summary:
@@ -98,14 +97,22 @@ def _write_radii(job: Job, output: Path, radii: "Radii", threshold: float) -> Su
         if io.check_row_format(output) != ".npy":  # One column of text would make all of it text.
             results["set_apart_by"] = apart
     job.write(output, results)
-    strangest = flagged[np.argsort(-radii.scores[flagged], kind="stable")[:_STRANGEST_SHOWN]]
+    return _findings(job, radii.scores, threshold, apart)
+
+
+def _findings(job: Job, scores: "Array", threshold: float, apart: "Array | None" = None) -> Summary:
+    """Count the outliers, and list the strangest with the columns that set them `apart`."""
+    import numpy as np
+
+    flagged = np.flatnonzero(scores > threshold)
+    strangest = flagged[np.argsort(-scores[flagged], kind="stable")[:_STRANGEST_SHOWN]]
     names, (numbers, _) = job.table.names, job.table.places()
-    titles = [str(names.values[row]) if names else f"row {numbers[row]}" for row in strangest]
-    return {
-        "threshold": threshold,
-        "outliers": len(flagged),
-        "strangest": [
-            f"{title} ({columns})" if columns else title
-            for title, columns in zip(titles, apart[strangest], strict=True)
-        ],
-    }
+
+    def line(row: int) -> str:
+        title = f"row {numbers[row]}"
+        if names and (name := str(names.values[row])):
+            is_unique = np.count_nonzero(names.values == names.values[row]) == 1
+            title = name if is_unique else f"{name} in {title}"
+        return f"{title} ({apart[row]})" if apart is not None and apart[row] else title
+
+    return {"threshold": threshold, "outliers": len(flagged), "strangest": [*map(line, strangest)]}
