@@ -11,8 +11,11 @@ from entroscale._core.typing import Array
 @inlined
 def scaled_lanes(rows: Array, row: int, column: int, scale: float) -> simd.Lanes:
     """Give a row's entries from `column` on, scaled, in float64, with zeros past its end."""
-    inside = simd.lane_numbers() < rows.shape[1] - column
-    lanes = simd.load_where(rows, row * rows.shape[1] + column, inside)
+    place, n_left = row * rows.shape[1] + column, rows.shape[1] - column
+    if n_left >= LANES:  # A masked load is slow with AVX2.
+        lanes = simd.load(rows, place)
+    else:
+        lanes = simd.load_where(rows, place, simd.lane_numbers() < n_left)
     return simd.convert(lanes, np.float64) * scale
 
 
