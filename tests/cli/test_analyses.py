@@ -81,7 +81,10 @@ def test_spread_needs_labels(shell, blobs):
 
 
 def test_outliers(shell, blobs):
-    assert shell.summary("outliers blobs.csv -o out.csv --method sos --contamination 0.02")["outliers"] == 3
+    assert (
+        shell.summary("outliers blobs.csv -o out.csv --method sos --contamination 0.02")["outliers"]
+        == 3
+    )
     model = es.StochasticOutlierSelection(contamination=0.02)
     np.testing.assert_array_equal(written().outlier, model.fit_predict(blobs) == -1)
     np.testing.assert_array_equal(written().outlier_probability, model.outlier_probability_)
@@ -97,11 +100,12 @@ def test_results_join_an_anndata(shell, blobs):
     assert cells.obs.groupby("kind").cluster.nunique().tolist() == [1, 1, 1]
 
 
-@pytest.mark.parametrize("dimensions", [1, 3])
-def test_too_large_a_map_is_refused_before_the_search(shell, monkeypatch, dimensions):
+@pytest.mark.parametrize("method", ["tsne", "umap"])
+def test_too_large_a_map_is_refused_before_the_search(shell, monkeypatch, method):
+    monkeypatch.setattr("entroscale._core.memory.memory_limit", lambda: 2**26)
     monkeypatch.setattr("entroscale.affinity.build_graph", None)
     np.save("a.npy", np.random.default_rng(0).normal(size=(200_000, 2)))
-    assert "openTSNE" in shell.error(f"embed a.npy -o map.csv --dimensions {dimensions}")
+    assert "a map of 200,000 points" in shell.error(f"embed a.npy -o map.csv --method {method}")
 
 
 def test_label_called_name_does_not_replace_the_row_names(shell, blobs):

@@ -6,6 +6,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from pyarrow import parquet
 from scipy import sparse
 
 SECRET = 987_654_321
@@ -17,7 +18,7 @@ TEXTS = [f"id{number}" for number in NUMBERS]
 def holds_secret(name):
     content = Path(name).read_bytes()
     if name.endswith(".parquet"):
-        content = pd.read_parquet(name).to_csv().encode()
+        content = str(parquet.read_table(name).to_pydict()).encode()
     forms = str(SECRET).encode(), np.int64(SECRET).tobytes(), np.float64(SECRET).tobytes()
     return any(form in content for form in forms)
 

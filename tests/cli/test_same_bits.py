@@ -154,4 +154,5 @@ def test_fit_normalize_and_denormalize(shell, rows, method, estimator):
 def test_dependence(shell, rows):
     found = compare_transforms(ROWS)
     removed = list(shell.summary(f"dependence {rows}")["nats_removed"].values())
-    assert removed == [found.whitening, found.paper, found.optimal, found.gaussianization]
+    names = "whitening", "paper", "optimal", "gaussianization", "auto", "data_gaussianization"
+    assert removed == [getattr(found, name) for name in names]

@@ -102,7 +102,10 @@ def test_tensors_and_list_views(kind):
     else:
         storage = pa.FixedSizeListArray.from_arrays(VECTORS.ravel(), 12)
         cells = pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(pa.float64(), [3, 4]), storage)
-    parquet.write_table(pa.table({"v": cells}), "a.parquet")
+    try:
+        parquet.write_table(pa.table({"v": cells}), "a.parquet")
+    except pa.ArrowNotImplementedError:
+        pytest.skip("this Arrow cannot write list views")
     np.testing.assert_array_equal(read_table("a.parquet").rows, VECTORS)
     np.testing.assert_array_equal(
         ParquetTable.open(Path("a.parquet")).rows(["v"], 2, 9), VECTORS[2:9]
