@@ -1,3 +1,4 @@
+import csv
 import shutil
 
 import numpy as np
@@ -15,19 +16,13 @@ AWKWARD = [
     "$$x$$ {{7*7}}",
 ]
 BROWSER_FLAGS = [
-    "--disable-gpu",
+    "--enable-unsafe-swiftshader",
     "--disable-quic",
     "--no-first-run",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
 ]
-# Where the page draws a point of its unit square, in the window's pixels.
-ON_SCREEN = """(row) => {
-    const model = (name) => Bokeh.documents[0].get_model_by_name(name);
-    const view = Bokeh.index.find_one(model("map")), box = view.el.getBoundingClientRect();
-    return [box.x + view.frame.x_scale.compute(row[0]), box.y + view.frame.y_scale.compute(row[1])];
-}"""
 
 
 def four_clusters(n):
@@ -63,7 +58,7 @@ def visit(browser, tmp_path):
             tmp_path / "report.html", rows, es.EntropicAffinity(5).fit(rows), **options
         )
         page.goto((tmp_path / "report.html").as_uri())
-        page.wait_for_selector("#shown:has-text('in view')")
+        page.wait_for_selector("#map[aria-busy=false]")
         return page
 
     yield write_and_open
@@ -71,46 +66,40 @@ def visit(browser, tmp_path):
     assert faults == []
 
 
-def test_the_page_shows_text_as_text_and_answers_the_mouse(visit):
+def test_rows_are_selected_exported_found_filtered_and_saved(visit):
     rows, groups = four_clusters(400)
-    names = [f"{AWKWARD[row % 4]} #{row}" for row in range(400)]
-    labels = {AWKWARD[1]: np.array(AWKWARD)[groups]}
-    page = visit(
-        rows, names=names, labels=labels, values={AWKWARD[0]: rows[:, 0]}, title=AWKWARD[0]
-    )
-    assert page.title() == page.inner_text("h1") == AWKWARD[0]
-    assert page.locator("option").all_inner_texts() == [AWKWARD[1], AWKWARD[0], "bandwidth"]
-    assert set(page.locator("#legend span:not(.dot)").all_inner_texts()) == set(AWKWARD)
-    assert page.locator("img").count() == 0
-
-    page.mouse.move(*page.evaluate(ON_SCREEN, [0.5, 0.5]))
-    page.wait_for_selector("#tip")
-    assert page.locator("#tip div").all_inner_texts()[:3] == [
-        f"{names[0]} (row 0)",
-        f"{AWKWARD[1]}: {AWKWARD[0]}",
-        f"{AWKWARD[0]}: 1.5",
-    ]
-
+    names = [f"{AWKWARD[row % 4]} #{row}" for row in range(398)] + ["Joanna", "Anna"]
+    labels, values = {"kind": np.array(AWKWARD)[groups]}, {"price": 134905 + np.arange(400)}
+    page = visit(rows, names=names, labels=labels, values=values, features=rows, title=AWKWARD[0])
+    assert page.inner_text("h1") == AWKWARD[0]
     page.click("#legend button:has-text('=1+1')")
-    assert page.inner_text("#shown") == "Rows in view: 101."
-    by_label = page.locator("#map").screenshot()
-    page.select_option("#coloring", "bandwidth")
-    assert page.inner_text("#shown") == "Rows in view: 400."
-    assert page.locator("#map").screenshot() != by_label
+    assert page.inner_text("#size") == "101 rows selected"
+    assert "column 0" in page.inner_text(".markers")
+    with page.expect_download() as saved:
+        page.click("#download")
+    table = list(csv.reader(saved.value.path().read_text("utf-8-sig").splitlines()))
+    assert (len(table), table[2][:4]) == (102, ["2", "'=1+1 #2", "'=1+1", "134907"])
 
-    page.click("section:has-text('Unlike their neighbours') button[data-row='1']")
-    assert page.inner_text("#tip div") == f"{names[1]} (row 1)"
-    page.fill("#search", "#399")
+    page.click("#tools [data-mode=box]")
+    box = page.locator("#map").bounding_box()
+    page.mouse.move(box["x"] + 2, box["y"] + 2)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] - 2, box["y"] + box["height"] * 0.45)
+    page.mouse.up()
+    assert page.inner_text("#size") == f"{(rows[:, 1] > 2).sum()} rows selected"
+
+    page.fill("#search", "anna")
     page.press("#search", "Enter")
-    assert page.inner_text("#tip div") == f"{names[399]} (row 399)"
-
-
-def test_zooming_brings_in_the_rows_that_a_large_map_leaves_out(visit):
-    page = visit(four_clusters(52_000)[0])
-    assert page.inner_text("#shown").startswith("A random 50,000 of the 52,000 rows")
-    page.mouse.move(*page.evaluate(ON_SCREEN, [0.2, 0.2]))
-    page.mouse.wheel(0, -200)
-    page.wait_for_selector("#shown:has-text('Rows in view:')")
+    assert page.inner_text("#matches") == "2 rows found."
+    assert page.inner_text("#card-lines div") == "Anna (row 399)"
+    page.uncheck("#legend .row:has-text('7*7') input")
+    page.wait_for_selector("#card", state="hidden")
+    page.select_option("#coloring", "price")
+    assert page.inner_text("#shown") == "300 of 400 rows shown."
+    with page.expect_download() as saved:
+        page.click("#save")
+    assert saved.value.path().read_bytes().startswith(b"\x89PNG")
+    assert page.locator("img").count() == 0
 
 
 @pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")
@@ -120,8 +109,8 @@ def test_each_finding_names_the_planted_rows():
     points = rows.copy()
     points[2] = rows[3]
     graph = es.EntropicAffinity(5).fit(rows).graph_
-    found = find(points, graph, {"kind": categorize(groups)}, {"score": scale(np.arange(400))})
-    listed = {finding.heading: [row for row, _ in finding.rows] for finding in found}
+    found = find(points, graph, {"kind": categorize(groups)}, {"score": scale(np.arange(400))}, {})
+    listed = {finding.heading: finding.rows.tolist() for finding in found}
     assert set(listed["Missed the perplexity"]) & set(range(388, 400))
     assert listed["Highest score"] == [399, 398, 397, 396]
     assert listed["Far from every other row"][0] == 0

@@ -55,6 +55,7 @@ def cluster(
         raise ValueError("give --clusters or --resolution, not both")
     asked = inference.as_resolution("auto" if resolution is None else resolution)
     _check_picture(job := options.job(source), output)
+    levels: dict[str, Array] = {}
     if clusters:
         graph = job.graph(inference.CLUSTERING)
         labels = inference.spectral_clusters(graph, clusters, options.seed, options.jobs)
@@ -65,6 +66,11 @@ def cluster(
         graph = job.graph(inference.COMMUNITIES)
         found = inference.leiden_clusters(graph, asked, options.seed, options.jobs)
         labels = found.labels
+        levels = {
+            f"cluster at resolution {each:.2g}": level
+            for each, level in zip(found.level_resolutions, found.levels.T, strict=True)
+            if each != found.resolution
+        }
         others = {
             f"{each:.2g}": count
             for each, count in zip(found.level_resolutions, found.levels.max(0) + 1, strict=True)
@@ -74,7 +80,7 @@ def cluster(
         if models.save_model:
             models.save(inference.Leiden.from_clusters(graph, found, asked), job)
     _write(job, output, labels)
-    pictures.draw(job, graph, source.path.name, ("cluster", labels))
+    pictures.draw(job, graph, source.path.name, ("cluster", labels), others=levels)
     return job.describe(graph) | method | _sizes(labels) | {"marked_by": _marks(job, labels)}
 
 

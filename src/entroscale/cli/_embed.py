@@ -75,8 +75,6 @@ def embed(
         fitted, job = models.apply(source, options, "TSNE", "UMAP")
         _write(job, output, type(fitted).__name__.lower(), fitted.transform(job.points))
         return models.describe(fitted, job)
-    if dimensions != 2 and (pictures.plot or pictures.report):
-        raise ValueError("--plot and --report show maps of 2 dimensions")
     shared: dict[str, Any] = {"n_components": dimensions, "init": init}
     tsne = _given(exaggeration=exaggeration, dof=dof)
     umap = _given(min_dist=min_dist, spread=spread)

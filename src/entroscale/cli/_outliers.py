@@ -47,12 +47,19 @@ def outliers(
         return _select(job, source, output, pictures, models, share or inference.CONTAMINATION)
     names = None if options.metric == "precomputed" else job.table.columns
     radii = inference.fit_radii(job.points, job.settings, names)
-    found = _write_radii(job, output, radii, inference.radius_threshold(radii, share or "auto"))
+    threshold = inference.radius_threshold(radii, share or "auto")
+    found = _write_radii(job, output, radii, threshold)
     if models.save_model:
         models.save(inference.RadiusOutliers.from_radii(radii, share or "auto"), job)
     if pictures.plot or pictures.report:
         graph = job.asking(perplexity=None, n_neighbors=None).graph()
-        pictures.draw(job, graph, source.path.name, ("outlier score", radii.scores))
+        pictures.draw(
+            job,
+            graph,
+            source.path.name,
+            ("outlier score", radii.scores),
+            flags=radii.scores > threshold,
+        )
     return job.describe(radii.reference) | {"rows_compared_with": radii.reference.n_points} | found
 
 
@@ -66,7 +73,13 @@ def _select(
     if models.save_model:
         selection = inference.StochasticOutlierSelection(graph.perplexity, contamination=share)
         models.save(selection.set_params(n_jobs=n_jobs).fit(graph), job)
-    pictures.draw(job, graph, source.path.name, ("outlier probability", probability))
+    pictures.draw(
+        job,
+        graph,
+        source.path.name,
+        ("outlier probability", probability),
+        flags=probability > threshold,
+    )
     return job.describe(graph, inference.OUTLIERS) | found
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 _USUAL_NEIGHBORS = 90
+_MOST_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -41,18 +42,26 @@ class Pictures:
         title: str,
         result: tuple[str, "Array"] | None = None,
         embedding: "Array | None" = None,
+        *,
+        others: "dict[str, Array] | None" = None,
+        flags: "Array | None" = None,
     ) -> None:
         """Show a named result: numbers if it is of floats, and otherwise categories.
 
         With no result, the colours are those of the input's label, or else of the bandwidths.
+        `others` are further results for the report, and `flags` marks the outliers.
         """
         if not self.plot and not self.report:
             return
         from entroscale import plot
 
         table = job.table
-        given = [result, table.label and (table.label.name, table.label.values)]
-        shown = [each for each in given if each]
+        results = dict([result] if result else []) | (others or {})
+        given = {
+            f"{label.name} (input)" if label.name in results else label.name: _typed(label.values)
+            for label in table.labels
+        }
+        shown = [*results.items(), *given.items()]
         bandwidth = graph.bandwidth.reshape(graph.n_points, -1).mean(axis=1)
         name, colors = shown[0] if shown else ("bandwidth", bandwidth)
         image_shape = table.image_shape if embedding is None else None
@@ -67,8 +76,9 @@ class Pictures:
                 )
             elif self.plot:
                 coloring: Any = {"values" if _is_numbers(colors) else "labels": colors}
-                plot.draw_map(embedding, self.plot, legend=name, **coloring)
+                plot.draw_map(embedding, self.plot, flags=flags, legend=name, **coloring)
             if self.report:
+                rows, columns = job.features() or (None, None)
                 plot.write_report(
                     self.report,
                     embedding,
@@ -76,12 +86,35 @@ class Pictures:
                     names=table.names and table.names.values,
                     labels={name: each for name, each in shown if not _is_numbers(each)},
                     values={name: each for name, each in shown if _is_numbers(each)},
+                    flags=None if flags is None else {"outlier": flags},
+                    features=rows,
+                    feature_names=columns,
+                    row_numbers=table.places()[0],
+                    color_by=name,
                     title=title,
                 )
 
 
 def _is_numbers(values: "Array") -> bool:
     return values.dtype.kind == "f"
+
+
+def _typed(label: "Array") -> "Array":
+    """Give a label as floats if it holds amounts: fractions, or many that number no classes."""
+    import numpy as np
+
+    try:
+        numbers = np.where(
+            np.isin(label.astype(object), ["", "NA"]), np.nan, label.astype(object)
+        ).astype(float)
+    except ValueError:
+        return label
+    distinct = np.unique(numbers[~np.isnan(numbers)])
+    if len(distinct) < 3 or np.abs(distinct).max() >= 2**53:
+        return label
+    counts_classes = distinct[0] <= 1 and (np.diff(distinct) == 1).all()
+    is_many = len(distinct) > _MOST_CLASSES and not counts_classes
+    return numbers if is_many or (distinct % 1).any() else label
 
 
 def _map_of(job: Job, graph: "Graph") -> "Array":

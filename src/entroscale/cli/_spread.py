@@ -57,7 +57,13 @@ def spread(
     predicted = _write(job, output, classes[found.shares.argmax(axis=1)], found.shares.max(axis=1))
     if models.save_model:
         models.save(inference.LabelSpreading.from_spread(graph, classes, found, spreading), job)
-    pictures.draw(job, graph, source.path.name, ("predicted", predicted))
+    pictures.draw(
+        job,
+        graph,
+        source.path.name,
+        ("predicted", predicted),
+        others={"confidence": found.shares.max(axis=1)},
+    )
     return job.describe(graph) | {"classes": classes, "labelled_rows": (codes >= 0).sum()}
 
 

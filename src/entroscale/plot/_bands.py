@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from entroscale._core.atomic import PathLike
-from entroscale.plot._figures import _written
+from entroscale.plot._figures import Picture, _written
 
 _MOST_BANDS = 8
 _MOST_SIDE = 1500  # Larger bands are thinned: averaging them would grey out the normalized ones.
@@ -29,7 +29,7 @@ def draw_bands(before: ArrayLike, after: ArrayLike, path: PathLike | None = None
     is_sound = len(shape) == 2
     n_columns = 1 if is_sound else min(shape[0], _MOST_BANDS)
     aspect = 0.28 if is_sound else min(max(shape[1] / shape[2], 0.25), 2) / max(n_columns, 2)
-    figure = Figure((9, 18 * aspect + 0.6), layout="constrained")
+    figure = Picture((9, 18 * aspect + 0.6), layout="constrained")
     step = -(-max(shape[1:]) // _MOST_SIDE)
     rows = figure.subplots(2, n_columns, squeeze=False)
     for row, (stage, responses) in zip(rows, stages.items(), strict=True):

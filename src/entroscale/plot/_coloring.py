@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.colors import LogNorm, Normalize, to_hex
 
 from entroscale._core.typing import Array, Floats
-from entroscale._core.validation import as_floats, as_rows
+from entroscale._core.validation import as_floats
 
 MISSING = "#c4c4c4"
 COLORMAP = "viridis"
@@ -39,6 +39,11 @@ class Categories:
     names: list[str]
     counts: Array
 
+    @property
+    def unlabelled(self) -> int | None:
+        """The code of the unlabelled rows, if there are any."""
+        return len(self.palette) - 1 if self.palette[-1] == MISSING else None
+
     def largest(self, limit: int) -> Array:
         """Give the codes of the largest categories, in order."""
         return np.sort(np.argsort(-self.counts, stable=True)[:limit])
@@ -53,22 +58,22 @@ class Scale:
     values: Floats
     norm: Normalize
 
-
-def as_map(embedding: Any) -> Floats:
-    """Give a map's first two coordinates. A line becomes a band, so that its points show."""
-    points = as_rows(embedding, "embedding").astype(np.float64, copy=False)
-    if points.shape[1] > 1:
-        return points[:, :2]
-    height = np.random.default_rng(0).uniform(0, np.ptp(points) / 10, len(points))
-    return np.column_stack([points[:, 0], height])
+    def ticks(self) -> list[str]:
+        """Give the numbers at the start, the middle and the end of the colours."""
+        places = self.norm.inverse(np.linspace(0, 1, 3))
+        return [tick(place, float(np.diff(places).min())) for place in places]
 
 
-def square_around(points: Floats) -> tuple[float, float, float]:
-    """Give the left edge, bottom edge and side of a square that holds the points."""
-    lows, highs = (np.array([bound(axis) for axis in points.T]) for bound in (np.min, np.max))
-    side = 1.06 * float((highs - lows).max()) or 1.0
-    left, bottom = (lows + highs - side) / 2
-    return float(left), float(bottom), side
+def tick(value: float, step: float = np.inf) -> str:
+    """Write a number in three digits, or more if it is large or a `step` is too small for them."""
+    if not 0 < abs(value) < np.inf or abs(value) < 1e-9 * step < np.inf:
+        return "0" if np.isfinite(value) else str(value)
+    decimals = 2 - int(np.floor(np.log10(abs(value))))
+    if 0 < step < abs(value):
+        decimals = max(decimals, 1 - int(np.floor(np.log10(step))) - (step >= 1))
+    if not 1e-5 <= abs(value) < 1e15:
+        return f"{value:.3g}"
+    return np.format_float_positional(float(value), max(decimals, 0), trim="-")
 
 
 def per_row(entries: Any, n: int, name: str) -> Array:
@@ -79,6 +84,14 @@ def per_row(entries: Any, n: int, name: str) -> Array:
             f"{name} must have one entry for each of {n} rows; got shape {array.shape}"
         )
     return array
+
+
+def as_flags(entries: Any, n: int, name: str) -> Array:
+    """Require true or false for each row. A detector's −1 and 1 would both pass for true."""
+    flags = per_row(entries, n, name)
+    if not np.isin(flags, (0, 1)).all():
+        raise ValueError(f"{name} must be true or false for each row")
+    return flags.astype(bool)
 
 
 def categorize(labels: Array) -> Categories:
@@ -102,6 +115,7 @@ def categorize(labels: Array) -> Categories:
 
 def scale(values: Any) -> Scale:
     """Colour numbers between their 1st and 99th percentiles, in logarithms if they span 30-fold."""
+    given = np.asarray(values)
     numbers = as_floats(values, "values").astype(np.float64, copy=False)
     finite = numbers[np.isfinite(numbers)] if np.isfinite(numbers).any() else np.zeros(1)
     low, high = np.quantile(finite, [0.01, 0.99])
@@ -115,7 +129,8 @@ def scale(values: Any) -> Scale:
     shares = np.asarray(norm(np.clip(np.nan_to_num(numbers, nan=low), low, high)))
     codes = np.where(np.isnan(numbers), _SHADES, np.rint(shares * (_SHADES - 1))).astype(np.uint8)
     palette = [to_hex(color) for color in colormaps[COLORMAP](np.linspace(0, 1, _SHADES))]
-    return Scale(codes, [*palette, MISSING], numbers, norm)
+    # The page writes a single-precision number in the digits that it really has.
+    return Scale(codes, [*palette, MISSING], given if given.dtype == np.float32 else numbers, norm)
 
 
 def shortened(text: str, limit: int = _LONGEST_TEXT) -> str:
