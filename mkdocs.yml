@@ -13,6 +13,7 @@ nav:
       - maps.md
       - umap.md
       - map-quality.md
+      - report.md
       - inference.md
       - clusters.md
       - labels.md

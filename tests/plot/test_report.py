@@ -1,105 +1,15 @@
-import csv
-import shutil
+import base64
+import json
+import re
 
 import numpy as np
 import pytest
 
 import entroscale as es
 from entroscale import plot
-from entroscale.plot._coloring import categorize, scale
+from entroscale.plot._coloring import categorize, holds_amounts, scale
 from entroscale.plot._findings import find
-
-AWKWARD = [
-    "</script><script>alert(1)</script>",
-    "<img src=x onerror=alert(2)>",
-    "=1+1",
-    "$$x$$ {{7*7}}",
-]
-BROWSER_FLAGS = [
-    "--enable-unsafe-swiftshader",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-
-def four_clusters(n):
-    """Rows that are their own map. Row 0 is far from all, and row 1 has the wrong label."""
-    groups = np.arange(n) % 4
-    rows = np.random.default_rng(0).uniform(size=(n, 2)) + 2 * np.eye(4)[:, :2][groups]
-    rows[groups == 3] += 2
-    rows[0], groups[1] = (1.5, 1.5), 2
-    return rows, groups
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs chromium on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=BROWSER_FLAGS)
-
-
-@pytest.fixture
-def visit(browser, tmp_path):
-    """Write a report and open it. It must fetch nothing, and raise no error and no dialog."""
-    page, faults = browser.new_page(viewport={"width": 1200, "height": 900}, offline=True), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on(
-        "request", lambda request: request.is_navigation_request() or faults.append(request.url)
-    )
-
-    def write_and_open(rows, **options):
-        plot.write_report(
-            tmp_path / "report.html", rows, es.EntropicAffinity(5).fit(rows), **options
-        )
-        page.goto((tmp_path / "report.html").as_uri())
-        page.wait_for_selector("#map[aria-busy=false]")
-        return page
-
-    yield write_and_open
-    page.close()
-    assert faults == []
-
-
-def test_rows_are_selected_exported_found_filtered_and_saved(visit):
-    rows, groups = four_clusters(400)
-    names = [f"{AWKWARD[row % 4]} #{row}" for row in range(398)] + ["Joanna", "Anna"]
-    labels, values = {"kind": np.array(AWKWARD)[groups]}, {"price": 134905 + np.arange(400)}
-    page = visit(rows, names=names, labels=labels, values=values, features=rows, title=AWKWARD[0])
-    assert page.inner_text("h1") == AWKWARD[0]
-    page.click("#legend button:has-text('=1+1')")
-    assert page.inner_text("#size") == "101 rows selected"
-    assert "column 0" in page.inner_text(".markers")
-    with page.expect_download() as saved:
-        page.click("#download")
-    table = list(csv.reader(saved.value.path().read_text("utf-8-sig").splitlines()))
-    assert (len(table), table[2][:4]) == (102, ["2", "'=1+1 #2", "'=1+1", "134907"])
-
-    page.click("#tools [data-mode=box]")
-    box = page.locator("#map").bounding_box()
-    page.mouse.move(box["x"] + 2, box["y"] + 2)
-    page.mouse.down()
-    page.mouse.move(box["x"] + box["width"] - 2, box["y"] + box["height"] * 0.45)
-    page.mouse.up()
-    assert page.inner_text("#size") == f"{(rows[:, 1] > 2).sum()} rows selected"
-
-    page.fill("#search", "anna")
-    page.press("#search", "Enter")
-    assert page.inner_text("#matches") == "2 rows found."
-    assert page.inner_text("#card-lines div") == "Anna (row 399)"
-    page.uncheck("#legend .row:has-text('7*7') input")
-    page.wait_for_selector("#card", state="hidden")
-    page.select_option("#coloring", "price")
-    assert page.inner_text("#shown") == "300 of 400 rows shown."
-    with page.expect_download() as saved:
-        page.click("#save")
-    assert saved.value.path().read_bytes().startswith(b"\x89PNG")
-    assert page.locator("img").count() == 0
+from tests.plot.planted import four_clusters
 
 
 @pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")
@@ -130,3 +40,62 @@ def test_a_graph_of_other_rows_is_refused(tmp_path):
     with pytest.raises(ValueError, match="the map's 3 rows"):
         plot.write_report(tmp_path / "report.html", np.eye(3), es.EntropicAffinity().fit(np.eye(2)))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("perplexity", [5, 30])
+@pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")
+def test_copies_do_not_make_their_neighbours_look_far(perplexity):
+    rows = np.random.default_rng(0).normal(size=(400, 5))
+    rows[-12:], rows[3] = 0, 12
+    found = find(rows[:, :2], es.EntropicAffinity(perplexity).fit(rows).graph_, {}, {}, {})
+    assert (found[0].heading, found[0].rows.tolist()) == ("Far from every other row", [3])
+
+
+def test_the_long_tail_of_a_number_is_listed():
+    confidence = np.r_[0.4, 0.2, np.ones(398)]
+    (found,) = find(four_clusters(400)[0], None, {}, {"confidence": scale(confidence)}, {})
+    assert (found.heading, found.rows.tolist()) == ("Lowest confidence", [1, 0])
+
+
+@pytest.mark.parametrize(
+    ("label", "is_ramp"),
+    [
+        (["1.50", "0.25", "", "3", "NA"], True),
+        (np.arange(1990, 2020), True),
+        (np.arange(50), False),
+        (["2007", "2008", "2009"], False),
+        ([f"{99 * code:04}" for code in range(50)], False),
+        (["1.5", "2.5", "3.5", "many"], False),
+        (["", ""], False),
+    ],
+)
+def test_amounts_get_a_ramp_and_codes_do_not(label, is_ramp):
+    assert holds_amounts(np.array(label)) == is_ramp
+
+
+def test_numbers_are_written_in_full():
+    assert scale([2019, 2020, 2021] * 50).ticks() == ["2019", "2020", "2021"]
+    assert scale([134905, 134925] * 50).ticks() == ["134905", "134915", "134925"]
+
+
+def test_the_page_holds_no_rows_own_values_and_says_so():
+    points, groups = four_clusters(400)
+    features = np.random.default_rng(1).normal(size=(400, 3)) + 5 * groups[:, None]
+    groups[5] = 9  # A category of one row must get no summary.
+
+    def page(rows):
+        return plot.write_report(None, points, labels={"kind": groups}, features=rows).html
+
+    text = page(features)
+    data = json.loads(re.search(r'id="data">(.*?)</script>', text)[1])
+    patches = np.frombuffer(base64.b64decode(data["patches"]["codes"]["bytes"]), np.uint8)
+    assert np.bincount(patches).min() >= 10
+    assert list(data["colorings"][0]["markers"]) == ["0", "1", "2", "3"]
+    # Rows of one kind and patch can trade all their values, and no byte of the page tells.
+    traded = features.copy()
+    for cell in np.unique(cells := 10 * patches.astype(int) + groups):
+        traded[cells == cell] = np.roll(features[cells == cell], 1, axis=0)
+    assert (traded != features).mean() > 0.95
+    assert page(traded) == text
+    holds = " ".join(re.search(r'id="holds".*?>(.*?)</p>', text, re.DOTALL)[1].split())
+    assert "its number, counted from 0, kind and its place on the map. For groups of 10" in holds

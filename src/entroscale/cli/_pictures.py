@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 
 _USUAL_NEIGHBORS = 90
-_MOST_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -54,28 +53,32 @@ class Pictures:
         if not self.plot and not self.report:
             return
         from entroscale import plot
+        from entroscale.plot._coloring import holds_amounts
 
         table = job.table
         results = dict([result] if result else []) | (others or {})
         given = {
-            f"{label.name} (input)" if label.name in results else label.name: _typed(label.values)
+            f"{label.name} (input)" if label.name in results else label.name: label.values
             for label in table.labels
         }
         shown = [*results.items(), *given.items()]
+        ramps = {name for name, each in results.items() if each.dtype.kind == "f"}
+        ramps |= {name for name, each in given.items() if holds_amounts(each)}
         bandwidth = graph.bandwidth.reshape(graph.n_points, -1).mean(axis=1)
         name, colors = shown[0] if shown else ("bandwidth", bandwidth)
+        is_ramp = name in ramps or not shown
         image_shape = table.image_shape if embedding is None else None
         if embedding is None and (self.report or image_shape is None):
             embedding = _map_of(job, graph)
         with progress.task("Drawing"):
-            if self.plot and image_shape and _is_numbers(colors):
+            if self.plot and image_shape and is_ramp:
                 plot.draw_pixel_values(colors.reshape(image_shape), self.plot, legend=name)
             elif self.plot and image_shape:
                 plot.draw_segmentation(
                     colors.reshape(image_shape), self.plot, image=table.lightness()
                 )
             elif self.plot:
-                coloring: Any = {"values" if _is_numbers(colors) else "labels": colors}
+                coloring: Any = {"values" if is_ramp else "labels": colors}
                 plot.draw_map(embedding, self.plot, flags=flags, legend=name, **coloring)
             if self.report:
                 rows, columns = job.features() or (None, None)
@@ -84,8 +87,8 @@ class Pictures:
                     embedding,
                     graph,
                     names=table.names and table.names.values,
-                    labels={name: each for name, each in shown if not _is_numbers(each)},
-                    values={name: each for name, each in shown if _is_numbers(each)},
+                    labels={name: each for name, each in shown if name not in ramps},
+                    values={name: each for name, each in shown if name in ramps},
                     flags=None if flags is None else {"outlier": flags},
                     features=rows,
                     feature_names=columns,
@@ -93,28 +96,6 @@ class Pictures:
                     color_by=name,
                     title=title,
                 )
-
-
-def _is_numbers(values: "Array") -> bool:
-    return values.dtype.kind == "f"
-
-
-def _typed(label: "Array") -> "Array":
-    """Give a label as floats if it holds amounts: fractions, or many that number no classes."""
-    import numpy as np
-
-    try:
-        numbers = np.where(
-            np.isin(label.astype(object), ["", "NA"]), np.nan, label.astype(object)
-        ).astype(float)
-    except ValueError:
-        return label
-    distinct = np.unique(numbers[~np.isnan(numbers)])
-    if len(distinct) < 3 or np.abs(distinct).max() >= 2**53:
-        return label
-    counts_classes = distinct[0] <= 1 and (np.diff(distinct) == 1).all()
-    is_many = len(distinct) > _MOST_CLASSES and not counts_classes
-    return numbers if is_many or (distinct % 1).any() else label
 
 
 def _map_of(job: Job, graph: "Graph") -> "Array":

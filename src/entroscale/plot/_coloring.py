@@ -24,6 +24,8 @@ _DISTINCT = [
     ),
 ]
 _SHADES = 63
+_MOST_CLASSES = 20
+_GAPS = "", "NA", "N/A", "?"
 _LONGEST_TEXT = 40
 
 
@@ -51,12 +53,16 @@ class Categories:
 
 @dataclass(frozen=True)
 class Scale:
-    """Row i has the colour `palette[codes[i]]`. The last colour is that of NaN."""
+    """Row i has the colour `palette[codes[i]]`. The last colour is that of NaN.
+
+    Numbers that came as text keep it in `texts`, so that 12.50 is not shown as 12.5.
+    """
 
     codes: Array
     palette: list[str]
     values: Floats
     norm: Normalize
+    texts: list[str] | None = None
 
     def ticks(self) -> list[str]:
         """Give the numbers at the start, the middle and the end of the colours."""
@@ -116,7 +122,9 @@ def categorize(labels: Array) -> Categories:
 def scale(values: Any) -> Scale:
     """Colour numbers between their 1st and 99th percentiles, in logarithms if they span 30-fold."""
     given = np.asarray(values)
-    numbers = as_floats(values, "values").astype(np.float64, copy=False)
+    texts = given.tolist() if given.size and all(isinstance(v, str) for v in given) else None
+    numbers = as_floats(values if texts is None else read_numbers(texts), "values")
+    numbers = numbers.astype(np.float64, copy=False)
     finite = numbers[np.isfinite(numbers)] if np.isfinite(numbers).any() else np.zeros(1)
     low, high = np.quantile(finite, [0.01, 0.99])
     if low == high:
@@ -130,7 +138,31 @@ def scale(values: Any) -> Scale:
     codes = np.where(np.isnan(numbers), _SHADES, np.rint(shares * (_SHADES - 1))).astype(np.uint8)
     palette = [to_hex(color) for color in colormaps[COLORMAP](np.linspace(0, 1, _SHADES))]
     # The page writes a single-precision number in the digits that it really has.
-    return Scale(codes, [*palette, MISSING], given if given.dtype == np.float32 else numbers, norm)
+    kept = given if given.dtype == np.float32 else numbers
+    return Scale(codes, [*palette, MISSING], kept, norm, texts)
+
+
+def read_numbers(texts: list[str]) -> Floats:
+    """Give the numbers that some texts stand for, with NaN for the gaps."""
+    try:
+        return np.array([np.nan if text.strip() in _GAPS else float(text) for text in texts])
+    except ValueError as error:
+        raise ValueError(f"values must be real numbers: {error}") from None
+
+
+def holds_amounts(label: Array) -> bool:
+    """Tell whether a label suits a ramp: it has fractions, or many numbers that are no codes."""
+    texts = list(map(str, set(label.tolist())))
+    try:
+        numbers = read_numbers(texts)
+    except ValueError:
+        return False
+    distinct = np.unique(numbers[~np.isnan(numbers)])
+    is_padded = any(re.match(r"0\d", text) for text in texts)
+    if is_padded or len(distinct) < 3 or np.abs(distinct).max() >= 2**53:
+        return False
+    counts_classes = distinct[0] <= 1 and (np.diff(distinct) == 1).all()
+    return bool((distinct % 1).any() or (len(distinct) > _MOST_CLASSES and not counts_classes))
 
 
 def shortened(text: str, limit: int = _LONGEST_TEXT) -> str:

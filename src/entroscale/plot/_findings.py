@@ -51,7 +51,7 @@ def find(
         Finding(f"Flagged as {name}", "They have red rings.", None, *_worst(scores, flagged))
         for name, flagged in flags.items()
     ]
-    findings += [_highest(name, numbers) for name, numbers in values.items()]
+    findings += [_extreme(name, numbers) for name, numbers in values.items()]
     if graph:
         indices = np.ascontiguousarray(graph.neighbors.indices[:, :_NEAREST])
         # A row with too few neighbours stands in for the rest itself.
@@ -80,8 +80,16 @@ def _missed_targets(graph: Graph) -> Iterator[Finding]:
         yield Finding("Missed the perplexity", cause, "perplexity", *rows)
 
 
-def _highest(name: str, numbers: Scale) -> Finding:
-    rows = _worst(numbers.values, numbers.values >= float(numbers.norm.vmax or 0))
+def _extreme(name: str, numbers: Scale) -> Finding:
+    """Give the top hundredth, or the bottom one if the long tail is there, as for a confidence."""
+    finite = numbers.values[np.isfinite(numbers.values)]
+    least, low, middle, high, greatest = np.quantile(
+        finite if len(finite) else [0.0], [0, 0.01, 0.5, 0.99, 1]
+    )
+    if middle - least > 2 * (greatest - middle):
+        rows = _worst(-numbers.values, numbers.values < low)
+        return Finding(f"Lowest {name}", "The bottom hundredth of the rows.", None, *rows)
+    rows = _worst(numbers.values, numbers.values > high)
     return Finding(f"Highest {name}", "The top hundredth of the rows.", None, *rows)
 
 

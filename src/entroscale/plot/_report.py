@@ -68,7 +68,7 @@ def write_report(
             share of neighbours kept, and the rows that need a look.
         names: A name for each row. If they are sentences, groups are described by keywords.
         labels: Categories to colour by, such as `{"species": species}`.
-        values: Numbers to colour by.
+        values: Numbers to colour by. Any that come as text are shown as they are written.
         flags: True for the rows to ring and list, such as `{"outlier": is_outlier}`.
         features: The rows that were mapped, to say which columns set a group apart. The page gets
             summaries of groups, and no row's own values.
@@ -187,7 +187,8 @@ def _described(
 ) -> dict[str, Any]:
     common = {"name": name, "codes": coloring.codes, "palette": coloring.palette}
     if isinstance(coloring, Scale):
-        return {**common, "values": coloring.values, "ticks": coloring.ticks()}
+        numbers = {"values": coloring.values, "texts": coloring.texts, "ticks": coloring.ticks()}
+        return common | numbers
     listed = coloring.largest(_LEGEND_ROWS)
     return {
         **common,

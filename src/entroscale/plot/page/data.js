@@ -46,14 +46,16 @@ function rounded(value) {
 }
 
 // A column gives a row's `value`, for sorting and files, and its `text`, for the eye.
-function numberColumn(name, values) {
+function numberColumn(name, values, texts) {
+  const order = (row) => values[row];
+  if (texts) return { name, value: (row) => texts[row], text: (row) => texts[row], order, isNumber: true };
   const isSingle = values instanceof Float32Array;
   const value = (row) => (isSingle ? fromSingle(values[row]) : values[row]);
   // Numbers that someone typed are short, and keep every digit. Computed ones are rounded.
   const isShort = (number) => !(number % 1) || +number.toPrecision(isSingle ? 6 : 12) === number;
   const isTyped = where(thinned(ALL, 1000), (row) => !isShort(value(row))).length === 0;
   const text = (row) => (Number.isNaN(values[row]) ? "" : (isTyped ? String : rounded)(value(row)));
-  return { name, value, text, order: (row) => values[row], isNumber: true };
+  return { name, value, text, order, isNumber: true };
 }
 
 function categoryColumn({ name, names, unlabelled }, codes) {
@@ -71,7 +73,7 @@ const marked = data.marked && unpack(data.marked);
 const colorings = data.colorings.map((coloring) => {
   const codes = unpack(coloring.codes);
   const column = coloring.values
-    ? numberColumn(coloring.name, unpack(coloring.values))
+    ? numberColumn(coloring.name, unpack(coloring.values), coloring.texts)
     : categoryColumn(coloring, codes);
   return { ...coloring, codes, column, hidden: new Set() };
 });

@@ -7,6 +7,7 @@ let coloring = colorings[data.opensOn] ?? PLAIN;
 let selection = null;
 let pinned = null;
 let hovered = null;
+let typing;
 
 byId("map").dataset.mode = "move";
 const map = new MapView({
@@ -81,6 +82,7 @@ function drawMap() {
 }
 
 function select(chosen, adds) {
+  clearTimeout(typing); // A search that is still to come would undo this selection.
   if (adds && selection) {
     const [first, second] = [flagsOf(selection.rows), flagsOf(chosen.rows)];
     chosen = { rows: where(ALL, (row) => first[row] || second[row]), source: "Several selections" };
@@ -194,8 +196,11 @@ function matches(text) {
   const lower = text.toLowerCase();
   folded ??= data.names?.map((name) => name.toLowerCase());
   const labelled = colorings
-    .filter(({ names }) => names)
-    .map(({ names, codes }) => ({ codes, isMatch: names.map((name) => name.toLowerCase() === lower) }));
+    .filter(({ names, texts }) => names ?? texts)
+    .map(({ names, texts, codes }) => ({
+      codes: names ? codes : ALL,
+      isMatch: (names ?? texts).map((name) => name.toLowerCase() === lower),
+    }));
   const number = /^\d+$/.test(text) ? +text : -1;
   const ranks = new Uint8Array(N).map((_, row) => {
     const at = folded ? folded[row].indexOf(lower) : -1;
@@ -222,15 +227,12 @@ function clear() {
   pin(null);
 }
 
-let typing;
 byId("search").oninput = () => {
   clearTimeout(typing);
   typing = setTimeout(search, 300);
 };
 byId("search").onkeydown = ({ key }) => {
-  if (key !== "Enter") return;
-  clearTimeout(typing);
-  search(true);
+  if (key === "Enter") search(true);
 };
 byId("coloring").append(...colorings.map((each) => element("option", { selected: each === coloring }, each.name)));
 byId("coloring").disabled = !colorings.length;
