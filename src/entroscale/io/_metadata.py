@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from entroscale._core.messages import Parameter, bad_parameter
+from entroscale._core.messages import Message, Parameter, bad_parameter
 from entroscale._core.typing import Array
 from entroscale.io._signatures import format_of
 from entroscale.io.tables._arrow import to_texts
@@ -45,7 +45,13 @@ def _joined(
     is_named = table.names is not None and table.row_numbers is None
     given = list(map(str, table.names.values)) if table.names and is_named else None
     places, n_rows = table.places()
-    has_header = bool(labels or names) or len(cells) != n_rows or _starts_with_titles(cells)
+    # Empty last rows may be a frame's rows of NaN or a sheet's padding, so any may have metadata.
+    lengths = range(n_rows - table.whole.n_empty_last, n_rows + 1)
+    has_header = bool(labels or names) or len(cells) not in lengths or _starts_with_titles(cells)
+    if not has_header and len(cells) - 1 in lengths and not _starts_with_values(cells):
+        doubt = "may or may not start with a header, since the input ends in empty rows. "
+        advice = Message("Give it one, and name a column in ", Parameter("label"), " or ")
+        raise bad_parameter("metadata", Message(doubt, advice, Parameter("names")))
     if has_header and cells[0, 0] not in (given or ()):
         titles, cells = distinct_titles(list(cells[0])), cells[1:]
     else:
@@ -53,7 +59,7 @@ def _joined(
     key = find_column(titles, names, Parameter("names")) if names else _key(titles, cells, given)
     if given is not None and key is not None and given != list(map(str, range(n_rows))):
         cells = cells[_rows_named(given, list(cells[:, key]))]
-    elif len(cells) == n_rows:
+    elif len(cells) in lengths:
         cells = cells[places]
     else:
         raise bad_parameter("metadata", f"has {len(cells):,} rows, but the input has {n_rows:,}")
@@ -108,6 +114,13 @@ def _starts_with_titles(cells: Array) -> bool:
         return True
     are_new = [first not in rest for first, rest in columns if 10 * len(rest) < len(cells)]
     return bool(are_new) and all(are_new)
+
+
+def _starts_with_values(cells: Array) -> bool:
+    """Tell a first row with a value that comes again, unless it is pandas' header 0, 1, 2, ..."""
+    titles = [cell for cell in cells[0] if cell]
+    is_numbering = titles == list(map(str, range(len(titles))))
+    return not is_numbering and bool((cells[1:] == cells[0])[:, cells[0] != ""].any())
 
 
 def _key(titles: list[str], cells: Array, given: list[str] | None) -> int | None:

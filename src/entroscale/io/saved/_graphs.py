@@ -104,6 +104,8 @@ def _table_state(table: Table) -> State:
     """Keep what later outputs carry, for the rows that were left out too."""
     whole = table.whole
     state: State = {"image_shape": table.image_shape, "row_numbers": whole.row_numbers}
+    if whole.n_empty_last:
+        state["n_empty_last"] = np.array([whole.n_empty_last])
     for role, column in ("names", whole.names), ("label", whole.label):
         if column is not None:
             state[role] = column.to_state()
@@ -129,6 +131,9 @@ def _stored_table(state: State, n_points: int) -> Table:
         if (np.diff(numbers) <= 0).any():
             raise ValueError("its row numbers do not rise")
         table = replace(table, row_numbers=numbers)
+    if "n_empty_last" in state:
+        (n_empty_last,) = stored_array(state, "n_empty_last", "i", (1,), (0, 2**31))
+        table = replace(table, n_empty_last=int(n_empty_last))
     if "names" in state:
         table = replace(table, names=Column.from_state(state["names"], n_rows))
     labels = [state["label"], *state.get("more_labels", {}).values()] if "label" in state else []
@@ -155,6 +160,7 @@ def saved_graph_table(arrays: dict[str, Array], path: Path, choices: Choices) ->
             None if names is None else list(names),
             names=stored.names,
             row_numbers=stored.row_numbers,
+            n_empty_last=stored.n_empty_last,
             origin=stored.origin,
             graph=graph,
             preparation=steps,

@@ -77,7 +77,7 @@ def read_excel(path: Path, choices: Choices) -> Table:
 
     columns = with_vectors(list(map(from_texts, texts)), layout.header, candidates, locate)
     grid = Grid(layout.header, columns, locate, layout.notes + skip_notes(skipped))
-    return table_of(replace(grid, row_numbers=np.subtract(lines, lines[0])), choices)
+    return table_of(replace(grid, row_numbers=np.subtract(lines, layout.first_line)), choices)
 
 
 def _has_decimal_comma(cells: Sequence[str]) -> bool:

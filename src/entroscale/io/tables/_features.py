@@ -29,7 +29,8 @@ class Grid:
     """A file's cells, parsed but not yet judged. `locate` says where in the file a row is.
 
     `index` holds the positions of the columns that the file itself marks as row names.
-    `row_numbers` counts the rows as pandas does, if empty ones were skipped.
+    `row_numbers` counts the rows as pandas does, if empty ones were skipped, and `n_empty_last`
+    of those came after the last row.
     """
 
     header: list[str]
@@ -38,6 +39,7 @@ class Grid:
     notes: list[str] = field(default_factory=list)
     index: list[int] = field(default_factory=list)
     row_numbers: Array | None = None
+    n_empty_last: int = 0
 
     def without_last(self, n_rows: int, what: str) -> "Grid":
         """Give the grid without some rows at its end, and a note of that."""
@@ -46,6 +48,7 @@ class Grid:
             self,
             columns=[cells[:n_left] for cells in self.columns],
             notes=[*self.notes, f"skipped {what}, from {self.locate(n_left)} on"],
+            n_empty_last=0,
         )
 
 
@@ -108,6 +111,7 @@ def table_of(grid: Grid, choices: Choices) -> Table:
         },
     )
     if grid.row_numbers is not None and names is None and not choices.keep_others:
+        table = replace(table, n_empty_last=grid.n_empty_last)
         numbers = grid.row_numbers[: len(rows)]
         if numbers[-1] >= len(rows):
             table = replace(table, names=Column("row", numbers), row_numbers=numbers)

@@ -92,6 +92,7 @@ class Table:
         more_labels: The labels after the first. `labels` gives them all.
         categories: The features that are categories, by their places among all the features.
         row_numbers: Each row's number in the file, from 0, if empty rows were skipped among them.
+        n_empty_last: How many empty rows end a file whose rows have no names.
         origin: The table of which `usable` made this one.
         image_shape: The height and width, if the rows are the pixels of an image.
         graph: The graph, if the file is a saved one.
@@ -112,6 +113,7 @@ class Table:
     more_labels: list[Column] = field(default_factory=list)
     categories: dict[int, Column] = field(default_factory=dict)
     row_numbers: Array | None = None
+    n_empty_last: int = 0
     origin: Origin | None = None
     image_shape: tuple[int, int] | None = field(default=None, init=False)
     graph: "Graph | None" = field(default=None, init=False)
@@ -217,7 +219,8 @@ class Table:
         """Give each row's number in the file, from 0, and the number of the file's rows."""
         numbers = self.whole.row_numbers
         numbers = np.arange(self.whole.rows.shape[0]) if numbers is None else numbers
-        return numbers[self.origin.gaps.is_usable] if self.origin else numbers, int(numbers[-1]) + 1
+        n_rows = int(numbers[-1]) + 1 + self.whole.n_empty_last
+        return numbers[self.origin.gaps.is_usable] if self.origin else numbers, n_rows
 
     def new_points(self, graph: "Graph", fitted: "Table", recipe: Recipe) -> Any:
         """Give what `graph.query` takes. Columns are matched to the fitted ones by name."""
@@ -262,6 +265,7 @@ class Table:
             rows=self.rows.T,
             others={},
             row_numbers=None,
+            n_empty_last=0,
             columns=None if self.names is None else list(map(str, self.names.values)),
             names=None if self.columns is None else Column("name", np.array(self.columns, object)),
         )

@@ -24,11 +24,11 @@ _BYTES_SAMPLED = 1 << 16
 
 
 class Parsed(NamedTuple):
-    """The columns, a count of the rows skipped, and each row's number if empty ones were."""
+    """The columns, a count of the rows skipped, and which rows are filled if any are empty."""
 
     columns: list[Cells]
     skipped: Counter[str]
-    row_numbers: Array | None
+    is_filled: Array | None
 
 
 @dataclass(frozen=True)
@@ -82,10 +82,10 @@ class Body:
             self._check_lines()  # Arrow lets a stray quote swallow rows.
         for fields in misfits:  # They are counted here, because Arrow's threads would race.
             is_skipped(fields, width, skipped)
-        kept, row_numbers = _without_skipped_rows(table, skipped)
-        if gaps and plain and row_numbers is not None:  # A row of NA would have passed for empty.
+        kept, is_filled = _without_skipped_rows(table, skipped)
+        if gaps and plain and is_filled is not None:  # A row of NA would have passed for empty.
             return self.parse(mark, plain)
-        return Parsed(kept.columns, skipped, row_numbers)
+        return Parsed(kept.columns, skipped, is_filled)
 
     def locate(self, row: int) -> str:
         """Say on which line a row of data starts."""
@@ -94,7 +94,7 @@ class Body:
 
     def _open(self, trusts_head: bool) -> Any:
         """Open the text at its first row, without the padding that Arrow would take for cells."""
-        above = islice(self.text.lines(), self.layout.first_line - 1)
+        above = islice(self.text.lines(), max(self.layout.first_line - 1, self.text.n_skipped))
         start, stream = sum(len(line.encode()) for line in above), self.text.open()
         start += len(BOM_UTF8) if stream.read(len(BOM_UTF8)) == BOM_UTF8 else 0
         stream.seek(start)
@@ -146,5 +146,5 @@ def _without_skipped_rows(table: pa.Table, skipped: Counter[str]) -> tuple[pa.Ta
         fields = ["" if value is None else str(value).lstrip(" ") for value in values]
         is_kept[row] = not is_skipped(fields, len(fields), skipped)
         is_empty[row] = not any(map(str.strip, fields))
-    row_numbers = np.flatnonzero(is_kept[is_kept | is_empty]) if is_empty.any() else None
-    return table.filter(from_numpy(is_kept)), row_numbers
+    is_filled = is_kept[is_kept | is_empty] if is_empty.any() else None
+    return table.filter(from_numpy(is_kept)), is_filled

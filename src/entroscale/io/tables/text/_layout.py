@@ -166,7 +166,8 @@ def find_layout(head: list[Record], has_header: bool | None, takes_words: bool =
         )
     if not has_header:
         notes.append(f"no header: line {head[top].line} is data, and columns are numbered from 1")
-        return Layout(numbered(shape.width), sample, notes, sample[0].line)
+        # With nothing else above them, empty rows are the first rows.
+        return Layout(numbered(shape.width), sample, notes, sample[0].line if top else 1)
     header = _checked_header(head[top], sample, shape)
     if _is_second_level(header, sample, shape):
         raise ValueError(

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from entroscale._core.messages import Message, Parameter
@@ -51,7 +52,7 @@ def _table_of(text: Text, choices: Choices) -> Table:
         check_points(layout)
     mark, plain = plain_numbers(layout, choices)
     body = Body(text, delimiter, layout)
-    columns, skipped, row_numbers = body.parse(mark, plain, choices.gaps)
+    columns, skipped, is_filled = body.parse(mark, plain, choices.gaps)
     if any(pa.types.is_floating(cells.type) for cells in columns):
         choices = replace(choices, decimal=mark)
     candidates = select(layout.header, choices).candidates
@@ -59,7 +60,11 @@ def _table_of(text: Text, choices: Choices) -> Table:
     notes = layout.notes + skip_notes(skipped)
     if text.n_skipped:
         notes.insert(0, f"skipped the {text.n_skipped:,} marked line(s) at the top")
-    return table_of(Grid(layout.header, columns, body.locate, notes, [], row_numbers), choices)
+    grid = Grid(layout.header, columns, body.locate, notes)
+    if is_filled is not None:
+        n_empty_last = int(is_filled[::-1].argmax())
+        grid = replace(grid, row_numbers=np.flatnonzero(is_filled), n_empty_last=n_empty_last)
+    return table_of(grid, choices)
 
 
 def _without_stray_quotes(text: Text) -> Text:
