@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.colors import LogNorm, to_rgb
+from matplotlib.figure import Figure
 from PIL import Image
 
 from entroscale import plot
@@ -123,3 +124,39 @@ def test_a_failed_picture_leaves_the_old_file(tmp_path):
 def test_bad_input_is_named(draw, message):
     with pytest.raises(ValueError, match=message):
         draw()
+
+
+def test_each_picture_goes_on_the_axes_that_it_is_given():
+    figure = Figure()
+    first, second, third, spare = figure.subplots(1, 4)
+    points, labels = two_clusters(100)
+    assert plot.draw_map(points, labels=labels, ax=first) is figure
+    assert plot.draw_pixel_values(np.eye(3), ax=second) is figure
+    assert plot.draw_segmentation(np.eye(3), ax=third) is figure
+    assert sum(len(line.get_xdata()) for line in first.lines) == 100
+    assert (len(second.images), len(third.images), spare.has_data()) == (1, 1, False)
+
+
+def test_names_go_on_the_clusters_where_a_legend_would_not_fit():
+    centres, labels = 10 * np.indices((6, 6)).reshape(2, -1).T, np.arange(1800) % 36
+    points = centres[labels] + np.random.default_rng(0).normal(size=(1800, 2))
+    axes = plot.draw_map(points, labels=labels).axes[0]
+    assert axes.get_legend() is None
+    places = {int(text.get_text()): text.get_position() for text in axes.texts}
+    np.testing.assert_allclose([places[label] for label in range(36)], centres, atol=2)
+
+
+def test_three_dimensions_are_seen_from_three_sides():
+    noise = np.random.default_rng(0).normal(size=(400, 3)) * (9, 6, 0.1)
+    labels = np.arange(400) % 2
+    axes = plot.draw_map(noise + np.outer(labels, [0, 0, 6]), labels=labels).axes[0]
+    captions = {text.get_text(): text.get_position() for text in axes.texts}
+    assert list(captions) == ["front", "side", "top"]
+    blue, orange = (
+        np.vstack([line.get_xydata() for line in axes.lines if line.get_color() == color])
+        for color in ("#1f77b4", "#ff7f0e")
+    )
+    assert len(blue) == len(orange) == 600
+    # The labels overlap from the front, and part in the side view, which is farthest right.
+    left, right = sorted((np.sort(each[:, 0])[-200:] for each in (blue, orange)), key=np.mean)
+    assert left.max() < captions["side"][0] < right.min()

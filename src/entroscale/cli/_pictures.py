@@ -61,7 +61,7 @@ class Pictures:
             f"{label.name} (input)" if label.name in results else label.name: label.values
             for label in table.labels
         }
-        shown = [*results.items(), *given.items()]
+        shown = [*([result] if result else []), *given.items(), *(others or {}).items()]
         ramps = {name for name, each in results.items() if each.dtype.kind == "f"}
         ramps |= {name for name, each in given.items() if holds_amounts(each)}
         bandwidth = graph.bandwidth.reshape(graph.n_points, -1).mean(axis=1)

@@ -11,6 +11,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from entroscale._core.atomic import PathLike, replacing
@@ -179,18 +180,21 @@ def _inches(axes: Axes) -> tuple[float, float]:
 
 
 def _three_views(axes: Axes, points: Floats) -> list[Floats]:
-    """Give the views of a technical drawing, which share their axes, and write their captions."""
+    """Give the views of a technical drawing, which share their axes, and frame and name them."""
     lows, highs = bounds(points)
-    (x, y, z), (width, height, depth) = (points - lows).T, highs - lows
+    (x, y, z), (width, _, depth) = (points - lows).T, highs - lows
     gap = 0.12 * (width or 1)
     views = {
-        "front": (x, y, width / 2, height),
-        "side": (width + gap + z, y, width + gap + depth / 2, height),
-        "top": (x, z - depth - gap, width / 2, -gap),
+        "front": np.column_stack([x, y]),
+        "side": np.column_stack([width + gap + z, y]),
+        "top": np.column_stack([x, z - depth - 1.3 * gap]),
     }
-    for caption, (_, _, middle, top) in views.items():
-        axes.text(middle, top + gap / 5, caption, ha="center", va="bottom", color="#5a6472")
-    return [np.column_stack(view[:2]) for view in views.values()]
+    for caption, view in views.items():
+        corner, far = np.add(bounds(view), [[-gap / 4], [gap / 4]])
+        frame = Rectangle(tuple(corner), *(far - corner), fill=False, ec="#c5ccd6", clip_on=False)
+        axes.add_patch(frame)
+        axes.text((corner[0] + far[0]) / 2, far[1], caption, ha="center", va="bottom", c="#5a6472")
+    return list(views.values())
 
 
 def _written(figure: Figure, path: PathLike | None) -> Figure:

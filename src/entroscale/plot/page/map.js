@@ -158,26 +158,25 @@ class MapView {
     }
   }
 
-  // A name that would cover an earlier one waits for a closer view.
+  // Names go on first, and then their captions. Any that would cover another waits for a closer view.
   drawNames(pen) {
     const size = this.width < 500 ? 11 : 13;
-    const fonts = [`600 ${size}px ${FONT}`, `${size - 1}px ${FONT}`];
     const taken = [];
-    Object.assign(pen, { strokeStyle: "#ffffffe0", fillStyle: "#1c2430", lineWidth: 3.5 });
-    for (const { row, lines } of this.names) {
-      const place = this.placeOf(row);
-      if (!this.holds(place)) continue;
-      const widths = lines.map((line, i) => ((pen.font = fonts[i]), pen.measureText(line).width));
-      const [wide, tall] = [Math.max(...widths) / 2 + 3, (lines.length * (size + 2)) / 2];
-      const [x, y] = [clamp(place[0], wide, this.width - wide), place[1]];
-      if (taken.some((box) => Math.abs(box.x - x) < box.wide + wide && Math.abs(box.y - y) < box.tall + tall)) continue;
+    const write = ({ row, lines }, line) => {
+      const [across, down] = this.placeOf(row);
+      if (!lines[line] || !this.holds([across, down])) return false;
+      pen.font = line ? `${size - 2}px ${FONT}` : `600 ${size}px ${FONT}`;
+      const [wide, tall] = [pen.measureText(lines[line]).width / 2 + 4, size / 2 + 2];
+      const [x, y] = [clamp(across, wide, this.width - wide), down + line * (2 * tall + 1)];
+      if (taken.some((box) => Math.abs(box.x - x) < box.wide + wide && Math.abs(box.y - y) < box.tall + tall)) return false;
+      pen.beginPath();
+      pen.roundRect(x - wide, y - tall, 2 * wide, 2 * tall, 4);
+      Object.assign(pen, { fillStyle: "#ffffffd9" }).fill();
+      Object.assign(pen, { fillStyle: "#1c2430" }).fillText(lines[line], x, y + 1);
       taken.push({ x, y, wide, tall });
-      lines.forEach((line, i) => {
-        pen.font = fonts[i];
-        pen.strokeText(line, x, y - tall + (i + 0.5) * (size + 2));
-        pen.fillText(line, x, y - tall + (i + 0.5) * (size + 2));
-      });
-    }
+      return true;
+    };
+    for (const name of this.names.filter((each) => write(each, 0))) write(name, 1);
   }
 
   // The row that is drawn nearest to a place, or null.
@@ -255,6 +254,8 @@ class MapView {
       if (hasEnclosed) on.enclose(this.rowsWithin(corners), `In the ${how}`, event.ctrlKey || event.metaKey);
       this.drawOverlay();
     };
+    // Otherwise Chrome takes a quick stroke for a fling, and spends the next tap on stopping it.
+    node.addEventListener("touchmove", (event) => this.outline && event.preventDefault(), { passive: false });
     node.onpointerleave = () => on.hover(null);
     node.onclick = (event) => hasEnclosed || on.tap(this.rowAt(placeOf(event), reach));
     node.onkeydown = (event) => {

@@ -77,7 +77,7 @@ function drawMap() {
     });
   map.show(layers, coloring);
   const hidden = shown.length < N ? `${counted(shown.length)} of ` : "";
-  const rings = marked ? ` Red rings mark ${data.markedAs}.` : "";
+  const rings = marked ? ` Red rings: ${data.markedAs}.` : "";
   byId("shown").textContent = `${hidden}${rowsCounted(N)}${hidden && " shown"}.${rings}`;
 }
 
@@ -182,9 +182,7 @@ function showColoring() {
       element("span", { className: "note" }, caption.join(", ")),
     ),
   );
-  const [heading, list] = byId("groups").children;
-  heading.textContent = `What sets each ${coloring.name} apart`;
-  list.replaceChildren(...entries);
+  byId("groups").lastChild.replaceChildren(...entries);
   byId("groups").hidden = !entries.length;
   drawMap();
 }
