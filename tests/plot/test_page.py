@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from matplotlib.colors import to_rgb
 from PIL import Image
+from scipy.sparse import csr_matrix
 from typer.testing import CliRunner
 
 from entroscale import plot
@@ -280,8 +281,28 @@ def test_sentences_give_keywords_and_a_legible_table(visit):
     user.page.keyboard.down("Shift")
     user.drag(AROUND_TOP_LEFT)
     user.reads(".keywords p", "cheese")
-    assert max(each.bounding_box()["height"] for each in user.page.locator("th").all()) < 35
+    assert user.page.locator("thead").bounding_box()["height"] < 50  # That is two lines.
     assert user.page.locator("td.long").first.bounding_box()["width"] > 200
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, csr_matrix])
+def test_a_selection_is_described_among_many_columns_with_gaps(visit, form):
+    rows, groups = four_clusters(400)
+    features = np.random.default_rng(0).poisson(0.3, (400, 300)).astype(float)
+    features[:, 250] += 5 * (groups == 1)
+    features[::7, 3], features[:, 4], features[:, 5] = np.nan, np.nan, 1
+    user = visit(embedding=rows, labels=groups, features=form(features))
+    user.press("#legend button[title='Select 1']")
+    exact = user.page.inner_text(".markers .bar >> nth=0").split()
+    user.press("#tools [data-mode=lasso]")
+    user.drag(AROUND_TOP_LEFT)
+    user.reads(".markers h3", "Set apart by (estimated)")
+    estimated = user.page.inner_text(".markers .bar >> nth=0").split()
+    assert (exact[0], exact[-3]) == (estimated[0], estimated[-3]) == ("high", "250")
+    own, others = features[groups == 1, 250], features[groups != 1, 250]
+    effect = (own.mean() - others.mean()) / np.sqrt((own.var() + others.var()) / 2)
+    assert float(exact[-2]) == pytest.approx(effect, rel=0.05)
+    assert float(estimated[-2]) == pytest.approx(effect, rel=0.25)
 
 
 def test_a_map_of_three_dimensions_turns(visit):

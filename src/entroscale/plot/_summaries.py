@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_matrix, issparse
+from scipy.sparse import csc_matrix, csr_matrix, issparse
 from scipy.spatial import KDTree
 
 from entroscale._core.typing import Array, Floats, Sparse
@@ -85,7 +85,7 @@ class Features:
             return None
         codes = _patch_codes(points)
         sizes, columns = np.bincount(codes), self._telling_columns(codes)
-        by_column = self.rows[:, columns].tocsc() if issparse(self.rows) else None
+        by_column = csc_matrix(self.rows[:, columns]) if issparse(self.rows) else None
         moments = np.zeros((2, len(sizes), len(columns)))
         for place, column in enumerate(columns):
             values = self.rows[:, column] if by_column is None else by_column[:, [place]].toarray()

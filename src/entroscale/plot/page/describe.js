@@ -97,7 +97,7 @@ function markerBars(markers) {
 function shareBars(rows, { codes, names, palette }) {
   const counts = tally(rows, codes, names.length);
   const present = [...counts.keys()].filter((code) => counts[code]).sort((a, b) => counts[b] - counts[a]);
-  return present.slice(0, 3).map((code) => {
+  return present.slice(0, MOST_LISTED).map((code) => {
     const share = counts[code] / rows.length;
     const percent = share < 0.01 ? "<1" : share > 0.99 && share < 1 ? ">99" : Math.round(100 * share);
     return bar(names[code], `${counted(counts[code])} · ${percent}%`, share, palette[code]);

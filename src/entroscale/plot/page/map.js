@@ -167,11 +167,14 @@ class MapView {
       if (!lines[line] || !this.holds([across, down])) return false;
       pen.font = line ? `${size - 2}px ${FONT}` : `600 ${size}px ${FONT}`;
       const [wide, tall] = [pen.measureText(lines[line]).width / 2 + 4, size / 2 + 2];
-      const [x, y] = [clamp(across, wide, this.width - wide), down + line * (2 * tall + 1)];
+      // A name on the very spot would hide a small cluster.
+      const [x, y] = [clamp(across, wide, this.width - wide), down + (line + 0.7) * (2 * tall + 1)];
       if (taken.some((box) => Math.abs(box.x - x) < box.wide + wide && Math.abs(box.y - y) < box.tall + tall)) return false;
       pen.beginPath();
       pen.roundRect(x - wide, y - tall, 2 * wide, 2 * tall, 4);
-      Object.assign(pen, { fillStyle: "#ffffffd9" }).fill();
+      Object.assign(pen, { fillStyle: "#ffffffc0" }).fill();
+      // With no edge, the plate would pass for a gap in the cluster.
+      Object.assign(pen, { strokeStyle: "#1c243040", lineWidth: 1 }).stroke();
       Object.assign(pen, { fillStyle: "#1c2430" }).fillText(lines[line], x, y + 1);
       taken.push({ x, y, wide, tall });
       return true;

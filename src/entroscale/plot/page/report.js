@@ -258,8 +258,8 @@ byId("turning").hidden = axes.length < 3;
 byId("turn").oninput = ({ target }) => map.turn(target.value);
 byId("reset").onclick = () => map.reset();
 byId("save").onclick = () => {
-  const notes = [byId("shown").textContent, ...filtered().map(filterText)];
-  savePicture(map, coloring, selection ? [...notes, `In colour: ${selection.source}`] : notes);
+  const notes = [byId("shown").textContent.slice(0, -1), ...filtered().map(filterText)];
+  savePicture(map, coloring, selection ? [...notes, `${selection.source} (in colour)`] : notes);
 };
 byId("clear").onclick = clear;
 byId("unpin").onclick = () => pin(null);
