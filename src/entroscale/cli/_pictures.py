@@ -53,7 +53,6 @@ class Pictures:
         if not self.plot and not self.report:
             return
         from entroscale import plot
-        from entroscale.plot._coloring import holds_amounts
 
         table = job.table
         results = dict([result] if result else []) | (others or {})
@@ -63,7 +62,7 @@ class Pictures:
         }
         shown = [*([result] if result else []), *given.items(), *(others or {}).items()]
         ramps = {name for name, each in results.items() if each.dtype.kind == "f"}
-        ramps |= {name for name, each in given.items() if holds_amounts(each)}
+        ramps |= {name for name, each in given.items() if plot.holds_amounts(each)}
         bandwidth = graph.bandwidth.reshape(graph.n_points, -1).mean(axis=1)
         name, colors = shown[0] if shown else ("bandwidth", bandwidth)
         is_ramp = name in ramps or not shown

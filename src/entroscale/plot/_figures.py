@@ -262,12 +262,12 @@ def _add_names(axes: Axes, points: Floats, categories: Categories) -> bool:
     if 2 * len(places) < min(len(categories.names), 100):
         return False
     halo = [patheffects.withStroke(linewidth=2.5, foreground="white")]
-    style = _LITERAL | {"ha": "center", "va": "center", "size": 9, "path_effects": halo}
+    style: dict[str, Any] = {"ha": "center", "va": "center", "size": 9, "path_effects": halo}
     axes.apply_aspect()
     taken: list[Any] = []
     for code, row in places:
         x, y = points[row]
-        text = axes.text(x, y, shortened(categories.names[code], 26), zorder=4, **style)
+        text = axes.text(x, y, shortened(categories.names[code], 26), zorder=4, **style, **_LITERAL)
         if (box := text.get_window_extent()).count_overlaps(taken):
             text.remove()
         else:
