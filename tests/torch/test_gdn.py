@@ -115,3 +115,8 @@ def test_bad_arguments_are_named(device, inverse):
             es.torch.GDN(**{"channels": 3, "inverse": inverse} | options)
     with pytest.raises(ValueError, match=r"shape \(batch, 3, ...\)"):
         es.torch.GDN(3, inverse)(torch.zeros(2, 4, device=device))
+
+
+@pytest.fixture(autouse=True)
+def _fused_kernels_for_small_batches(monkeypatch):
+    monkeypatch.setattr("entroscale.torch._gdn_steps._LEAST_VALUES", 1 << 17)

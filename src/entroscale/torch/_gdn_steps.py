@@ -9,7 +9,8 @@ from torch import Tensor
 from entroscale._core.typing import Array
 from entroscale.torch._gdn_kernels import fused_backward, fused_forward
 
-_LEAST_VALUES = 1 << 17
+# A smaller batch stays in the cache anyway, and its time goes to three matrix products.
+_LEAST_VALUES = 1 << 21
 _LEAST_CHANNELS, _LEAST_PLACES = 24, 128  # With fewer, the kernels' tiles are mostly padding.
 
 
