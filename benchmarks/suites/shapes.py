@@ -102,7 +102,7 @@ CASES = [
     command_case("graph -o graph.npz"),
     command_case("cluster --clusters 20 -o clusters.csv"),
     command_case("spread -o labels.csv"),
-    command_case("outliers -o scores.csv"),
+    command_case("outliers --method sos -o scores.csv"),
     command_case("fit -o model.npz"),
     command_case("normalize -o coded.npz"),
     command_case("dependence"),
