@@ -210,6 +210,13 @@ def test_metadata_names_and_labels_a_bare_matrix(shell, blobs):
     assert "has 149 rows" in shell.error("cluster rows.npy --metadata short.csv -o out.csv")
 
 
+def test_labels_with_no_header_and_a_row_too_many_are_refused(shell, blobs):
+    np.save("rows.npy", blobs)
+    pd.Series(list("uv") * 75 + ["u"]).to_csv("long.txt", index=False, header=False)
+    message = shell.error("cluster rows.npy --metadata long.txt -o out.csv")
+    assert "151 rows and seems to have no header, but the input has 150" in message
+
+
 def test_metadata_lines_up_with_rows_that_were_left_out_and_obeys_drop(shell, penguins):
     penguins[["island", "sex"]].to_csv("about.csv", index=False)
     shell.summary("graph penguins.csv -o g.npz")

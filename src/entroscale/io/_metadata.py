@@ -52,6 +52,10 @@ def _joined(
         doubt = "may or may not start with a header, since the input ends in empty rows. "
         advice = Message("Give it one, and name a column in ", Parameter("label"), " or ")
         raise bad_parameter("metadata", Message(doubt, advice, Parameter("names")))
+    is_unnamed_header = has_header and not (labels or names or is_named)
+    if is_unnamed_header and _starts_with_values(cells) and not _starts_with_titles(cells):
+        doubt = f"has {len(cells):,} rows and seems to have no header, but the input has {n_rows:,}"
+        raise bad_parameter("metadata", doubt)
     if has_header and cells[0, 0] not in (given or ()):
         titles, cells = distinct_titles(list(cells[0])), cells[1:]
     else:
