@@ -85,6 +85,7 @@ def test_interruption_ends_without_a_traceback(blobs, number):
         rest = process.stderr.read()
     assert process.returncode == 128 + number
     assert "Traceback" not in rest
+    assert rest.count("Error: interrupted") == 1
     assert Path("out.csv").read_text() == "earlier"
 
 

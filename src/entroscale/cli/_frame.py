@@ -23,7 +23,7 @@ from entroscale._core import progress
 from entroscale._core.messages import Message
 from entroscale._core.threads import thread_count
 from entroscale.cli._flags import with_flags
-from entroscale.cli._supervision import supervise
+from entroscale.cli._supervision import CAN_SUPERVISE, INTERRUPTED, supervise
 from entroscale.cli._terminal import Summary, Terminal
 
 OWN_PROCESS = object()
@@ -51,12 +51,14 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
         paths = {name: value for name, value in values.items() if isinstance(value, Path)}
         outputs = [path for name, path in paths.items() if name in output_names]
         terminal = Terminal(quiet, partial(with_flags, context=context))
+        is_supervised = context.obj is OWN_PROCESS and CAN_SUPERVISE
         with (
-            _errors_shown(terminal),
+            _errors_shown(terminal, is_supervised),
             progress.shown(not quiet, _SECONDS_BEFORE_PROGRESS),
         ):
-            if context.obj is OWN_PROCESS:
+            if is_supervised:
                 supervise(outputs, terminal)
+            if context.obj is OWN_PROCESS:
                 _limit_libraries(values["jobs"])
             from entroscale._core.atomic import STANDARD_STREAM, check_outputs
 
@@ -110,7 +112,7 @@ def _is_output(parameter: inspect.Parameter) -> bool:
 
 
 @contextmanager
-def _errors_shown(terminal: Terminal) -> Iterator[None]:
+def _errors_shown(terminal: Terminal, is_supervised: bool) -> Iterator[None]:
     """Print warnings as they come, and end on an error with one line and no traceback."""
 
     def show(message: object, *_: object, **__: object) -> None:
@@ -121,8 +123,9 @@ def _errors_shown(terminal: Terminal) -> Iterator[None]:
             warnings.showwarning = show
             yield
     except KeyboardInterrupt:
-        terminal.fail("interrupted")
-        raise typer.Exit(130) from None
+        if not is_supervised:
+            terminal.fail("interrupted")
+        raise typer.Exit(INTERRUPTED) from None
     except BrokenPipeError:
         raise  # Typer ends quietly, as `| head` expects.
     except (MemoryError, ModuleNotFoundError, OSError, ValueError) as error:

@@ -15,12 +15,15 @@ from entroscale._core.drafts import remove_drafts
 from entroscale.cli._terminal import Terminal
 
 _SECONDS_TO_UNWIND = 1.0
+INTERRUPTED = 130
+CAN_SUPERVISE = hasattr(os, "fork")
 
 
 def supervise(outputs: Sequence[Path], terminal: Terminal) -> None:
-    """Return in a child process. The parent ends when it does, and removes what it left."""
-    if not hasattr(os, "fork"):
-        return
+    """Return in a child process. The parent ends when it does, and removes what it left.
+
+    The parent alone reports an interruption, since the child may be killed at any moment.
+    """
     # Under nohup, or in the background, a signal that was ignored stays so.
     usual = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
     stops = {number for number in usual if signal.getsignal(number) != signal.SIG_IGN}
@@ -69,7 +72,10 @@ def _outlive(
     status = os.waitstatus_to_exitcode(ended[1])
     if status < 0:
         remove_drafts(outputs, worker)
-        cause = ", as happens when memory runs out" if -status == signal.SIGKILL else ""
         terminal.restore()
-        terminal.fail("interrupted" if stopped_by else f"ended by signal {-status}{cause}")
+    if stopped_by or status == INTERRUPTED:
+        terminal.fail("interrupted")
+    elif status < 0:
+        cause = ", as happens when memory runs out" if -status == signal.SIGKILL else ""
+        terminal.fail(f"ended by signal {-status}{cause}")
     return 128 + (stopped_by or -status) if stopped_by or status < 0 else status
