@@ -9,6 +9,7 @@ import os
 import signal
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from entroscale._core.drafts import remove_drafts
@@ -22,7 +23,7 @@ CAN_SUPERVISE = hasattr(os, "fork")
 def supervise(outputs: Sequence[Path], terminal: Terminal) -> None:
     """Return in a child process. The parent ends when it does, and removes what it left.
 
-    The parent alone reports an interruption, since the child may be killed at any moment.
+    The parent reports an interruption, since the child may be killed at any moment.
     """
     # Under nohup, or in the background, a signal that was ignored stays so.
     usual = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
@@ -32,10 +33,10 @@ def supervise(outputs: Sequence[Path], terminal: Terminal) -> None:
     if worker := os.fork():
         os._exit(_outlive(worker, stops, outputs, terminal))
     os.close(held_by_parent)
-    _obey(stops, lifeline)
+    _obey(stops, lifeline, terminal)
 
 
-def _obey(stops: set[signal.Signals], lifeline: int) -> None:
+def _obey(stops: set[signal.Signals], lifeline: int, terminal: Terminal) -> None:
     """Unwind at the first signal, or when the parent is killed."""
 
     def unwind(*_: object) -> None:
@@ -45,6 +46,8 @@ def _obey(stops: set[signal.Signals], lifeline: int) -> None:
 
     def watch() -> None:
         os.read(lifeline, 1)
+        with suppress(OSError):  # The parent cannot say it now, and the stream may have closed.
+            terminal.fail("interrupted")
         os.kill(os.getpid(), signal.SIGTERM)
 
     for number in stops:
