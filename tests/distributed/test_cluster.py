@@ -187,9 +187,7 @@ def test_ctrl_c_while_the_workers_start_prints_one_line(tmp_path):
     source = tmp_path / "in.parquet"
     save_table(blobs(2000), source)
     arguments = ["graph", source, "-o", tmp_path / "edges", "--scheduler", "local", "--jobs", "2"]
-    # A test run in the background would hand down its deafness to Ctrl-C.
-    listening = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    command = [sys.executable, "-c", f"{listening}; import entroscale.cli as cli; cli.main()"]
+    command = [sys.executable, "-m", "entroscale"]
     with psutil.Popen(
         [*command, *arguments, "-q"], stderr=subprocess.PIPE, text=True, start_new_session=True
     ) as process:
