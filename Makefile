@@ -11,12 +11,8 @@ others_avx2 = OPENBLAS_CORETYPE=Haswell NPY_DISABLE_CPU_FEATURES=X86_V4,AVX512_I
 
 .PHONY: demo test lint docs bench accuracy
 
-demo: $(VENV)/with-plot
-	mkdir -p build/demo
-	$(BIN)/python examples/write_digits.py build/demo/digits.csv
-	$(BIN)/entroscale graph build/demo/digits.csv --label digit -o build/demo/graph.npz
-	$(BIN)/entroscale embed build/demo/graph.npz -o build/demo/map.csv \
-		--plot build/demo/map.png --report build/demo/report.html
+demo: $(VENV)/with-demo
+	$(BIN)/python examples/penguins.py build/demo
 
 test: $(VENV)/with-test
 	$($(CPU)) $(BIN)/python -m pytest --numprocesses auto --dist loadfile $(TESTS)
