@@ -4,7 +4,7 @@ from sklearn import cluster
 from sklearn.datasets import load_digits, make_blobs, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score, pairwise_distances
 
-from entroscale import EntropicAffinity, PerplexityWarning, SpectralClustering
+from entroscale import EntropicAffinity, SpectralClustering
 
 
 def clusters(rows, n_clusters, **parameters):
@@ -75,14 +75,10 @@ def test_many_copies_share_their_rows_cluster(metric):
     picks = np.random.default_rng(0).permutation(np.r_[np.arange(300), [7] * 200])
     rows = rows[picks]
     given = rows if metric == "euclidean" else np.linalg.norm(rows[:, None] - rows, axis=2)
-    with pytest.warns(PerplexityWarning) as caught:
-        assert_same_groups(clusters(given, 2, metric=metric), truth[picks])
-    assert len(caught) == 1
-    with pytest.warns(PerplexityWarning):
-        assert len(set(clusters(given, 12, metric=metric)[picks == 7])) == 1
+    assert_same_groups(clusters(given, 2, metric=metric), truth[picks])
+    assert len(set(clusters(given, 12, metric=metric)[picks == 7])) == 1
 
 
-@pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")
 class TestCopies:
     @pytest.mark.parametrize("times", [2, 7, 30])
     def test_repeating_every_row_changes_nothing(self, times):

@@ -199,3 +199,12 @@ def test_an_edited_attribute_gives_an_error_and_no_answer(kind, name, edit, mess
     setattr(model, name, edit(getattr(model, name)))
     with pytest.raises(ValueError, match=message):
         model.predict(ROWS)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("model", [es.Leiden(), es.SpectralClustering(2), es.LabelSpreading()])
+def test_copies_get_no_warning_but_other_ties_do(model):
+    rows, labels = np.repeat(ROWS[:60], 30, axis=0), np.r_[0, [-1] * 1798, 1]
+    clone(model).fit(rows, labels).predict(rows[:99])
+    with pytest.warns(es.PerplexityWarning, match=r"\(raise the perplexity\)"):
+        clone(model).fit(np.repeat(np.eye(60), 30, axis=0), np.arange(1800) % 2)

@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits, make_blobs
 from sklearn.metrics import pairwise_distances
 
 import entroscale as es
-from entroscale import LabelSpreading, PerplexityWarning
+from entroscale import LabelSpreading
 from entroscale.inference import _diffusion
 
 
@@ -120,12 +120,10 @@ def test_with_only_distances_it_stays_unlabelled(tmp_path):
 def test_copies_share_the_label_of_one_that_is_nobodys_neighbour():
     rows, truth = make_blobs(200, centers=[[0, 0], [5, 0]], random_state=0)
     labels = np.r_[hide(truth, 3), [-1] * 299, 9]
-    with pytest.warns(PerplexityWarning):
-        model = LabelSpreading().fit(np.vstack([rows, [rows[-1]] * 300]), labels)
+    model = LabelSpreading().fit(np.vstack([rows, [rows[-1]] * 300]), labels)
     assert (model.transduction_[199:] == 9).all()
 
 
-@pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")
 def test_copies_change_nothing_for_the_other_rows():
     rows, truth = make_blobs(300, centers=[[0, 0], [3, 0]], random_state=0)
     picks = np.r_[np.arange(300), np.random.default_rng(0).integers(20, size=600)]
@@ -136,8 +134,7 @@ def test_copies_change_nothing_for_the_other_rows():
 
 
 def test_copies_with_conflicting_labels_share_the_commoner():
-    with pytest.warns(PerplexityWarning):
-        model = LabelSpreading().fit(np.ones((50, 2)), [3, 5, 5] + [-1] * 47)
+    model = LabelSpreading().fit(np.ones((50, 2)), [3, 5, 5] + [-1] * 47)
     assert (model.transduction_ == 5).all()
 
 

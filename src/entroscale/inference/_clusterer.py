@@ -9,6 +9,7 @@ from entroscale._core.threads import map_blocks
 from entroscale._core.typing import Array
 from entroscale.affinity import GraphEstimator
 from entroscale.inference._plateaus import on_plateau
+from entroscale.inference._radii import probabilities_in
 
 _BLOCK_ENTRIES = 1 << 18
 
@@ -29,8 +30,9 @@ class Clusterer(ClusterMixin, GraphEstimator):  # type: ignore[misc]
                 a `Neighbors`.
         """
         graph = self._graph_for(X)
-        neighbors, calibration = graph.query(X)
-        weights = np.where(on_plateau(graph, neighbors, X), 0, calibration.probabilities)
+        neighbors, dtype = graph.neighbors_of(X)
+        probabilities = probabilities_in(graph, neighbors, dtype)
+        weights = np.where(on_plateau(graph, neighbors, X), 0, probabilities)
         weights[neighbors.distances[:, 0] == 0, 0] = np.inf
         clusters, labels = np.unique(self.labels_, return_inverse=True)
 

@@ -10,7 +10,8 @@ from scipy.sparse import csr_matrix
 from entroscale._core.typing import Array, Sparse
 from entroscale._core.validation import is_sparse
 from entroscale.affinity import Graph, conditional_matrix
-from entroscale.inference._reference import probabilities_in, searched_blocks
+from entroscale.inference._radii import probabilities_in
+from entroscale.inference._reference import searched_blocks
 from entroscale.neighbors import Neighbors
 
 _MOST_COLUMNS = 3

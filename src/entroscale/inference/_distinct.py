@@ -1,14 +1,20 @@
-"""The rows that have a say in a clustering: one of each set of copies."""
+"""The rows that have a say in clusters and labels: one of each set of copies."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from entroscale._core.arrays import read_only
 from entroscale._core.typing import Array
 from entroscale._core.warnings import warn_caller
-from entroscale.affinity import Graph, copy_groups, graph_of_groups
+from entroscale.affinity import Graph, copy_groups, entropic, first_points, graph_of_groups
 from entroscale.inference._plateaus import own_plateaus
 from entroscale.spectral import numbered_by_size
+
+LARGE = 1 << 17
+"""From so many points on, memory counts for more than the last digit."""
+# So few copies, as a share of the rows and of any one row, change nothing in a large graph.
+_FEW_COPIES, _FEW_OF_ONE = 0.01, 4
 
 
 class DistinctRows(NamedTuple):
@@ -24,10 +30,27 @@ class DistinctRows(NamedTuple):
         return numbered_by_size(np.where(self.places < 0, largest, labels[self.places]))
 
 
+def copies_of(graph: Graph) -> Array:
+    """Each point's number among the distinct ones, as a kind of weights."""
+    return read_only(copy_groups(graph.neighbors))
+
+
+def without_copies(graph: Graph) -> DistinctRows:
+    """Merge copies, and warn of the distinct rows that miss their perplexity."""
+    copies, n = graph.weights(copies_of), graph.n_points
+    masses = np.bincount(copies)
+    if n >= LARGE and 0 < n - len(masses) <= _FEW_COPIES * n and masses.max() <= _FEW_OF_ONE:
+        # They stay and follow their first, which spares the memory of a second graph.
+        return DistinctRows(
+            graph.solved(entropic), np.ones_like(copies), first_points(copies)[copies]
+        )
+    distinct = graph_of_groups(graph, copies)
+    return DistinctRows(distinct.solved(entropic) if len(masses) > 1 else distinct, masses, copies)
+
+
 def distinct_rows(graph: Graph, n_needed: int = 2) -> DistinctRows:
     """Merge copies, and leave out rows that are equally far from all, if enough others remain."""
-    copies = copy_groups(graph.neighbors)
-    distinct, masses = graph_of_groups(graph, copies), np.bincount(copies)
+    distinct, masses, copies = without_copies(graph)
     # Such rows would tie the first rows together, or make a cluster of them.
     is_kept = ~own_plateaus(distinct)[:, 0] | (masses > 1)
     if is_kept.all() or np.count_nonzero(is_kept) < max(2, n_needed):

@@ -1,5 +1,7 @@
 """A point's entropic radius, √(Σ pⱼ·dⱼ²): how far away its effective neighbours are."""
 
+from typing import Any
+
 import numpy as np
 
 from entroscale._core.arrays import read_only
@@ -7,6 +9,7 @@ from entroscale._core.compile import kernel
 from entroscale._core.threads import map_blocks
 from entroscale._core.typing import Array, Floats
 from entroscale.affinity import Graph
+from entroscale.neighbors import Neighbors
 
 # A point with no neighbour has the largest radius that a file can hold.
 _ALONE = float(np.finfo(np.float64).max)
@@ -17,6 +20,12 @@ def own_radii(graph: Graph) -> Floats:
     """The radii of a graph's points, as a kind of weights."""
     probabilities = graph.calibration.probabilities
     return read_only(radii_of(graph.neighbors.distances, probabilities, graph.settings.n_jobs))
+
+
+def probabilities_in(graph: Graph, neighbors: Neighbors, dtype: Any = None) -> Array:
+    """Calibrate new points' lists. Ties harm no radius and no vote, so they get no warning."""
+    target = graph.target.of_rows(neighbors.indices[:, 0])
+    return graph.settings.calibrate(neighbors.distances, target, dtype or graph.dtype).probabilities
 
 
 def radii_of(distances: Floats, probabilities: Array, n_jobs: int | None) -> Floats:

@@ -15,7 +15,7 @@ from entroscale._core.messages import bad_parameter
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import as_count, as_generator, in_column_order
 from entroscale.affinity import Graph, GraphDefaults, RowSource, Settings, build_graph
-from entroscale.inference._radii import own_radii, radii_of
+from entroscale.inference._radii import own_radii, probabilities_in, radii_of
 from entroscale.inference._tails import Tail
 from entroscale.neighbors import Neighbors
 from entroscale.preparation import Prepared
@@ -100,12 +100,6 @@ def searched_blocks(reference: Graph, rows: Any, width: int = 0) -> Iterator[tup
             block = rows[start : start + size]
             yield block, reference.index.search(reference.n_neighbors, block)
             advance(block.shape[0])
-
-
-def probabilities_in(reference: Graph, neighbors: Neighbors) -> Array:
-    """Calibrate new lists. Ties do a radius no harm, so they get no warning."""
-    settings, target = reference.settings, reference.target
-    return settings.calibrate(neighbors.distances, target, reference.dtype).probabilities
 
 
 def _radii_of_rows(reference: Graph, rows: Any) -> Radii:

@@ -10,18 +10,13 @@ from entroscale._core.memory import require_memory
 from entroscale._core.messages import bad_parameter
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import as_probabilities
-from entroscale.affinity import (
-    Graph,
-    conditional_matrix,
-    copy_groups,
-    graph_of_groups,
-    symmetric_matrix,
-)
+from entroscale.affinity import Graph, conditional_matrix, symmetric_matrix
 from entroscale.inference import _familiarity
 from entroscale.inference._diffusion import diffuse
+from entroscale.inference._distinct import without_copies
 from entroscale.inference._gaps import nearest_across_gaps
 from entroscale.inference._plateaus import on_plateau, own_plateaus, without_edges
-from entroscale.inference._radii import radii_of
+from entroscale.inference._radii import probabilities_in, radii_of
 
 _TABLES_HELD = 9
 # Past this, the solver slows down and the answers gain little.
@@ -66,8 +61,7 @@ def spread_labels(
         f"spreading {n_classes:,} classes over {len(codes):,} rows",
         "check that the labels are classes, and not names or measurements",
     )
-    copies = copy_groups(graph.neighbors)
-    distinct = graph_of_groups(graph, copies)
+    distinct, _, copies = without_copies(graph)
     given = np.zeros((distinct.n_points, n_classes))
     np.add.at(given, (copies[codes >= 0], codes[codes >= 0]), 1)
     labelled = np.unique(copies[codes >= 0])
@@ -95,12 +89,13 @@ def shares_of_new(
     graph: Graph, X: Any, fitted: Floats, is_unreached: Array, discount_unlike: bool
 ) -> tuple[Floats, Array]:
     """Give new rows their neighbours' `fitted` shares, and mark those that no label reaches."""
-    (neighbors, calibration), n_jobs = graph.query(X), graph.settings.n_jobs
-    weights = without_edges(calibration.probabilities, on_plateau(graph, neighbors, X))
+    (neighbors, dtype), n_jobs = graph.neighbors_of(X), graph.settings.n_jobs
+    probabilities = probabilities_in(graph, neighbors, dtype)
+    weights = without_edges(probabilities, on_plateau(graph, neighbors, X))
     matrix = conditional_matrix(neighbors.indices, weights, graph.n_points, n_jobs)
     shares = as_probabilities(matrix @ fitted, "label_distributions_")
     if discount_unlike:
-        radii = radii_of(neighbors.distances, calibration.probabilities, n_jobs)
+        radii = radii_of(neighbors.distances, probabilities, n_jobs)
         shares = _familiarity.discounted(shares, _familiarity.of_new(graph, radii, matrix))
     shares[~shares.any(axis=1)] = 1
     shares /= shares.sum(axis=1, keepdims=True)

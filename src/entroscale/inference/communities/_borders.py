@@ -28,7 +28,8 @@ class Borders:
 
     def __init__(self, graph: Graph, labels: Array, workers: Workers) -> None:
         self._n = int(labels.max()) + 1
-        self._labels = labels = labels.astype(np.intp)
+        # The narrowest type keeps the labels in the cache.
+        self._labels = labels = labels.astype(np.min_scalar_type(self._n))
         indices, distances = graph.neighbors.indices, graph.neighbors.distances
         weights, k = graph.calibration.probabilities, graph.n_neighbors
         reach = distances[:, -1].copy()
@@ -102,7 +103,7 @@ class Borders:
         return renamed
 
     def _by_pair(self, pairs: Array, sums: Array) -> tuple[Array, Array]:
-        keys = pairs.min(axis=0) * self._n + pairs.max(axis=0)
+        keys = pairs.min(axis=0).astype(np.intp) * self._n + pairs.max(axis=0)
         keys, places = np.unique(keys, return_inverse=True)
         totals = np.array([np.bincount(places, values) for values in sums])
         return np.array(np.divmod(keys, self._n)), totals

@@ -3,6 +3,7 @@
 The constants were chosen on the tuning sets of benchmarks/accuracy/clusters.py.
 """
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ _LOW_DIMENSION = 3.4
 
 
 class Level(NamedTuple):
-    """Each node's cluster, numbered with no gaps, and the resolution that goes with them."""
+    """Each point's cluster, numbered with no gaps, and the resolution that goes with them."""
 
     labels: Array
     resolution: float
@@ -56,6 +57,7 @@ class Choice:
         rows: The points, by which a blob is known. If None, it is known by being unstable.
         random: The source of all random orders and samples.
         workers: The threads.
+        nodes: Each point's node in the network.
     """
 
     def __init__(
@@ -65,10 +67,12 @@ class Choice:
         rows: Any,
         random: np.random.Generator,
         workers: Workers,
+        nodes: Array | slice = slice(None),
     ) -> None:
         self._network, self._graph, self._rows = network, graph, rows
-        self._random, self._workers = random, workers
+        self._random, self._workers, self._nodes = random, workers, nodes
         self._ladder = climb(network, random, workers)
+        self._parts = self._ladder.parts[nodes]
 
     def best(self) -> Level:
         """Give the best level, with the pieces of each cluster joined and its islands parted."""
@@ -82,13 +86,16 @@ class Choice:
             labels = compact(self._joined(self._graph, labels, rung))
         is_changed = labels.max() + 1 < level.n_clusters
         if (found := islands(self._graph.neighbors, self._workers)).max() >= 0:
-            parted = np.unique((found + 1) * len(found) + labels, return_inverse=True)[1]
+            parted, points = labels.copy(), np.flatnonzero(found >= 0)
+            pieces = np.unique(found[points] * len(found) + labels[points], return_inverse=True)[1]
+            parted[points] = labels.max() + 1 + pieces
+            parted = compact(parted)
             is_changed, labels = is_changed or parted.max() > labels.max(), parted
         if not is_changed:
             return level
         # The resolution is then that of the rung most like the result.
         of_parts, sizes = np.empty(ladder.partitions.shape[1], np.intp), np.bincount(ladder.parts)
-        of_parts[ladder.parts] = labels
+        of_parts[self._parts] = labels
         likeness = np.array([adjusted_rand(of_parts, each, sizes) for each in ladder.partitions])
         return Level(labels, float(ladder.resolutions[_middle_of_best(likeness)]))
 
@@ -107,7 +114,7 @@ class Choice:
         for rung in WINDOW + np.argsort(-stability[WINDOW:], kind="stable"):
             resolution = ladder.resolutions[rung]
             if stability[rung] >= _STABLE and counts[rung] > 1 and fits(resolution, counts[rung]):
-                levels.append(Level(ladder.partitions[rung][ladder.parts], float(resolution)))
+                levels.append(Level(ladder.partitions[rung][self._parts], float(resolution)))
         return sorted(levels, key=lambda level: level.resolution)
 
     def _level(self, rung: int) -> Level:
@@ -116,7 +123,7 @@ class Choice:
         resolution = float(ladder.resolutions[rung])
         labels = ladder.partitions[rung].astype(NODE)[ladder.parts]
         optimizer = Optimizer(network, resolution, self._random, self._workers)
-        return Level(optimizer.improved(network, labels), resolution)
+        return Level(optimizer.improved(network, labels)[self._nodes], resolution)
 
     def _joined(self, graph: Graph, labels: Array, rung: int) -> Array:
         if len(labels) < _FEWEST_ROWS:
@@ -124,23 +131,23 @@ class Choice:
             across = lengths[labels[graph.neighbors.indices] != labels[:, None]]
             is_apart = (across > _LEAST_RATIO * lengths[:, 0].max()).all()
             return labels if is_apart else np.zeros_like(labels)
-        borders, everything = Borders(graph, labels, self._workers), np.arange(len(labels))
+        borders = cache(lambda: Borders(graph, labels, self._workers))
 
         def is_one_blob(points: Array) -> bool:
             if self._rows is None:
                 return bool(self._ladder.stability[rung] < _STABLE)
             return is_blob(self._rows, points, labels, self._random)
 
-        if is_one_blob(everything):
-            groups = borders.joined(self._widest_in_a_blob(graph, borders.dimension(), rung))
+        if is_one_blob(np.arange(len(labels))):
+            groups = borders().joined(self._widest_in_a_blob(graph, borders().dimension(), rung))
             if np.ptp(groups) == 0:
                 return groups
         if self._ladder.persistence[rung] >= _FIRM:
             return labels
-        groups = borders.joined(_GAP)
+        groups = borders().joined(_GAP)
         for group in np.unique(groups[groups != labels]):
             points = np.flatnonzero(groups == group)
-            if borders.dimension(points) > _LOW_DIMENSION and not is_one_blob(points):
+            if borders().dimension(points) > _LOW_DIMENSION and not is_one_blob(points):
                 groups[points] = labels[points]
         return groups
 

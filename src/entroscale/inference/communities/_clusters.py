@@ -17,6 +17,7 @@ from entroscale.inference._distinct import distinct_rows
 from entroscale.inference.communities._choice import Choice, Level
 from entroscale.inference.communities._leiden import Optimizer
 from entroscale.inference.communities._network import network_of
+from entroscale.inference.communities._sketch import is_large, sketch
 from entroscale.spectral import numbered_by_size
 
 # So few distinct rows have no shape to go by. If each has this many copies, those are the clusters.
@@ -39,19 +40,21 @@ def leiden_clusters(
     resolution, random = as_resolution(resolution), as_generator(random_state)
     distinct = distinct_rows(graph)
     graph, masses = distinct.graph, distinct.masses
-    affinity = graph.new_affinity()
-    if len(masses) <= _FEW_ROWS and np.median(masses) >= _MANY_COPIES:
-        affinity = csr_matrix(affinity + diags(masses - 1.0))
-        resolution = 1.0 if resolution == "auto" else resolution
-    network = network_of(affinity)
-    del affinity
+    nodes: Array | slice = slice(None)
     with Workers(n_jobs) as workers, progress.task("Finding clusters"):
+        if is_large(graph):
+            network, nodes = sketch(graph, random, workers)
+        elif len(masses) <= _FEW_ROWS and np.median(masses) >= _MANY_COPIES:
+            network = network_of(csr_matrix(graph.new_affinity() + diags(masses - 1.0)))
+            resolution = 1.0 if resolution == "auto" else resolution
+        else:
+            network = network_of(graph.new_affinity())
         if resolution == "auto":
-            choice = Choice(network, graph, graph.rows, random, workers)
+            choice = Choice(network, graph, graph.rows, random, workers, nodes)
             levels = choice.levels(best := choice.best())
         else:
             optimizer = Optimizer(network, resolution, random, workers)
-            levels = [best := Level(optimizer.communities(network), resolution)]
+            levels = [best := Level(optimizer.communities(network)[nodes], resolution)]
     return Clustering(
         distinct.shared(best.labels),
         best.resolution,

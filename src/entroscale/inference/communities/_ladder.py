@@ -12,7 +12,13 @@ from scipy.sparse.csgraph import connected_components
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats, Sparse
 from entroscale.inference.communities._leiden import Optimizer
-from entroscale.inference.communities._network import Network, aggregated, matrix_of, network_of
+from entroscale.inference.communities._network import (
+    NODE,
+    Network,
+    aggregated,
+    matrix_of,
+    network_of,
+)
 
 _MOST_PARTS = 2000
 # The finest resolution is the number of nodes over this, within these limits.
@@ -96,7 +102,7 @@ def adjusted_rand(first: Array, second: Array, sizes: Array | None = None) -> fl
 
 def _coarsened(network: Network, optimizer: Optimizer) -> tuple[Array, Network]:
     """Give each node's part, and the network of the parts, which lie within fine communities."""
-    parts = np.arange(len(network.volumes))
+    parts = np.arange(len(network.volumes), dtype=NODE)
     if len(parts) > _MOST_PARTS:
         labels = optimizer.started(network)
         while len(labels) > _MOST_PARTS:

@@ -23,6 +23,7 @@ from entroscale.inference.communities._network import (
     compact,
     grouped,
     prefetch_edges,
+    shuffled,
 )
 
 # Small graphs vary most from run to run, and can afford more passes.
@@ -90,16 +91,16 @@ class Optimizer:
             _find_movers(network, labels, totals, self.penalty, first, last, *scratch(), is_queued)
 
         self.workers.map_blocks(find, n, block_size(network, n))
-        movers = self.random.permutation(np.flatnonzero(is_queued))
+        movers = np.flatnonzero(is_queued)
         queue, labels = np.zeros(n + 1, NODE), labels.copy()
-        queue[: len(movers)] = movers
+        queue[: len(movers)] = movers[shuffled(len(movers), self.random)]
         _move(network, labels, totals, self.penalty, queue, len(movers), *scratch(), is_queued)
         return labels
 
     def refined(self, network: Network, labels: Array) -> tuple[Array, Array]:
         """Split communities into small connected parts. Give each node's, and each part's label."""
         n = len(labels)
-        groups = grouped(labels, self.random.permutation(n).astype(NODE))
+        groups = grouped(labels, shuffled(n, self.random))
         parts = np.empty(n, NODE)
         parts[groups.members] = np.arange(n, dtype=NODE)
         totals, is_alone = network.volumes[groups.members], np.ones(n, bool)

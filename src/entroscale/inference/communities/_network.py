@@ -16,6 +16,8 @@ from entroscale._core.typing import Array, Sparse
 NODE = np.uint32
 AHEAD = 4
 """How many nodes ahead a kernel starts to fetch edges."""
+NEARBY = 1 << 14
+"""So many nodes in a row fit in the cache, with their edges' ends."""
 
 _LEAST_BLOCK_EDGES = 1 << 16
 _MOST_BLOCKS = 32
@@ -73,6 +75,13 @@ def grouped(labels: Array, order: Array) -> Groups:
     groups = Groups(np.zeros(int(labels.max()) + 3, np.intp), np.empty_like(order))
     _sort(labels, order, groups)
     return Groups(groups.bounds[:-1], groups.members)
+
+
+def shuffled(n: int, random: np.random.Generator) -> Array:
+    """Give the numbers below n in an order that is random within each run of `NEARBY`."""
+    within = random.permutation(min(n, NEARBY)).astype(NODE)
+    order = (np.arange(0, n, NEARBY, NODE)[:, None] + within).ravel()
+    return order if len(order) == n else order[order < n]
 
 
 def compact(labels: Array) -> Array:
