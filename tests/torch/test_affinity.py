@@ -12,10 +12,13 @@ import entroscale as es
 from entroscale.cli import app
 from tests.affinity import oracle
 from tests.affinity.test_graph import EXPECTED, HARD, NEW, X, assert_graph
-from tests.torch.routes import HAS_GPU, every_route, torch
+from tests.torch.routes import HAS_GPU, TRITON, every_route, needs_triton, torch
 
 # Only the name "cpu" itself keeps an estimator off PyTorch.
-every_device = pytest.mark.parametrize("device", ["cpu:0", "cuda"] if HAS_GPU else ["cpu:0"])
+PLAIN_DEVICES = ["cpu:0", "cuda"] if HAS_GPU else ["cpu:0"]
+every_device = pytest.mark.parametrize(
+    "device", [*PLAIN_DEVICES, pytest.param(f"{TRITON.device}+triton", marks=needs_triton)]
+)
 
 
 def dense(graph):
@@ -91,6 +94,8 @@ def test_given_distances_and_several_perplexities_on_a_device(device):
     [
         (X, {"device": "gpu"}, "device must be"),
         (X, {"device": "mps"}, "device must be"),
+        (X, {"device": "triton"}, "'cuda\\+triton'; got 'triton'"),
+        (X, {"device": "cuda:99+triton"}, "no such GPU"),
         (X, {"device": "cuda:99" if HAS_GPU else "cuda"}, "no such GPU"),
         (np.ones((9, 9)), {"device": "cuda:99", "metric": "precomputed"}, "no such GPU"),
         (X, {"device": "cpu:0", "metric": "cityblock"}, "use the device 'cpu'"),
@@ -135,7 +140,7 @@ def test_a_full_device_gives_the_command_line_no_traceback(step, tmp_path, monke
     def full(*_, **__):
         raise torch.OutOfMemoryError("CUDA out of memory.")
 
-    monkeypatch.setattr(f"entroscale.device._arrays.{step}", full)
+    monkeypatch.setattr(f"entroscale.device._backends.{step}", full)
     np.save(tmp_path / "rows.npy", X)
     command = ["graph", str(tmp_path / "rows.npy"), "-o", str(tmp_path / "graph.npz")]
     result = CliRunner().invoke(app, [*command, "--device", "cpu:0"])

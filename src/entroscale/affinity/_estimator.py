@@ -37,6 +37,7 @@ class EntropicAffinity(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphE
         random_state: The seed of an approximate search.
         n_jobs: The number of threads; −1 is every CPU. It changes no bit of the result.
         device: "cpu", or a PyTorch device such as "cuda" on which to search and calibrate.
+            "cuda+triton" does both in fused kernels.
 
     Attributes:
         graph_: The fitted `Graph`, from which the other attributes are read.

@@ -151,7 +151,7 @@ class Neighborhood:
         int | None, graph_option(min=1, metavar="N", help="Reduce to N principal components first.")
     ] = None
     device: Annotated[
-        str, graph_option(metavar="NAME", help="cpu (the default), or a GPU such as cuda.")
+        str, graph_option(metavar="NAME", help="cpu (the default), or a GPU: cuda, cuda+triton.")
     ] = "cpu"
     jobs: Jobs = -1
     seed: Seed = 0

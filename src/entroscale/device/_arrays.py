@@ -12,10 +12,20 @@ from entroscale._core.messages import bad_parameter
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import is_sparse
 from entroscale.calibration import TOLERANCE, Calibration
-from entroscale.device._roots import solve_rows
-from entroscale.device._search import search
+from entroscale.device._backends import Backend, choose_backend
 from entroscale.device._tensors import from_numpy, to_numpy
 from entroscale.neighbors import NeighborIndex, Request, Search
+
+_WITH_TRITON = "+triton"
+
+
+def device_and_backend(name: Any) -> tuple[torch.device, Backend]:
+    """Resolve a name such as "cuda" or "cuda:1+triton", or refuse what cannot run here."""
+    if isinstance(name, str) and name.endswith(_WITH_TRITON):
+        device, backend = as_device(name.removesuffix(_WITH_TRITON)), "triton"
+    else:
+        device, backend = as_device(name), "torch"
+    return device, choose_backend(backend, device)
 
 
 def as_device(name: Any) -> torch.device:
@@ -26,7 +36,8 @@ def as_device(name: Any) -> torch.device:
         device = None
     if device is None or device.type not in ("cpu", "cuda"):
         raise bad_parameter(
-            "device", f"must be 'cpu', 'cuda' or one such as 'cuda:1'; got {name!r}"
+            "device",
+            f"must be 'cpu', 'cuda', or one such as 'cuda:1' or 'cuda+triton'; got {name!r}",
         )
     if device.type == "cpu":
         return device
@@ -57,7 +68,8 @@ class DeviceIndex(NeighborIndex):
     """An index whose searches are exact and run on a device. Between them it holds none of it."""
 
     def __init__(self, X: Any, device: Any, *, metric: Any, n_jobs: int | None) -> None:
-        self.device = as_device(device)
+        device_and_backend(device)
+        self.device = device
         super().__init__(X, metric=metric, method="exact", n_jobs=n_jobs)
         if is_sparse(self.rows) or self.metric not in ("euclidean", "cosine", "correlation"):
             raise ValueError(
@@ -70,13 +82,14 @@ class DeviceIndex(NeighborIndex):
 
 
 class _DeviceSearch(Search):
-    def __init__(self, rows: Array, device: torch.device) -> None:
+    def __init__(self, rows: Array, device: Any) -> None:
         self._rows, self._device = rows, device
 
     @_as_memory_error()
     def fill(self, request: Request) -> None:
-        asked = None if request.queries is None else from_numpy(request.queries, self._device)
-        found = search(from_numpy(self._rows, self._device), asked, request.out.indices.shape[1])
+        device, backend = device_and_backend(self._device)
+        asked = None if request.queries is None else from_numpy(request.queries, device)
+        found = backend.search(from_numpy(self._rows, device), asked, request.out.indices.shape[1])
         for array, tensor in zip(request.out, found, strict=True):
             torch.from_numpy(array).copy_(tensor)
 
@@ -84,8 +97,9 @@ class _DeviceSearch(Search):
 @_as_memory_error()
 def solve_distances(distances: Floats, targets: Floats, dtype: Any, device: Any) -> Calibration:
     """Calibrate sorted, unsquared distances on a device."""
-    solved = solve_rows(
-        from_numpy(distances, as_device(device)),
+    device, backend = device_and_backend(device)
+    solved = backend.solve(
+        from_numpy(distances, device),
         targets,
         squared=False,
         dtype=torch.float32 if dtype == np.float32 else torch.float64,

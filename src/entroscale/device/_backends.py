@@ -34,7 +34,8 @@ def choose_backend(name: str, device: torch.device) -> Backend:
     """Resolve "auto", and refuse a back end that cannot run on `device`."""
     check_choice(name, "backend", ("auto", "numba", "torch", "triton"))
     if name == "triton":
-        return _with_triton(device)
+        _check_triton(device)
+        return _with_triton()
     if name != "torch" and device.type == "cpu":
         return Backend("numba", _search_with_numba, _solve_with_numba)
     if name == "numba":
@@ -42,14 +43,27 @@ def choose_backend(name: str, device: torch.device) -> Backend:
     return Backend("torch", search, solve_rows)
 
 
-def _with_triton(device: torch.device) -> Backend:
+def _check_triton(device: torch.device) -> None:
     if find_spec("triton") is None:
         raise ModuleNotFoundError(
-            "backend='triton' needs Triton, which comes with PyTorch's CUDA builds for Linux",
+            "the 'triton' back end needs Triton, which comes with PyTorch's CUDA builds for Linux",
             name="triton",
         )
-    if device.type != "cuda" and not _triton.INTERPRETED:
-        raise ValueError(f"backend='triton' needs tensors on a GPU, but these are on {device}")
+    if device.type != "cuda":
+        if _triton.INTERPRETED:
+            return
+        raise ValueError(f"the 'triton' back end needs tensors on a GPU, but these are on {device}")
+    if torch.version.hip:
+        found = "this PyTorch is built for AMD's ROCm"
+    elif (capability := torch.cuda.get_device_capability(device)) < _triton.LEAST_CAPABILITY:
+        found = "{} has {}.{}".format(torch.cuda.get_device_name(device), *capability)
+    else:
+        return
+    needed = "an NVIDIA GPU of compute capability {}.{} or more".format(*_triton.LEAST_CAPABILITY)
+    raise ValueError(f"the 'triton' back end needs {needed}, but {found}: leave 'triton' out")
+
+
+def _with_triton() -> Backend:
     from entroscale.device._triton._roots import fused_roots
     from entroscale.device._triton._search import fused_round
 

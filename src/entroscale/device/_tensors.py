@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,13 +14,16 @@ _GPU_BLOCK_BYTES = 1 << 27
 
 
 def to_numpy(values: Tensor) -> Array:
-    """Give a tensor's values. On the CPU they share its memory."""
-    return values.numpy(force=True)
+    """Give a tensor's values in C order. They share the memory of a contiguous CPU tensor."""
+    return values.detach().contiguous().numpy(force=True)
 
 
 def from_numpy(values: Array, device: torch.device) -> Tensor:
-    """Give an array's values on `device`. PyTorch has no read-only tensors, so those are copied."""
-    return torch.from_numpy(values if values.flags.writeable else values.copy()).to(device)
+    """Give an array's values on `device`, in the C order that Triton's kernels assume.
+
+    PyTorch has no read-only tensors, so those are copied.
+    """
+    return torch.from_numpy(np.require(values, requirements=("C", "W"))).to(device)
 
 
 def blocks(n_rows: int, row_bytes: int, device: torch.device, least: int = 1) -> Iterator[slice]:

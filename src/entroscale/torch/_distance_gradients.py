@@ -23,7 +23,7 @@ def distance_gradients(
     for block in blocks(len(queries), indices.shape[1] * rows[0].nbytes, rows.device):
         if compiled:
             given = queries, indices, distances, upstream, of_queries
-            parts = (to_numpy(whole[block].contiguous()) for whole in given)
+            parts = (to_numpy(whole[block]) for whole in given)
             _add_pulls(to_numpy(rows), to_numpy(of_rows), *parts)
             continue
         chosen, apart = indices[block].flatten(), distances[block, :, None].to(dtype)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from entroscale._core.typing import Array
+from entroscale.device import to_numpy
 from entroscale.torch._gdn_kernels import fused_backward, fused_forward
 
 # A smaller batch stays in the cache anyway, and its time goes to three matrix products.
@@ -44,16 +44,11 @@ def _plain(x: Tensor, beta: Tensor, gamma: Tensor, multiplies: bool) -> Tensor:
     return x * (pools.sqrt() if multiplies else pools.rsqrt())
 
 
-def _array(values: Tensor) -> Array:
-    return values.detach().contiguous().numpy()
-
-
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(x: Tensor, beta: Tensor, gamma: Tensor, multiplies: bool) -> tuple[Tensor, ...]:
-        results = fused_forward(
-            _array(x), _array(beta), _array(gamma), multiplies, torch.get_num_threads()
-        )
+        arrays = to_numpy(x), to_numpy(beta), to_numpy(gamma)
+        results = fused_forward(*arrays, multiplies, torch.get_num_threads())
         return tuple(map(torch.from_numpy, results))
 
     @staticmethod
@@ -71,14 +66,8 @@ class _Fused(torch.autograd.Function):
         if torch.is_grad_enabled():  # Second derivatives need steps that autograd can follow.
             pull_back = torch.func.vjp(partial(_plain, multiplies=ctx.multiplies), x, beta, gamma)
             return *pull_back[1](slopes[0]), None
-        found = fused_backward(
-            _array(x),
-            _array(gains),
-            _array(slopes[0]),
-            _array(gamma),
-            ctx.multiplies,
-            torch.get_num_threads(),
-        )
+        arrays = to_numpy(x), to_numpy(gains), to_numpy(slopes[0]), to_numpy(gamma)
+        found = fused_backward(*arrays, ctx.multiplies, torch.get_num_threads())
         return *map(torch.from_numpy, found), None
 
     @staticmethod

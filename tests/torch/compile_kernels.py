@@ -1,9 +1,11 @@
-"""Compile each Triton kernel for an H100, with the arguments of its real launches, and run none.
+"""Compile each Triton kernel for a GPU, with the arguments of its real launches, and run none.
 
-Run as a script, without `TRITON_INTERPRET`. It prints one line of JSON for each kernel.
+Run as a script, without `TRITON_INTERPRET`, on a compute capability such as 90. It prints one line
+of JSON for each kernel.
 """
 
 import json
+import sys
 
 import numpy as np
 import torch
@@ -32,8 +34,12 @@ def compile_launch(kernel, *arguments, grid, warmup, **named):
         if (value.data_ptr() if torch.is_tensor(value) else value) % 16 == 0:
             hints[parameter.num,] = [["tt.divisibility", 16]]
     source = ASTSource(kernel, signature, constants, hints)
-    compiled = triton.compile(source, GPUTarget("cuda", 90, 32), options)
-    report = {"shared_bytes": compiled.metadata.shared, "wgmma": "wgmma" in compiled.asm["ptx"]}
+    compiled = triton.compile(source, GPUTarget("cuda", int(sys.argv[1]), 32), options)
+    product = "wgmma" if sys.argv[1] == "90" else "mma"
+    report = {
+        "shared_bytes": compiled.metadata.shared,
+        "tensor_cores": product in compiled.asm["ptx"],
+    }
     print(json.dumps({"kernel": kernel.__name__, **report}))
     return compiled
 
