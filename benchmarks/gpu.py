@@ -18,14 +18,13 @@ from typing import NamedTuple
 import torch
 
 from benchmarks import datasets
-from benchmarks.harness import REPEATS, SECONDS_FOR_REPEATS
 from entroscale.device._arrays import as_device
 from entroscale.torch import entropic_affinity
 
 K, PERPLEXITY = 90, 30
 FLOORS_ON_AN_H100 = {70_000: (0.015, 1.0), 1_000_000: (1.0, 6.0)}
 """For a number of rows, the most seconds and GiB that we accept."""
-N_CHECKED = 500
+N_CHECKED, REPEATS = 500, 5
 PLAIN_BLOCK_ENTRIES = 1 << 28
 
 
@@ -88,7 +87,7 @@ def measure(run, x):
     if on_gpu:
         torch.cuda.reset_peak_memory_stats(x.device)
     times = []
-    while len(times) < REPEATS and sum(times) < SECONDS_FOR_REPEATS:
+    for _ in range(REPEATS):
         wait()
         start = time.perf_counter()
         run(x)

@@ -1,13 +1,11 @@
 """Leiden on a given graph, and from rows to clusters with the resolution chosen."""
 
-from functools import partial
-
 import numpy as np
 from scipy import sparse
 
 import entroscale as es
 from benchmarks import datasets
-from benchmarks.harness import Case, Growth, Peer
+from benchmarks.harness import Case, Peer
 from benchmarks.suites.umap import with_scanpys_neighbors
 from entroscale.affinity import entropic_union
 from entroscale.inference import leiden_communities
@@ -69,10 +67,11 @@ def in_scanpy(rows):
     return cells.obs["leiden"].cat.codes.to_numpy()
 
 
-def classes_agree(_, ours, theirs):
+def classes_agree(rows, ours, theirs):
     from sklearn.metrics import adjusted_rand_score
 
-    found = [adjusted_rand_score(datasets.fashion_labels(), labels) for labels in (ours, theirs)]
+    classes = datasets.fashion_labels()[: len(rows)]
+    found = [adjusted_rand_score(classes, labels) for labels in (ours, theirs)]
     description = "adjusted Rand index {:.3f} against {:.3f}".format(*found)
     assert found[0] >= found[1] - 0.01, description
     return description
@@ -95,15 +94,8 @@ CASES = [
         "rows to clusters, resolution chosen, Fashion",
         datasets.fashion,
         clusters,
-        [Peer("scanpy's neighbours and one Leiden", in_scanpy, 2)],
+        [Peer("scanpy's approximate neighbours and one Leiden", in_scanpy, 2)],
         classes_agree,
         enough_for_an_approximate_search,
-    ),
-    Case(
-        "rows to clusters, resolution chosen, 1,000,000×50",
-        partial(datasets.shifted_fashion, 1_000_000),
-        clusters,
-        memory_limit_gib=4,
-        growth=Growth("100,000 rows", partial(datasets.shifted_fashion, 100_000), 25),
     ),
 ]

@@ -1,8 +1,12 @@
 """Whole commands, with start-up, reading and writing, beside scripts that do the same."""
 
+import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +14,7 @@ from benchmarks import datasets
 from benchmarks.harness import Case, Peer
 
 FOLDER = datasets.CACHE / "commands"
+RELEASE = "77895f4"
 
 _READ = """
 import sys, numpy as np, pandas as pd
@@ -66,12 +71,37 @@ def noise(n, d):
     return _written(f"noise-{n}-{d}.csv", lambda: (datasets.noise(n, d), np.arange(n) % 10))
 
 
-def run_command(command, suffix, path):
-    output = FOLDER / f"ours{suffix}"
+def run_command(command, suffix, path, who="ours", **environment):
+    output = FOLDER / f"{who}{suffix}"
     extra = ["--clusters", "10"] if command == "cluster" else []
     arguments = [command, path, "-o", output, "--label", "label", "--quiet", *extra]
-    subprocess.run([sys.executable, "-m", "entroscale", *arguments], check=True)
+    program = [sys.executable, "-m", "entroscale", *arguments]
+    subprocess.run(program, env=os.environ | environment, check=True)
     return output
+
+
+def first_embed(path, **options):
+    with tempfile.TemporaryDirectory() as empty:
+        return run_command("embed", ".csv", path, NUMBA_CACHE_DIR=empty, **options)
+
+
+def first_embed_of_release(path):
+    if not (folder := FOLDER / RELEASE).exists():
+        archive = _git("archive", f"--prefix={RELEASE}/", RELEASE, "src")
+        subprocess.run(["tar", "-x"], input=archive.stdout, cwd=FOLDER, check=True)
+    return first_embed(path, who="theirs", PYTHONPATH=str(folder / "src"))
+
+
+def _git(*arguments):
+    return subprocess.run(["git", *arguments], cwd=Path(__file__).parents[2], capture_output=True)
+
+
+def _first_run():
+    """A shallow clone or a source archive lacks the release, and then there is no peer."""
+    has_release = shutil.which("git") and _git("cat-file", "-e", RELEASE).returncode == 0
+    peers = [Peer(f"entroscale at {RELEASE}", first_embed_of_release, 2)] if has_release else []
+    name = "entroscale embed, digits, with nothing cached"
+    return Case(name, digits, first_embed, peers, as_good_a_map, _digits_instead)
 
 
 def run_script(command, suffix, path):
@@ -148,15 +178,16 @@ def _digits_instead(_):
 
 
 def _command(command, suffix, name, load, agree):
-    """The work is done by a child process, so the harness's peak memory says nothing here."""
     peer = Peer("pandas and scikit-learn", partial(run_script, command, suffix))
     ours = partial(run_command, command, suffix)
     return Case(f"entroscale {command}, {name}", load, ours, [peer], agree, _digits_instead)
 
 
-def _reading(n, d):
+def _reading(n, d, floor_of_pyarrow):
     peers = [Peer("pandas", partial(read_with_pandas, "c"))]
-    peers.append(Peer("pandas with pyarrow", partial(read_with_pandas, "pyarrow")))
+    peers.append(
+        Peer("pandas with pyarrow", partial(read_with_pandas, "pyarrow"), floor_of_pyarrow)
+    )
     name = f"read CSV, {n:,}×{d:,}"
     return Case(name, partial(noise, n, d), read, peers, same_rows, _digits_instead)
 
@@ -166,7 +197,8 @@ CASES = [
     _command("graph", ".npz", "Fashion 70,000×50", fashion, same_graph),
     _command("embed", ".csv", "digits", digits, as_good_a_map),
     _command("cluster", ".csv", "digits", digits, as_good_clusters),
-    _reading(1_000_000, 10),
-    _reading(5_000, 2_000),
+    _first_run(),
+    _reading(1_000_000, 10, 0.7),  # We share pyarrow's parser, so a long file is level.
+    _reading(5_000, 2_000, 1),
     Case("write CSV, 1,000,000×2", map_of_a_million, write, [Peer("pandas", write_with_pandas)]),
 ]

@@ -105,17 +105,19 @@ def _few_rows(name, write, _):
     return _written(name, write, 50)
 
 
-def _case(title, name, write, n, peer):
+def reading_case(title, name, write, n, peer):
     load, warm_up = partial(_written, name, write, n), partial(_few_rows, name, write)
     return Case(f"read {title}", load, read, [peer], same_rows, warm_up)
 
 
 _SCANPY = Peer("scanpy", read_with_scanpy)
 CASES = [
-    _case("a 10x folder, 10,000 cells", "10x", write_folder, 10_000, _SCANPY),
-    _case("a 10x .h5, 10,000 cells", "10x.h5", write_h5, 10_000, _SCANPY),
-    _case("fastText, 20,000×300", "a.vec", write_words, 20_000, Peer("pandas", words_with_pandas)),
-    _case(
+    reading_case("a 10x folder, 10,000 cells", "10x", write_folder, 10_000, _SCANPY),
+    reading_case("a 10x .h5, 10,000 cells", "10x.h5", write_h5, 10_000, _SCANPY),
+    reading_case(
+        "fastText, 20,000×300", "a.vec", write_words, 20_000, Peer("pandas", words_with_pandas)
+    ),
+    reading_case(
         "lists in CSV, 10,000×384", "a.csv", write_lists, 10_000, Peer("pandas", lists_with_pandas)
     ),
 ]

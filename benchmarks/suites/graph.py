@@ -7,9 +7,10 @@ from joblib import cpu_count
 
 import entroscale as es
 from benchmarks import datasets
-from benchmarks.harness import Case, Peer
+from benchmarks.harness import Case, Peer, whole
+from benchmarks.suites.search import K, intelex_lists, kd_tree_lists
 
-PERPLEXITY, K = 30, 90
+PERPLEXITY = 30
 
 
 @datasets.cached
@@ -56,13 +57,39 @@ def scikit_learn_index(X, metric="euclidean"):
     return NearestNeighbors(n_neighbors=K, metric=metric, n_jobs=-1).fit(X)
 
 
-def kd_tree_graph(X):
+def graph_from(lists, X):
+    """Another library's search, and then scikit-learn's steps."""
     from scipy.sparse import csr_matrix
-    from scipy.spatial import KDTree
 
-    distances, indices = (found[:, 1:].ravel() for found in KDTree(X).query(X, K + 1, workers=-1))
+    distances, indices = (found[:, 1:].ravel() for found in lists(X))
     pointers = np.arange(0, len(indices) + 1, K)
-    return _joint_probabilities(csr_matrix((distances, indices, pointers), (len(X), len(X))))
+    return _joint_probabilities(csr_matrix((distances, indices, pointers), (X.shape[0],) * 2))
+
+
+def intelex_cosine_lists(X):
+    distances, indices = intelex_lists(X / np.linalg.norm(X, axis=1, keepdims=True))
+    return distances**2 / 2, indices
+
+
+def sparse_dot_topn_lists(X):
+    """A row that shares words with too few others is padded with itself, at a right angle."""
+    from sklearn.preprocessing import normalize
+    from sparse_dot_topn import sp_matmul_topn
+
+    unit = normalize(X)
+    top = sp_matmul_topn(unit, unit.T.tocsr(), K + 1, sort=True, n_threads=cpu_count())
+    is_found = np.arange(K + 1) < np.diff(top.indptr)[:, None]
+    distances, indices = np.ones(is_found.shape), np.indices(is_found.shape)[0]
+    distances[is_found], indices[is_found] = 1 - top.data, top.indices
+    return distances, indices
+
+
+def after_search(name, lists, floor):
+    return Peer(f"{name}, then scikit-learn", partial(graph_from, lists), floor)
+
+
+def intelex(floor, lists=intelex_lists):
+    return after_search("scikit-learn-intelex", lists, floor)
 
 
 def _joint_probabilities(distances, perplexity=PERPLEXITY):
@@ -86,7 +113,7 @@ def graphs_agree(_, ours, theirs):
     return f"{moved:.1e} of the weight differs"
 
 
-def graph_case(name, load, floor, metric="euclidean", other_peers=(), **options):
+def graph_case(name, load, floor, *other_peers, metric="euclidean", **options):
     peer = Peer("scikit-learn", partial(scikit_learn_graph, metric=metric), floor)
     ours = partial(graph, metric=metric)
     return Case(name, load, ours, [peer, *other_peers], graphs_agree, **options)
@@ -96,6 +123,14 @@ def digits():
     from sklearn.datasets import load_digits
 
     return load_digits().data
+
+
+@datasets.cached
+def blood_cells():
+    """scanpy's pbmc68k_reduced (10x Genomics): 700 cells by 765 scaled genes."""
+    import scanpy
+
+    return scanpy.datasets.pbmc68k_reduced().X
 
 
 def fashion_distance_matrix():
@@ -132,7 +167,7 @@ def peers_transform(data):
 
 def transform_case(name, n_new):
     peers = [Peer("scikit-learn's search, openTSNE's bisection", peers_transform)]
-    return Case(name, partial(fitted_and_new, n_new), transform, peers, graphs_agree, warm_up=tuple)
+    return Case(name, partial(fitted_and_new, n_new), transform, peers, graphs_agree, whole)
 
 
 CASES = [
@@ -149,28 +184,44 @@ CASES = [
     graph_case(
         "graph, Fashion 70,000×50",
         datasets.fashion,
-        6,
-        other_peers=[Peer("openTSNE", opentsne_graph, 9)],
+        22,
+        intelex(6),
+        Peer("openTSNE (approximate)", opentsne_graph, 9),
         memory_limit_gib=1,
+        runs=2,
     ),
-    graph_case("graph, raw Fashion 30,000×784", datasets.fashion_raw, 2),
-    graph_case("graph, noise 40,000×50", datasets.noise, 2),
+    graph_case("graph, raw Fashion 30,000×784", datasets.fashion_raw, 2, intelex(2)),
+    graph_case("graph, raw Fashion 5,000×784", partial(datasets.fashion_raw, 5000), 3, intelex(1)),
+    graph_case("graph, blood cells 700×765", blood_cells, 3, intelex(1)),
+    graph_case("graph, noise 40,000×50", datasets.noise, 2, intelex(2)),
     Case(
         "graph, pixels 262,144×5",
         datasets.photograph_pixels,
         graph,
-        [Peer("SciPy's KD-tree, then scikit-learn", kd_tree_graph, 2)],
+        [after_search("SciPy's KD-tree", kd_tree_lists, 2)],
         graphs_agree,
     ),
-    graph_case("graph, digits 1,797×64", digits, 1),
-    graph_case("cosine graph, embeddings 50,000×384", datasets.sentence_embeddings, 2, "cosine"),
+    graph_case("graph, digits 1,797×64", digits, 1, intelex(1)),
+    graph_case(
+        "cosine graph, sentences 50,000×384",
+        datasets.sentence_embeddings,
+        2,
+        intelex(1, intelex_cosine_lists),
+        metric="cosine",
+    ),
     graph_case("graph, sparse word counts, 20,000 rows", datasets.word_counts, 2),
-    graph_case("cosine graph, sparse word counts, 20,000 rows", datasets.word_counts, 2, "cosine"),
+    graph_case(
+        "cosine graph, sparse word counts, 20,000 rows",
+        datasets.word_counts,
+        2,
+        after_search("sparse_dot_topn", sparse_dot_topn_lists, 1),
+        metric="cosine",
+    ),
     graph_case(
         "graph, distance matrix 10,000×10,000",
         fashion_distance_matrix,
         1,
-        "precomputed",
+        metric="precomputed",
         warm_up=top_left_corner,
     ),
     transform_case("transform 10,000 rows into 60,000", 10_000),

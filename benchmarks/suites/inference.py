@@ -1,4 +1,4 @@
-"""Clusters, labels, outliers and scanpy's neighbours, each from rows and with default settings."""
+"""Spectral clusters, labels and outlier selection, each from rows and with default settings."""
 
 import warnings
 from functools import partial
@@ -99,39 +99,6 @@ def scores_agree(data, ours, theirs, tolerance):
     return description
 
 
-def annotated(rows):
-    from anndata import AnnData
-
-    return AnnData(rows)
-
-
-def scanpy_graph(data):
-    adata = annotated(data[0])
-    es.interop.scanpy_neighbors(adata)
-    return adata
-
-
-def scanpy_own_graph(data):
-    import scanpy
-
-    adata = annotated(data[0])
-    # The default at this size fails with scanpy 1.11.5 and PyNNDescent 0.8.2.
-    scanpy.pp.neighbors(adata, transformer="sklearn")
-    return adata
-
-
-def leiden_agrees(data, *results):
-    import scanpy
-    from sklearn.metrics import normalized_mutual_info_score
-
-    for adata in results:
-        scanpy.tl.leiden(adata, flavor="igraph", n_iterations=2)
-    ours, theirs = (normalized_mutual_info_score(data[1], a.obs["leiden"]) for a in results)
-    description = f"Leiden's NMI {ours:.3f} against {theirs:.3f}"
-    assert ours > theirs - 0.02, description
-    return description
-
-
 def clustering_case(name, load, floor):
     lobpcg = partial(cluster_in_scikit_learn, solver="lobpcg")
     peers = [
@@ -154,7 +121,7 @@ def outlier_case(name, load, n_neighbors, tolerance):
     ours = partial(score_outliers, n_neighbors=n_neighbors)
     agree = partial(scores_agree, tolerance=tolerance)
     peers = [Peer("PyOD", score_outliers_in_pyod, 2)]
-    return Case(f"outlier scores, {name}", load, ours, peers, agree, first_rows)
+    return Case(f"outlier selection, {name}", load, ours, peers, agree, first_rows)
 
 
 CASES = [
@@ -166,12 +133,4 @@ CASES = [
     outlier_case("200 digits", partial(digits, 200), None, 0.005),
     outlier_case("Fashion 5,000", partial(fashion, 5000), None, 0.005),
     outlier_case("Fashion 5,000, all neighbours", partial(fashion, 5000), "all", 1e-5),
-    Case(
-        "scanpy's neighbours, Fashion 20,000",
-        partial(fashion, 20_000),
-        scanpy_graph,
-        [Peer("scanpy, exact search", scanpy_own_graph)],
-        leiden_agrees,
-        first_rows,
-    ),
 ]

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import entroscale as es
-from benchmarks.harness import Case, Peer
+from benchmarks.harness import Case, Peer, whole
 from benchmarks.suites.normalization import values_agree
 
 
@@ -59,10 +59,6 @@ def gradients_agree(_, ours, theirs):
     return f"gradients in γ within {error:.0e}"
 
 
-def whole(job):
-    return job
-
-
 CASES = [
     *(
         Case(
@@ -80,10 +76,11 @@ CASES = [
             f"GDN forward and backward, {'×'.join(map(str, shape))}",
             partial(layers_and_batch, *shape),
             partial(both_passes, "ours"),
-            [Peer("CompressAI", partial(both_passes, "theirs"))],
+            [Peer("CompressAI", partial(both_passes, "theirs"), floor)],
             gradients_agree,
             whole,
         )
-        for shape in [(8, 128, 128, 128), (8, 192, 32, 32)]
+        # A small batch runs the same operations as CompressAI's, and is level by construction.
+        for shape, floor in [((8, 128, 128, 128), 1), ((8, 192, 32, 32), 0.7)]
     ),
 ]

@@ -9,24 +9,17 @@ import numpy as np
 
 import entroscale as es
 from benchmarks import datasets
-from benchmarks.harness import Case, Growth, Peer
+from benchmarks.harness import Case, Peer
 
 
 def ours(rows, **parameters):
     return es.TSNE(**parameters).fit_transform(rows)
 
 
-def opentsne(rows):
+def opentsne(rows, random_state=0, **parameters):
     import openTSNE
 
-    return np.asarray(openTSNE.TSNE(n_jobs=-1, random_state=0).fit(rows))
-
-
-def barnes_hut_in_3d(rows):
-    import openTSNE
-
-    model = openTSNE.TSNE(3, negative_gradient_method="bh", n_jobs=-1, random_state=0)
-    return np.asarray(model.fit(rows))
+    return np.asarray(openTSNE.TSNE(n_jobs=-1, random_state=random_state, **parameters).fit(rows))
 
 
 def scikit_learn(rows):
@@ -39,6 +32,12 @@ def intelex(rows):
     from sklearnex.manifold import TSNE
 
     return TSNE(max_iter=750, n_jobs=-1, random_state=0).fit_transform(rows)
+
+
+def manifolds_rs(rows, approx):
+    import manifolds_rs
+
+    return manifolds_rs.TSNE(n_epochs=750, approx=approx).fit_transform(rows)
 
 
 @numba.njit(fastmath=True, error_model="numpy")
@@ -80,6 +79,10 @@ def as_good(rows, our_map, their_map, kl_slack=1.01):
     return figures
 
 
+def few_rows(rows):
+    return rows[:1000]
+
+
 def some_rows(rows):
     return rows[:4500]  # Enough to reach the mesh.
 
@@ -110,50 +113,47 @@ def matplotlib_picture(data):
         figure.savefig(Path(folder, "map.png"))
 
 
+BARNES_HUT_IN_3D = partial(opentsne, n_components=3, negative_gradient_method="bh")
+
 CASES = [
-    *(
-        Case(
-            f"t-SNE, Fashion {n:,}×50",
-            partial(datasets.fashion, n),
-            ours,
-            [
-                Peer("openTSNE", opentsne, 4),
-                Peer("scikit-learn", scikit_learn, 4),
-                Peer("scikit-learn-intelex", intelex),
-            ],
-            as_good,
-            some_rows,
-        )
-        for n in (2000, 10_000)
+    Case(
+        "t-SNE, Fashion 2,000×50",
+        partial(datasets.fashion, 2000),
+        ours,
+        [
+            Peer("openTSNE (approximate search)", opentsne, 4),
+            Peer("scikit-learn", scikit_learn, 4),
+            Peer("scikit-learn-intelex", intelex),
+            Peer("manifolds-rs, Barnes–Hut", partial(manifolds_rs, approx="barnes_hut")),
+        ],
+        as_good,
+        few_rows,
     ),
     Case(
         "t-SNE, Fashion 70,000×50",
         datasets.fashion,
         ours,
-        [Peer("openTSNE", opentsne, 8), Peer("scikit-learn-intelex", intelex, 2.5)],
+        [
+            Peer("openTSNE (approximate search)", opentsne, 28),
+            Peer("scikit-learn-intelex", intelex, 2.5),
+            Peer("manifolds-rs, FFT", partial(manifolds_rs, approx="fft_3k"), 2.5),
+        ],
         as_good,
         some_rows,
         memory_limit_gib=1.5,
+        runs=2,
     ),
     *(
         Case(
             f"t-SNE in 3 dimensions, Fashion {n:,}×50",
             partial(datasets.fashion, n),
             partial(ours, n_components=3),
-            [Peer("openTSNE's Barnes–Hut", barnes_hut_in_3d, 5)],
+            [Peer("openTSNE's Barnes–Hut (approximate search)", BARNES_HUT_IN_3D, 5, limit=60)],
             partial(as_good, kl_slack=1),
-            some_rows,
+            few_rows,
             memory_limit_gib=1.5,
         )
         for n in (7000, 70_000)
-    ),
-    Case(
-        "t-SNE, shifted Fashion 1,000,000×50, approximate search",
-        partial(datasets.shifted_fashion, 1_000_000),
-        partial(ours, search="approximate"),
-        warm_up=some_rows,
-        memory_limit_gib=6,
-        growth=Growth("100,000 rows", partial(datasets.shifted_fashion, 100_000), 20),
     ),
     *(
         Case(

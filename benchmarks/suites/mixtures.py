@@ -23,7 +23,7 @@ def first_rows(rows):
 
 def case(n, d, k, spread, floor):
     return Case(
-        f"Mixture of {k} t, {n:,}×{d}",
+        f"mixture of {k} t, {n:,}×{d}",
         partial(planted, n, d, k, spread, 2, (3, 10)),
         partial(our_fit, k),
         [Peer("studenttmixture", partial(peer_fit, k), floor)],

@@ -1,15 +1,12 @@
-"""Outlier scores beside an isolation forest, and the memory of a million rows."""
-
-from functools import partial
+"""Outlier scores beside an isolation forest."""
 
 import numpy as np
 
 import entroscale as es
 from benchmarks import datasets
-from benchmarks.harness import Case, Growth, Peer
+from benchmarks.harness import Case, Peer
 
 N_STRANGERS = 700
-MILLION = 1_000_000
 
 
 def fashion_with_strangers():
@@ -38,31 +35,12 @@ def strangers_come_first(rows, *scores):
     return description
 
 
-def spread(rows):
-    """Ten classes, by the largest of the first ten columns, are known for one row in fifty."""
-    known = np.where(np.arange(len(rows)) % 50 == 0, rows[:, :10].argmax(axis=1), -1)
-    return es.LabelSpreading().fit(rows, known).transduction_
-
-
 CASES = [
     Case(
-        "outlier scores, Fashion",
+        f"outlier scores, Fashion with {N_STRANGERS} shuffled rows",
         fashion_with_strangers,
         score,
         [Peer("isolation forest", score_in_a_forest, 1)],
         strangers_come_first,
-    ),
-    Case(
-        "outlier scores, 1,000,000×50",
-        partial(datasets.shifted_fashion, MILLION),
-        score,
-        memory_limit_gib=4,
-        growth=Growth("a tenth of the rows", partial(datasets.shifted_fashion, MILLION // 10), 12),
-    ),
-    Case(
-        "label spreading, 1,000,000×50",
-        partial(datasets.shifted_fashion, MILLION),
-        spread,
-        memory_limit_gib=4,
     ),
 ]

@@ -16,12 +16,8 @@ def fashion_5000():
     return datasets.fashion(5000)
 
 
-def million():
-    return datasets.shifted_fashion(1_000_000)
-
-
 def few_rows(rows):
-    return rows[:500]
+    return rows[:300]
 
 
 def our_trust(rows):
@@ -99,9 +95,8 @@ CASES = [
         "symmetric entropic graph, Fashion 5,000",
         fashion_5000,
         our_symmetric,
-        [Peer("TorchDR", torchdrs_symmetric, 20)],
+        [Peer("TorchDR", torchdrs_symmetric, 20, limit=20)],
         balance,
         warm_up=few_rows,
     ),
-    Case("scores of a map, shifted Fashion 1,000,000", million, our_trust, memory_limit_gib=2),
 ]

@@ -76,7 +76,8 @@ def run_command(words, path):
 
 
 def small_table(_):
-    return table(5000)
+    """A command compiles in a process of its own, so its warm-up must reach every kernel."""
+    return table(100_000)
 
 
 def command_case(words):

@@ -6,12 +6,12 @@ from benchmarks import datasets
 from benchmarks.harness import Case, Peer
 
 
-def graph(who, X):
+def graph(who, X, **options):
     import torch
 
     from benchmarks import gpu
 
-    indices, probabilities = getattr(gpu, who)(torch.from_numpy(X))
+    indices, probabilities = getattr(gpu, who)(torch.from_numpy(X), **options)
     return indices.numpy(), None if probabilities is None else probabilities.numpy()
 
 
@@ -31,7 +31,7 @@ def our_layer(X):
 
     from entroscale.torch import DivisiveNormalization
 
-    return DivisiveNormalization()(torch.from_numpy(X)).numpy()
+    return DivisiveNormalization(dim=1)(torch.from_numpy(X)).numpy()
 
 
 def one_liner(X):
@@ -50,16 +50,20 @@ def layers_agree(_, ours, theirs):
 CASES = [
     *(
         Case(
-            f"graph of CPU tensors, Fashion {n:,}×50",
+            f"graph of CPU tensors by {code}, Fashion {n:,}×50",
             partial(datasets.fashion, n),
-            partial(graph, "ours"),
+            partial(graph, "ours", backend=backend),
             [
-                Peer("TorchDR", partial(graph, "torchdr")),
-                Peer("matmul and topk, search only", partial(graph, "matmul_and_topk")),
+                Peer("TorchDR", partial(graph, "torchdr"), 1 if n > 2000 else floor),
+                Peer("matmul and topk, search only", partial(graph, "matmul_and_topk"), floor),
             ],
             graphs_agree,
         )
-        for n in (2_000, 20_000)
+        for code, backend, n, floor in [
+            ("Numba, the default", "numba", 2000, 1),
+            ("PyTorch's operations", "torch", 2000, 0.2),
+            ("PyTorch's operations", "torch", 20_000, 0.5),
+        ]
     ),
     Case(
         "DN layer on CPU tensors, 1,000,000×64",

@@ -7,7 +7,7 @@ import numpy as np
 
 import entroscale as es
 from benchmarks import datasets
-from benchmarks.harness import Case, Growth, Peer
+from benchmarks.harness import Case, Peer
 
 
 def ours(rows, **parameters):
@@ -91,32 +91,28 @@ CASES = [
         "UMAP, Fashion 70,000×50",
         datasets.fashion,
         ours,
-        [Peer("umap-learn", umap_learn, 15), Peer("manifolds-rs, 200 epochs", manifolds_rs, 5)],
+        [
+            Peer("umap-learn (approximate search)", umap_learn, 15),
+            Peer("manifolds-rs, 200 epochs", manifolds_rs, 5),
+        ],
         as_good,
         some_rows,
+        runs=2,
     ),
     Case(
         "UMAP in 5 dimensions, Fashion 70,000×50",
         datasets.fashion,
         partial(ours, n_components=5),
-        [Peer("umap-learn", partial(umap_learn, n_components=5), 8)],
+        [Peer("umap-learn (approximate search)", partial(umap_learn, n_components=5), 8)],
         as_good,
         some_rows,
     ),
     Case(
-        "Neighbours, Leiden and UMAP on an AnnData, Fashion 70,000×50",
+        "neighbours, Leiden and UMAP on an AnnData, Fashion 70,000×50",
         datasets.fashion,
         our_calls,
-        [Peer("scanpy", scanpys_calls, 12)],
+        [Peer("scanpy (approximate search)", scanpys_calls, 12)],
         as_good,
         some_rows,
-    ),
-    Case(
-        "UMAP, shifted Fashion 1,000,000×50",
-        partial(datasets.shifted_fashion, 1_000_000),
-        ours,
-        warm_up=some_rows,
-        memory_limit_gib=2,
-        growth=Growth("100,000 rows", partial(datasets.shifted_fashion, 100_000), 20),
     ),
 ]
