@@ -4,36 +4,44 @@ theme:
   font: false
 
 nav:
-  - index.md
-  - Affinities:
+  - Overview: index.md
+  - Get started:
+      - examples/table.md
+      - examples/cells.md
+      - examples/sentences.md
+      - Switching from other libraries: switching.md
+  - Your data:
+      - command-line.md
+      - files.md
       - preparation.md
-      - graph.md
-      - search.md
-      - solvers.md
+  - Clusters, outliers and labels:
+      - clusters.md
+      - outliers.md
+      - labels.md
+  - Maps:
       - maps.md
       - umap.md
       - map-quality.md
       - report.md
+  - The neighbour graph:
+      - graph.md
       - inference.md
-      - clusters.md
-      - labels.md
-      - outliers.md
       - libraries.md
-  - normalization.md
-  - local-normalization.md
-  - t-model.md
-  - Files and commands:
-      - command-line.md
-      - files.md
-  - Scale and GPUs:
+      - search.md
+      - solvers.md
+  - Heavy tails and normalization:
+      - t-model.md
+      - normalization.md
+      - local-normalization.md
+  - Speed and scale:
+      - performance.md
       - distributed.md
       - torch.md
-  - Mathematics:
+  - Reference:
+      - api.md
       - math-affinities.md
       - math-normalization.md
-  - performance.md
-  - architecture.md
-  - api.md
+      - architecture.md
 
 validation:
   anchors: warn

@@ -31,17 +31,18 @@ def draw(penguins, path):
     clusters = pd.read_csv("clusters.csv").cluster[points.index].to_numpy(int)
     flags = scores.outlier.astype(bool)
 
-    figure = Figure(figsize=(6.5, 4), layout="constrained")
+    figure = Figure(figsize=(7, 3.4), layout="constrained")
     axes = figure.subplots()
     es.plot.draw_map(points, labels=clusters, flags=flags, ax=axes)
     axes.get_legend().remove()
+    axes.set_ylim(points.tsne_2.min() - 1, points.tsne_2.max() + 1)
 
     measured, species = penguins.select_dtypes("float"), penguins.Species.str.split().str[0]
     for cluster, markers in enumerate(marking_columns(measured, measured.columns, clusters)):
         inside = clusters == cluster
         held = ", ".join(f"{n} {name}" for name, n in species[inside].value_counts().items())
         x, y = points[inside].to_numpy().T
-        edge, side = (x.min() - 1, "right") if x.mean() < 0 else (x.max() + 1, "left")
+        edge, side = (x.min() - 2, "right") if x.mean() < 0 else (x.max() + 2, "left")
         title = f"Cluster {cluster}: {held}"
         axes.text(edge, y.mean() + 2, title, ha=side, va="bottom", weight="bold")
         axes.text(edge, y.mean() + 1.7, "\n".join(map(str, markers)), ha=side, va="top")
