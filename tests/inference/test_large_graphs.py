@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import entroscale as es
 from entroscale._core.threads import Workers
-from entroscale.inference import _distinct, leiden_communities
+from entroscale.inference import _distinct, _locality, leiden_communities
 from entroscale.inference.communities import _network, _sketch
 from tests.awkward import AWKWARD, blobs
 from tests.inference.test_communities import assert_connected, modularity
@@ -18,9 +18,8 @@ DIGITS = load_digits().data
 
 @pytest.fixture(autouse=True)
 def _all_graphs_are_large(monkeypatch):
-    for module in _distinct, _sketch:
-        monkeypatch.setattr(module, "LARGE", 20)
-    for module in _network, _sketch:
+    monkeypatch.setattr(_locality, "_LEAST_POINTS", 20)
+    for module in _network, _locality:
         monkeypatch.setattr(module, "NEARBY", 128)
 
 
@@ -76,6 +75,16 @@ def test_a_row_with_no_neighbour_stands_alone():
     indices[399] = -1
     labels = es.Leiden().fit_predict(es.Neighbors(indices, found.distances))
     assert np.bincount(labels).tolist() == [133, 133, 133, 1]
+
+
+@pytest.mark.parametrize("make", [lambda: DIGITS, lambda: blobs(900, 9, 9)[0]])
+def test_labels_spread_alike_in_any_order(make, monkeypatch):
+    rows = make()
+    labels = np.r_[0, 1, 2, 0, 1, 2, [-1] * (len(rows) - 6)]
+    shares = es.LabelSpreading(tol=1e-6).fit(rows, labels).label_distributions_
+    monkeypatch.undo()
+    expected = es.LabelSpreading(tol=1e-6).fit(rows, labels).label_distributions_
+    np.testing.assert_allclose(shares, expected, atol=1e-5)
 
 
 def test_a_few_copies_share_an_answer_with_no_second_graph():

@@ -7,6 +7,7 @@ A round takes only the rows within its reach, or a long curve would cost the squ
 """
 
 import math
+from copy import copy
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -18,7 +19,7 @@ from entroscale._core.blas import serial_blas
 from entroscale._core.compile import strict_kernel
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats, Sparse
-from entroscale.spectral import multiply, normalized, with_values
+from entroscale.spectral import multiply
 
 _DENSE_ROWS = 250
 # Residuals where the largest source is 1. The first rounds are rough, since they settle all the
@@ -36,17 +37,17 @@ _WAITING, _SETTLED = -1, -2
 
 
 def diffuse(
-    affinity: Sparse, seeds: Floats, alpha: float, tol: float, n_jobs: int | None
+    adjacency: Sparse, front: Array, given: Floats, alpha: float, tol: float, n_jobs: int | None
 ) -> tuple[Floats, int]:
-    """Solve (I − α·D^(−½)·W·D^(−½))·F = seeds.
+    """Solve (I − α·S)·F = Y, where S is the normalized `adjacency` and Y is `given` at `front`.
 
     Returns:
         F with its rows scaled to sum to 1, or 0 where no seed reaches; and the iterations taken.
     """
     alpha = min(max(alpha, _LEAST_ALPHA), _LARGEST_ALPHA)
-    adjacency, _ = normalized(affinity)
-    n, n_iterations = len(seeds), 0
-    shares, seeds, front = np.zeros_like(seeds), seeds.copy(), np.flatnonzero(seeds.any(axis=1))
+    n, n_iterations, front = adjacency.shape[0], 0, front.astype(np.intp)
+    shares, seeds = np.zeros((n, given.shape[1])), np.zeros((n, given.shape[1]))
+    seeds[front] = given
     places, queue = np.full(n, _WAITING), np.empty(n, np.intp)
     rough, n_hops = iter(_ROUGH_RESIDUALS_OVER_TOLERANCE), _reach(alpha)
     with (
@@ -60,26 +61,29 @@ def diffuse(
             size = _visit(adjacency.indptr, adjacency.indices, sources, n_hops, places, queue)
             rows = np.sort(queue[:size])
             places[rows] = np.arange(size)
-            part = adjacency if size == n else _among(adjacency[rows], places, size)
+            if size == n:
+                system = adjacency, seeds
+            else:
+                system = _among(adjacency[rows], places, size), seeds[rows]
             residual = max(tol * next(rough, 0), _LEAST_RESIDUAL)
-            scores, error, n_steps = _solve(part, seeds[rows], alpha, residual, workers)
+            scores, error, n_steps = _solve(*system, alpha, residual, workers)
             totals = scores.sum(axis=1, keepdims=True)
             # The row of the largest source has a total of 1 or more, so some row is always kept.
             is_kept = totals[:, 0] >= min(error / tol, 0.5)
-            kept = rows[is_kept]
-            shares[kept] = scores[is_kept] / totals[is_kept]
+            kept, scores = rows[is_kept], scores[is_kept]
+            shares[kept] = scores / totals[is_kept]
             advance(len(kept))
             n_iterations += n_steps
             if len(kept) == n:
                 break
 
-            places[rows] = np.where(is_kept, _SETTLED, _WAITING)
-            edges = adjacency[kept]
-            beyond = np.unique(edges.indices[places[edges.indices] == _WAITING])
-            places[kept] = np.arange(len(kept))
+            places[rows] = _WAITING
+            size = _visit(adjacency.indptr, adjacency.indices, kept, 1, places, queue)
+            beyond = np.sort(queue[len(kept) : size])
+            places[beyond] = _WAITING
             inward = _among(adjacency[beyond], places, len(kept))
             places[kept] = _SETTLED
-            seeds[beyond] = multiply(inward, scores[is_kept], workers, alpha, seeds[beyond])
+            seeds[beyond] = multiply(inward, scores, workers, alpha, seeds[beyond])
             front = np.union1d(front[places[front] == _WAITING], beyond)
             front = front[seeds[front].any(axis=1)]
     return shares, n_iterations
@@ -129,7 +133,8 @@ def _solve(
         return cho_solve(factor, seeds, check_finite=False), _LEAST_RESIDUAL, 1
     # A rough round runs in float32, at twice the speed. Its error is measured in float64.
     dtype = np.float32 if residual >= _FLOAT32_RESIDUAL and alpha <= _FLOAT32_ALPHA else np.float64
-    rounded, n_steps = with_values(adjacency, adjacency.data.astype(dtype, copy=False)), 0
+    rounded, n_steps = copy(adjacency), 0
+    rounded.data = adjacency.data.astype(dtype, copy=False)
 
     # With scores = (I + αS)·y, the system is (I − α²S²)·y = seeds, which takes half the steps.
     def apply(flat: Array) -> Array:
@@ -140,8 +145,9 @@ def _solve(
 
     operator = LinearOperator((seeds.size, seeds.size), apply, dtype=dtype)
     flat, _ = cg(operator, seeds.astype(dtype, copy=False).ravel(), rtol=0, atol=residual)
-    y = flat.reshape(seeds.shape).astype(np.float64, copy=False)
-    scores = multiply(adjacency, y, workers, alpha, y)
+    rounded = adjacency  # This frees the copy.
+    scores = flat.reshape(seeds.shape).astype(np.float64, copy=False)
+    scores = multiply(adjacency, scores, workers, alpha, scores)
     residuals = multiply(adjacency, scores, workers, alpha, seeds - scores)
-    error = _ERROR_PER_RESIDUAL * max(np.abs(residuals).max(), _LEAST_RESIDUAL)
-    return np.maximum(scores, 0), error, n_steps
+    error = _ERROR_PER_RESIDUAL * max(residuals.max(), -residuals.min(), _LEAST_RESIDUAL)
+    return np.maximum(scores, 0, out=scores), error, n_steps

@@ -8,11 +8,10 @@ from entroscale._core.arrays import read_only
 from entroscale._core.typing import Array
 from entroscale._core.warnings import warn_caller
 from entroscale.affinity import Graph, copy_groups, entropic, first_points, graph_of_groups
+from entroscale.inference._locality import is_large
 from entroscale.inference._plateaus import own_plateaus
 from entroscale.spectral import numbered_by_size
 
-LARGE = 1 << 17
-"""From so many points on, memory counts for more than the last digit."""
 # So few copies, as a share of the rows and of any one row, change nothing in a large graph.
 _FEW_COPIES, _FEW_OF_ONE = 0.01, 4
 
@@ -39,7 +38,7 @@ def without_copies(graph: Graph) -> DistinctRows:
     """Merge copies, and warn of the distinct rows that miss their perplexity."""
     copies, n = graph.weights(copies_of), graph.n_points
     masses = np.bincount(copies)
-    if n >= LARGE and 0 < n - len(masses) <= _FEW_COPIES * n and masses.max() <= _FEW_OF_ONE:
+    if is_large(graph) and 0 < n - len(masses) <= _FEW_COPIES * n and masses.max() <= _FEW_OF_ONE:
         # They stay and follow their first, which spares the memory of a second graph.
         return DistinctRows(
             graph.solved(entropic), np.ones_like(copies), first_points(copies)[copies]

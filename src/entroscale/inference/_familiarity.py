@@ -37,10 +37,11 @@ def of_fitted(graph: Graph, is_cut: Array, labelled: Array) -> Floats:
     # The path from a label to the next crosses an edge whose ends are nearest to different ones.
     between, size = np.full(n, np.inf), 1 + _BLOCK_EDGES // graph.n_neighbors
     for start in range(0, n, size):
-        block = edges[start : start + size].tocoo()
-        crosses = nearest[start + block.row] != nearest[block.col]
-        ends = start + block.row[crosses], block.col[crosses]
-        lengths = paths[ends[0]] + block.data[crosses] + paths[ends[1]]
+        block = slice(start, start + size)
+        others = lists.indices[block]
+        crosses = (nearest[block, None] != nearest[others]) & is_edge[block]
+        ends = start + np.nonzero(crosses)[0], others[crosses]
+        lengths = paths[ends[0]] + lists.distances[block][crosses] + paths[ends[1]]
         for end in ends:
             np.minimum.at(between, nearest[end], lengths)
     return _fading(Tail.of(between[labelled]).excess(paths))

@@ -8,15 +8,17 @@ import numpy as np
 
 from entroscale._core.memory import require_memory
 from entroscale._core.messages import bad_parameter
-from entroscale._core.typing import Array, Floats
+from entroscale._core.typing import Array, Floats, Sparse
 from entroscale._core.validation import as_probabilities
 from entroscale.affinity import Graph, conditional_matrix, symmetric_matrix
 from entroscale.inference import _familiarity
 from entroscale.inference._diffusion import diffuse
 from entroscale.inference._distinct import without_copies
 from entroscale.inference._gaps import nearest_across_gaps
+from entroscale.inference._locality import is_large, local_numbers
 from entroscale.inference._plateaus import on_plateau, own_plateaus, without_edges
 from entroscale.inference._radii import probabilities_in, radii_of
+from entroscale.spectral import normalized
 
 _TABLES_HELD = 9
 # Past this, the solver slows down and the answers gain little.
@@ -62,27 +64,47 @@ def spread_labels(
         "check that the labels are classes, and not names or measurements",
     )
     distinct, _, copies = without_copies(graph)
-    given = np.zeros((distinct.n_points, n_classes))
-    np.add.at(given, (copies[codes >= 0], codes[codes >= 0]), 1)
-    labelled = np.unique(copies[codes >= 0])
-    given[labelled] /= given[labelled].sum(axis=1, keepdims=True)
+    labelled, places = np.unique(copies[codes >= 0], return_inverse=True)
+    given = np.zeros((len(labelled), n_classes))
+    np.add.at(given, (places, codes[codes >= 0]), 1)
+    given /= given.sum(axis=1, keepdims=True)
 
-    if (is_cut := own_plateaus(distinct)).any():
-        weights = without_edges(distinct.calibration.probabilities, is_cut)
-        affinity = symmetric_matrix(distinct.neighbors.indices, weights, n_jobs)
-    else:
-        affinity = distinct.new_affinity()
-    alpha = options.alpha or _usual_alpha(len(labelled) / distinct.n_points)
+    n, is_cut = distinct.n_points, own_plateaus(distinct)
+    alpha = options.alpha or _usual_alpha(len(labelled) / n)
     seeds = given / np.maximum(given.sum(axis=0), 1) ** float(options.balance)
-    shares, n_iterations = diffuse(affinity, seeds, float(alpha), float(options.tol), n_jobs)
-    shares[labelled] = given[labelled]
+    numbers = local_numbers(distinct) if is_large(distinct) else None
+    shares, n_iterations = diffuse(
+        normalized(_affinity(distinct, is_cut, numbers, n_jobs))[0],
+        labelled if numbers is None else numbers[labelled],
+        seeds,
+        float(alpha),
+        float(options.tol),
+        n_jobs,
+    )
+    shares = shares if numbers is None else shares[numbers]
+    shares[labelled] = given
     is_stranded = shares.sum(axis=1) == 0
     if is_stranded.any() and distinct.rows is not None:
+        affinity = _affinity(distinct, is_cut, None, n_jobs)
         nearest = nearest_across_gaps(distinct, affinity, is_stranded)
         shares[is_stranded] = np.where(nearest[:, None] < 0, 0, shares[nearest])
-    if options.discount_unlike and len(labelled) < distinct.n_points:
+    if options.discount_unlike and len(labelled) < n:
         shares = _familiarity.discounted(shares, _familiarity.of_fitted(distinct, is_cut, labelled))
     return Spread(shares[copies], n_iterations)
+
+
+def _affinity(graph: Graph, is_cut: Array, numbers: Array | None, n_jobs: int | None) -> Sparse:
+    """Give the affinity without the cut edges, and in the order of `numbers` if given."""
+    indices, weights = graph.neighbors.indices, graph.calibration.probabilities
+    if is_cut.any():
+        weights = without_edges(weights, is_cut)
+    elif numbers is None:
+        return graph.new_affinity()
+    if numbers is not None:
+        order = np.empty_like(numbers)
+        order[numbers] = np.arange(len(numbers))
+        indices, weights = numbers[indices[order]], weights[order]
+    return symmetric_matrix(indices, weights, n_jobs)
 
 
 def shares_of_new(

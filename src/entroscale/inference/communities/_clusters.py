@@ -14,10 +14,11 @@ from entroscale._core.typing import Array, Floats, Sparse
 from entroscale._core.validation import as_count, as_generator, check_sparse, is_sparse
 from entroscale.affinity import Graph
 from entroscale.inference._distinct import distinct_rows
+from entroscale.inference._locality import is_large
 from entroscale.inference.communities._choice import Choice, Level
 from entroscale.inference.communities._leiden import Optimizer
 from entroscale.inference.communities._network import network_of
-from entroscale.inference.communities._sketch import is_large, sketch
+from entroscale.inference.communities._sketch import sketch
 from entroscale.spectral import numbered_by_size
 
 # So few distinct rows have no shape to go by. If each has this many copies, those are the clusters.

@@ -12,12 +12,11 @@ from entroscale._core import simd
 from entroscale._core.compile import as_intp, inlined, kernel
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Sparse
+from entroscale.inference._locality import NEARBY
 
 NODE = np.uint32
 AHEAD = 4
 """How many nodes ahead a kernel starts to fetch edges."""
-NEARBY = 1 << 14
-"""So many nodes in a row fit in the cache, with their edges' ends."""
 
 _LEAST_BLOCK_EDGES = 1 << 16
 _MOST_BLOCKS = 32
