@@ -325,3 +325,32 @@ def test_metadata_is_known_by_its_content(read, tmp_path):
     pd.DataFrame({"site": list("uv") * 30}).to_parquet(tmp_path / "about.parq")
     table = read(FRAME, metadata=tmp_path / "about.parq")
     assert table.label.values.tolist() == list("uv") * 30
+
+
+@pytest.mark.parametrize(
+    ("title", "texts"),
+    [
+        ("customer_id", [str(1234567890123456789 + 7 * i) for i in range(N)]),
+        ("id", [str(i * 10**10) for i in range(N)]),
+        ("zip", [f"{501 + 40 * i:05}" for i in range(N)]),
+        ("date", [f"{i % 12 + 1:02}012020" for i in range(N)]),
+        ("tag", [f"{i:04}" for i in SHUFFLED]),
+    ],
+)
+@pytest.mark.parametrize("gaps", [False, True])
+def test_a_column_with_a_role_is_carried_as_it_was_written(read, title, texts, gaps):
+    table = read(with_first(title, texts), keep_others=True, gaps=gaps)
+    assert table.columns == ["a", "b", "c"]
+    assert table.others[0].values.tolist() == texts
+
+
+def test_names_that_are_stored_as_floats_have_no_exponent(read):
+    table = read(with_first("id", COUNTING * 1e10), ".parquet")
+    assert table.names.values.tolist() == [str(i * 10**10) for i in range(N)]
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "nan"])
+def test_gaps_in_the_first_rows_of_every_column(read, gap):
+    frame = FRAME.mask(COUNTING[:, None] % 4 == np.arange(3))
+    table = read(frame.to_csv(index=False, na_rep=gap), gaps=True)
+    np.testing.assert_array_equal(table.rows, frame)

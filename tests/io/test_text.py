@@ -58,6 +58,9 @@ CLEAN = {
     "bars": text("|"),
     "spaces": text(" "),
     "aligned": text(" ", lambda value: f"{value:12}"),
+    "aligned to the left, with tabs and CRLF": text("\t ", lambda v: f"{v:<12}").replace(
+        "\n", "\r\n"
+    ),
     "space after commas": text(", "),
     "quoted": text(number=lambda value: f'"{value}"'),
     "quoted after a space": text(", ", lambda value: f'"{value}"'),

@@ -99,12 +99,12 @@ def _columns_of(model: Transformer | None) -> list[str] | None:
 def _in_columns(table: Table, wanted: list[str] | None) -> Table:
     if not wanted or not table.columns or wanted == table.columns:
         return table
-    if missing := [name for name in wanted if name not in table.columns]:
+    positions, known = {name: at for at, name in enumerate(table.columns)}, set(wanted)
+    if missing := [name for name in wanted if name not in positions]:
         raise ValueError(f"the model needs columns that the input lacks: {', '.join(missing[:10])}")
-    if extra := [name for name in table.columns if name not in wanted]:
+    if extra := [name for name in table.columns if name not in known]:
         fault = f"the model knows nothing of {', '.join(extra[:10])}: "
         raise ValueError(Message(fault, Parameter("drop"), " them"))
-    if len(set(table.columns)) < len(table.columns):
+    if len(positions) < len(table.columns):
         raise ValueError("the input's columns are in another order, and some share a name")
-    order = [table.columns.index(name) for name in wanted]
-    return replace(table, rows=table.rows[:, order], columns=wanted)
+    return replace(table, rows=table.rows[:, [positions[name] for name in wanted]], columns=wanted)

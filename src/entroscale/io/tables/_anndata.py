@@ -12,7 +12,7 @@ from entroscale._core.messages import Message, Parameter, bad_parameter
 from entroscale._core.typing import Array
 from entroscale._core.validation import check_sparse, is_sparse
 from entroscale.io.tables._choices import Choices
-from entroscale.io.tables._h5ad import survey
+from entroscale.io.tables._hdf5 import survey
 from entroscale.io.tables._matrices import matrix_table
 from entroscale.io.tables._recipe import Recipe
 from entroscale.io.tables._selection import (

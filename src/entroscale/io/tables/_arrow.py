@@ -73,13 +73,14 @@ def to_texts(cells: Cells) -> Array:
 
 
 def _stripped(cells: Cells) -> Array:
-    return np.array([value.strip() if value else "" for value in cells.to_pylist()], dtype=object)
+    texts = [text or "" for text in cells.to_pylist()] if cells.null_count else cells.to_pylist()
+    return np.fromiter(map(str.strip, texts), object, len(texts))
 
 
 def may_hold(cells: Cells, characters: str) -> bool:
     """Tell quickly, from their bytes, whether some strings may hold any of the characters."""
     contents = (bytes(chunk.buffers()[2] or b"") for chunk in chunks_of(cells))
-    return any(each.encode() in content for content in contents for each in characters)
+    return any(each.encode()[-1] in content for content in contents for each in characters)
 
 
 def chunks_of(cells: Cells) -> list[Cells]:

@@ -14,7 +14,7 @@ from entroscale.io.tables._arrow import Cells, from_numpy, may_hold, to_numpy
 # These patterns serve both Python's engine and Arrow's.
 _SPACES = " \t\u00a0\u2009\u202f"
 _SEPARATORS = {".": ",'’" + _SPACES, ",": ".'’" + _SPACES}
-_BOOLEAN = "true|false"
+BOOLEAN = "true|false"
 _SPREADSHEET_ERROR = r"#[^\s#]+[!?]|#n/a"
 _MISSING = (
     rf"|[-+]?(?:nan|inf|infinity)|n/?a|n\.a\.|<na>|null|none|missing|[-–—.?]+|{_SPREADSHEET_ERROR}"
@@ -55,12 +55,13 @@ def _number_pattern(mark: str, grouped: bool) -> str:
 
 _PLAIN = {mark: _number_pattern(mark, grouped=False) for mark in ".,"}
 _NUMBER = {mark: _number_pattern(mark, grouped=True) for mark in ".,"}
+NUMBER = "|".join(_NUMBER.values())
 
 is_plain = {mark: re.compile(pattern).fullmatch for mark, pattern in _PLAIN.items()}
 """For each decimal mark, the test for a number with no thousands separators."""
 is_number_with = {mark: re.compile(pattern).fullmatch for mark, pattern in _NUMBER.items()}
-is_number = re.compile("|".join(_NUMBER.values())).fullmatch
-is_boolean = re.compile(_BOOLEAN, re.IGNORECASE).fullmatch
+is_number = re.compile(NUMBER).fullmatch
+is_boolean = re.compile(BOOLEAN, re.IGNORECASE).fullmatch
 is_missing = re.compile(_MISSING, re.IGNORECASE).fullmatch
 is_spreadsheet_error = re.compile(_SPREADSHEET_ERROR, re.IGNORECASE).fullmatch
 
@@ -73,7 +74,6 @@ class TextColumn:
     Attributes:
         cells: The cells without outer spaces, and without a `unit` that they share. A column of
             True and False is one of 1 and 0.
-        fits: For each decimal mark, which cells are numbers with it.
         kind: One of "numbers", "text" and "empty". Numbers are not made text by a few words, by a
             few words repeated, or by their units.
     """
@@ -83,7 +83,7 @@ class TextColumn:
 
         self.unit = ""
         self._take(_booleans_as_digits(compute.utf8_trim_whitespace(raw)))
-        is_number = self.fits["."] | self.fits[","]
+        is_number = self.fits(".") if self.fits(".").all() else self.fits(".") | self.fits(",")
         is_word = ~is_number
         if is_word.any():
             is_word &= to_numpy(self.cells.is_valid()) & ~_matches(self.cells, _MISSING)
@@ -93,9 +93,20 @@ class TextColumn:
             self.kind = "text"
 
     def _take(self, cells: Cells) -> None:
-        self.cells, self.fits = cells, {".": _matches(cells, _NUMBER["."])}
-        has_marks = may_hold(cells, ".,")
-        self.fits[","] = _matches(cells, _NUMBER[","]) if has_marks else self.fits["."]
+        self.cells, self._fits, self._numbers = cells, dict[str, Array](), dict[str, Cells]()
+
+    def fits(self, mark: str) -> Array:
+        """Tell the cells that are numbers with a decimal mark."""
+        if mark not in self._fits:
+            is_moot = mark == "," and not may_hold(self.cells, ".,")
+            self._fits[mark] = self.fits(".") if is_moot else _matches(self.cells, _NUMBER[mark])
+        return self._fits[mark]
+
+    def own_mark(self) -> str:
+        """Give the decimal mark that fits the most cells."""
+        if self.fits(".").all():
+            return "."
+        return max(".,", key=lambda mark: np.count_nonzero(self.fits(mark)))
 
     def _is_measurement(self, is_number: Array, is_word: Array) -> bool:
         """Tell numbers that are mostly censored or dressed. A unit that all share is taken off."""
@@ -128,29 +139,35 @@ class TextColumn:
         """Give a cell with a thousands separator."""
         if not may_hold(self.cells, _SEPARATORS[mark]):
             return None
-        rows = np.flatnonzero(self.fits[mark] & ~_matches(self.cells, _PLAIN[mark]))
+        rows = np.flatnonzero(self.fits(mark) & ~_matches(self.cells, _PLAIN[mark]))
         return str(self.cells[rows[0]].as_py()) if rows.size else None
 
     def numbers(self, mark: str) -> Cells:
         """Give the numbers, and a null for each cell that does not fit `mark`."""
         from pyarrow import compute
 
+        if mark in self._numbers:
+            return self._numbers[mark]
         cells = self.cells
-        if not self.fits[mark].all():
-            cells = compute.if_else(from_numpy(self.fits[mark]), cells, pa.nulls(1, cells.type)[0])
+        if not self.fits(mark).all():
+            cells = compute.if_else(from_numpy(self.fits(mark)), cells, pa.nulls(1, cells.type)[0])
         for old, new in (dict.fromkeys(_SEPARATORS[mark], "") | {mark: ".", "−": "-"}).items():
             if old != new and may_hold(cells, old):
                 cells = compute.replace_substring(cells, old, new)
-        return cells.cast(pa.float64())
+        return self._numbers.setdefault(mark, cells.cast(pa.float64()))
 
 
 def decimal_mark(columns: Mapping[str, TextColumn], locate: Callable[[int], str]) -> str:
     """Give the mark that fits the most cells, and refuse to choose where it changes a value."""
-    counts = {mark: sum(column.fits[mark].sum() for column in columns.values()) for mark in ".,"}
+    heads = (column.cells[:_CELLS_SAMPLED] for column in columns.values())
+    all_fit = all(column.fits(".").all() for column in columns.values())
+    if all_fit and not all(_matches(cells, _NUMBER[","]).all() for cells in heads):
+        return "."
+    counts = {mark: sum(column.fits(mark).sum() for column in columns.values()) for mark in ".,"}
     if counts["."] != counts[","]:
         return "." if counts["."] > counts[","] else ","
     for name, column in columns.items():
-        either = column.fits["."] & column.fits[","] & _matches(column.cells, ".*,.*")
+        either = column.fits(".") & column.fits(",") & _matches(column.cells, ".*,.*")
         if either.any():
             row = int(either.argmax())
             doubt = (
@@ -191,7 +208,7 @@ def _booleans_as_digits(cells: Cells) -> Cells:
 
     first, n_filled = cells[0].as_py() or "", len(cells) - cells.null_count
     may_be = is_boolean(first) or is_missing(first)
-    if may_be and _matches(cells, f"{_BOOLEAN}|{_MISSING}").sum() == n_filled:
+    if may_be and _matches(cells, f"{BOOLEAN}|{_MISSING}").sum() == n_filled:
         for word, digit in ("(?i)true", "1"), ("(?i)false", "0"):
             cells = compute.replace_substring_regex(cells, word, digit)
     return cells

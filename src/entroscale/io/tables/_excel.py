@@ -1,6 +1,5 @@
 """Tables from Excel workbooks, whose sheets have the titles and gaps that text files have."""
 
-import warnings
 import zipfile
 import zlib
 from collections import Counter
@@ -16,6 +15,7 @@ import numpy as np
 
 from entroscale._core.extras import needs_extra
 from entroscale._core.messages import Message, Parameter
+from entroscale._core.warnings import warn_caller
 from entroscale.io.tables._arrow import from_texts
 from entroscale.io.tables._cells import is_number_with
 from entroscale.io.tables._choices import Choices
@@ -113,7 +113,7 @@ def _sheet_records(workbook: Any, name: str | None) -> list[Record]:
         chosen = next(with_numbers, shown[0])
         others = ", ".join(title for title in titles if title != chosen)
         advice = Message(Parameter("part"), f" picks another: {others}")
-        warnings.warn(Message(f"read the sheet {chosen!r}. ", advice), stacklevel=1)
+        warn_caller(Message(f"read the sheet {chosen!r}. ", advice), UserWarning)
     return list(_records(sheets[chosen]))
 
 

@@ -1,6 +1,7 @@
 """From a file's columns to a table: which are features, and a refusal of any cell in doubt."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -133,7 +134,7 @@ def _kinds(
             return np.empty(0)
         cells, text = columns[position], texts.get(position)
         if text:
-            cells = text.numbers(max(".,", key=lambda mark: np.count_nonzero(text.fits[mark])))
+            cells = text.numbers(text.own_mark())
         values = with_nan(cells.cast(pa.float64(), safe=False))
         return values[np.isfinite(values)]
 
@@ -182,6 +183,9 @@ def _carried(title: str, cells: Cells) -> Column:
         return Column(title, to_numpy(cells))
     if pa.types.is_nested(cells.type):
         raise ValueError(f"column {title!r} is {cells.type}, which cannot be carried to the output")
+    if pa.types.is_floating(cells.type):
+        with suppress(pa.ArrowInvalid):  # As a float, a long number would be written 2.9999e+10.
+            cells = cells.cast(pa.int64())
     return Column(title, to_texts(cells))
 
 
@@ -190,7 +194,7 @@ def _parse(
 ) -> dict[str, Cells]:
     """Turn text into numbers, with one decimal mark for the whole file."""
     mark = choices.decimal or decimal_mark(columns, locate)
-    fits = {title: column.fits[mark] for title, column in columns.items()}
+    fits = {title: column.fits(mark) for title, column in columns.items()}
     if choices.gaps:
         fits |= {
             title: fit | columns[title].is_gap() for title, fit in fits.items() if not fit.all()

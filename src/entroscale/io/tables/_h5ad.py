@@ -1,7 +1,6 @@
-"""AnnData's `.h5ad` file: how it is stored, and how results are added to it and written."""
+"""AnnData's `.h5ad` file: how results are added to it and written."""
 
 import io
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,6 @@ import numpy as np
 from entroscale._core import progress
 from entroscale._core.atomic import replacing
 from entroscale._core.extras import needs_extra
-from entroscale._core.memory import require_memory
 from entroscale._core.typing import Array
 from entroscale.io.tables._places import FILLED, placed, placed_links, unmasked
 from entroscale.io.tables._selection import unused_name
@@ -109,25 +107,3 @@ class _PatientFile(io.FileIO):
         self.close()
         if self._failure:
             raise self._failure
-
-
-def survey(path: Path) -> Storage:
-    """Refuse a file that is too large, before any of it is read, and see how it is stored."""
-    items: list[Any] = []
-    try:
-        with h5py.File(path) as file:
-            file.visititems(lambda _, item: items.append(item))
-            encodings = {str(item.attrs.get("encoding-type")) for item in items}
-            arrays = [item for item in items if isinstance(item, h5py.Dataset)]
-            sizes = [math.prod(each.shape or ()) * each.dtype.itemsize for each in arrays]
-            filters = _filters(arrays[np.argmax(sizes)]) if arrays else {}
-    except (OSError, RuntimeError) as error:
-        raise ValueError(f"it is damaged, or is not an HDF5 file: {error}") from error
-    require_memory(sum(sizes), "reading it", "save a copy with only the arrays that you need")
-    return Storage(filters, "nullable-string-array" in encodings)
-
-
-def _filters(array: Any) -> dict[str, Any]:
-    if array.compression not in ("gzip", "lzf"):  # The two that AnnData offers.
-        return {"compression": "gzip"} if array.compression else {}
-    return {"compression": array.compression, "compression_opts": array.compression_opts}

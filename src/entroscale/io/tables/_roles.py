@@ -1,13 +1,13 @@
 """Columns that name rows, give the class or hold dates. They are no features, even as numbers."""
 
 import re
-import warnings
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from entroscale._core.messages import Message, Parameter
 from entroscale._core.typing import Floats
+from entroscale._core.warnings import warn_caller
 
 ROW_NAMES, CLASS, DATES, CODES = "row names", "class", "dates", "codes"
 
@@ -60,9 +60,7 @@ def find_roles(titles: Mapping[int, str], values_of: Callable[[int], Floats]) ->
         titles: The columns to judge, by their positions.
         values_of: Gives the numbers that a column holds, with none for a gap or a word.
     """
-    named = ((at, title) for at, title in titles.items() if not title.isdecimal())
-    words = {at: _WORD_BREAKS.sub(" ", title).strip().lower() for at, title in named}
-    roles = {}
+    words, roles = _words(titles), {}
     for position, title in words.items():
         is_coordinate = title == "y" and "x" in words.values()
         if not is_coordinate and (role := _named_role(title, position, values_of)):
@@ -87,8 +85,22 @@ def find_roles(titles: Mapping[int, str], values_of: Callable[[int], Floats]) ->
             roles[coded[0]] = CLASS
         elif title.isdecimal() or len(title) == 1:
             doubt = f"column {title!r} is used as a feature. If it is the class, name it in "
-            warnings.warn(Message(doubt, Parameter("label")), stacklevel=1)
+            warn_caller(Message(doubt, Parameter("label")), UserWarning)
     return roles
+
+
+def suspected_roles(titles: Mapping[int, str], values_of: Callable[[int], Floats]) -> set[int]:
+    """Give the columns that may turn out to be names, codes or dates, from their first few rows."""
+    words = _words(titles).items()
+    named = {at for at, text in words if _CODE.fullmatch(text) or _named_role(text, at, values_of)}
+    rest = [position for position in titles if position not in named]
+    ends = {at: values_of(at) for at in rest[:1] + rest[-1:]}
+    return named | {at for at, v in ends.items() if _is_whole(v) and len(np.unique(v)) == len(v)}
+
+
+def _words(titles: Mapping[int, str]) -> dict[int, str]:
+    named = ((at, title) for at, title in titles.items() if not title.isdecimal())
+    return {at: _WORD_BREAKS.sub(" ", title).strip().lower() for at, title in named}
 
 
 def _named_role(title: str, position: int, values_of: Callable[[int], Floats]) -> str | None:

@@ -3,7 +3,6 @@
 import difflib
 import re
 import unicodedata
-import warnings
 from bisect import bisect
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from itertools import chain, count
 
 from entroscale._core.messages import Message, Parameter, bad_parameter
+from entroscale._core.warnings import warn_caller
 from entroscale.io.tables._choices import Choices
 from entroscale.io.tables._roles import ROW_NAMES
 
@@ -122,8 +122,8 @@ def unused_name(name: str, taken: Container[str]) -> str:
     candidates = chain([name], (f"{name}_{number}" for number in count(2)))
     unused = next(candidate for candidate in candidates if candidate not in taken)
     if unused != name:
-        warnings.warn(
-            f"the input has a {name!r} of its own, so the result is {unused!r}", stacklevel=1
+        warn_caller(
+            f"the input has a {name!r} of its own, so the result is {unused!r}", UserWarning
         )
     return unused
 

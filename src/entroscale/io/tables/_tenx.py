@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from entroscale._core.extras import needs_extra
 from entroscale._core.messages import Message, Parameter
 from entroscale._core.validation import check_sparse
 from entroscale.io.tables._choices import Choices
-from entroscale.io.tables._chunks import read_vector
 from entroscale.io.tables._matrices import check_sparse_shape, matrix_table
 from entroscale.io.tables._matrix_market import read_entries
 from entroscale.io.tables._selection import find_column
@@ -90,10 +88,9 @@ def read_mtx(path: Path, choices: Choices) -> Table:
 
 def read_h5(path: Path, choices: Choices) -> Table:
     """Read the group `matrix` or, from before version 3, that of one genome."""
-    from entroscale.io.tables._h5ad import survey
+    import h5py
 
-    with needs_extra("interop"):
-        import h5py
+    from entroscale.io.tables._hdf5 import read_vector, survey
 
     survey(path)
     with h5py.File(path) as file:

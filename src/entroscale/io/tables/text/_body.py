@@ -4,6 +4,7 @@ import re
 from codecs import BOM_UTF8
 from collections import Counter
 from dataclasses import dataclass
+from functools import reduce
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from entroscale.io.tables.text._lines import LONGEST_LINE, Text
 
 _QUOTED = rb'"[^"]*(?:""[^"]*)*"'
 _SPACED_FIELD = re.compile(_QUOTED + rb"(?!\S)|\S+")
+_AS_SPACES = bytes.maketrans(b"\t\v\f\r", b"   \n")
 _BYTES_SAMPLED = 1 << 16
 
 
@@ -118,6 +120,14 @@ class Body:
 
 def _unpadded(content: bytes, delimiter: str) -> bytes:
     """Take out the spaces that align columns, or that stand before an opening quote."""
+    if delimiter == " " and b'"' not in content:
+        codes = np.frombuffer(content.translate(_AS_SPACES) + b"\n", np.uint8)
+        is_space = codes == ord(" ")
+        is_padding = is_space[:-1] & (is_space[1:] | (codes[1:] == ord("\n")))
+        kept = codes[:-1][~is_padding]
+        # An indent becomes an empty line, which Arrow passes over.
+        kept[1:][(kept[1:] == ord(" ")) & (kept[:-1] == ord("\n"))] = ord("\n")
+        return kept.tobytes().removeprefix(b" ")
     if delimiter == " ":
         return b"\n".join(
             b" ".join(_SPACED_FIELD.findall(line) if b'"' in line else line.split())
@@ -134,10 +144,11 @@ def _without_skipped_rows(table: pa.Table, skipped: Counter[str]) -> tuple[pa.Ta
         return table, None
     from pyarrow import compute
 
-    first = table[0]
-    doubted = (
-        compute.match_substring_regex(first, r"^\s*(#|$)") if is_text(first) else first.is_null()
-    )
+    if is_text(table[0]):
+        doubted = compute.match_substring_regex(table[0], r"^\s*(#|$)")
+    else:  # A comment is no number, so only a row with no numbers at all can be skipped.
+        numbers = (cells.is_null() for cells in table.columns if not is_text(cells))
+        doubted = reduce(compute.and_, numbers)
     if not (rows := np.flatnonzero(to_numpy(doubted))).size:
         return table, None
     is_kept, is_empty = np.ones(len(table), bool), np.zeros(len(table), bool)

@@ -3,9 +3,20 @@
 from collections.abc import Iterator
 from itertools import chain, islice
 
+import numpy as np
+
 from entroscale._core.messages import Message
-from entroscale.io.tables._cells import EITHER_MARK, is_number, is_number_with, is_plain, undressed
+from entroscale._core.typing import Floats
+from entroscale.io.tables._cells import (
+    EITHER_MARK,
+    GAPS,
+    is_number,
+    is_number_with,
+    is_plain,
+    undressed,
+)
 from entroscale.io.tables._choices import Choices
+from entroscale.io.tables._roles import suspected_roles
 from entroscale.io.tables._selection import select
 from entroscale.io.tables.text._layout import Layout, Record, head_of, is_value, usual_width
 from entroscale.io.tables.text._lines import Text
@@ -55,9 +66,14 @@ def find_delimiter(text: Text, decimal: str | None) -> tuple[str, list[Record]]:
 
 
 def plain_numbers(layout: Layout, choices: Choices) -> tuple[str, set[int]]:
-    """Give the decimal mark and the features, if the first rows write all their numbers plainly."""
+    """Give the decimal mark and the features, if the first rows write all their numbers plainly.
+
+    A column that may be carried to the output is left as text, since a float would lose the zeros
+    of 02134 and the last digits of a long identifier.
+    """
     rows = [fields for _, fields in layout.sample[:_ROWS_SAMPLED]]
-    candidates = select(layout.header, choices).candidates
+    selection = select(layout.header, choices)
+    candidates = selection.candidates
     if any(len(fields) != len(layout.header) for fields in rows):
         return ".", set()
     numbers = {i: [row[i] for row in rows if is_number(row[i])] for i in candidates}
@@ -69,7 +85,18 @@ def plain_numbers(layout: Layout, choices: Choices) -> tuple[str, set[int]]:
     mark = choices.decimal or ("," if has_commas else ".")
     if not all(map(is_plain[mark], cells)):
         return mark, set()
-    return mark, {i for i in candidates if len(numbers[i]) == len(rows)}
+    gaps = {*GAPS, "nan", "NaN"} if choices.gaps else set()
+    plain = {
+        i
+        for i, found in numbers.items()
+        if found and len(found) + sum(row[i] in gaps for row in rows) == len(rows)
+    }
+
+    def values_of(i: int) -> Floats:
+        return np.array([cell.replace(mark, ".").replace("−", "-") for cell in numbers[i]], float)
+
+    undecided = {i: layout.header[i] for i in selection.undecided if i in plain}
+    return mark, plain - suspected_roles(undecided, values_of)
 
 
 def check_points(layout: Layout) -> None:
@@ -89,7 +116,7 @@ def _usual_rows(head: list[Record]) -> list[list[str]]:
 
 
 def _digits_in(rows: list[list[str]], decimal: str | None) -> int:
-    numbers = [cell for fields in rows for cell in fields if is_value(cell)]
+    numbers = list(filter(is_value, chain.from_iterable(rows)))
     if rows and len(rows[0]) == 1 and decimal != ",":  # Then 1,5 is two columns.
         numbers = [cell for cell in numbers if is_vector(cell) or not {",", " "} & set(cell)]
     return sum(len(cell.rstrip(",")) for cell in numbers)  # In "1, 2" the comma separates.

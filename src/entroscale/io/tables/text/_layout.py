@@ -4,11 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import NamedTuple
 
 from entroscale._core.messages import Message, Parameter
 from entroscale.io.tables._cells import (
-    is_boolean,
+    BOOLEAN,
+    NUMBER,
     is_missing,
     is_number,
     is_spreadsheet_error,
@@ -16,10 +18,13 @@ from entroscale.io.tables._cells import (
 )
 from entroscale.io.tables._selection import numbered
 from entroscale.io.tables.text._number_headers import is_header_of_numbers
-from entroscale.io.tables.text._vectors import is_vector
+from entroscale.io.tables.text._vectors import VECTOR
 
 MARK = re.compile(r"[!%;@*'/\\$&^~]+|--+")
 """What starts a comment in files that do not use #."""
+
+is_value = re.compile(f"{NUMBER}|(?i:{BOOLEAN})|{VECTOR}").fullmatch
+"""Tell a cell that a feature may hold: a number, True or False, or a vector."""
 
 _MARKED = "line(s) of one cell that start with a mark such as ! or %"
 _COMMENTS, _EMPTY_ROWS = "line(s) that start with #", "row(s) of empty cells"
@@ -44,11 +49,6 @@ class Layout:
     sample: list[Record]
     notes: list[str]
     first_line: int
-
-
-def is_value(cell: str) -> bool:
-    """Tell a cell that a feature may hold: a number, True or False, or a vector."""
-    return bool(is_number(cell) or is_boolean(cell) or is_vector(cell))
 
 
 def _is_blank(fields: Sequence[str]) -> bool:
@@ -190,7 +190,7 @@ class _Shape:
         self.width = usual_width(head)
         self.rows = [row for _, row in head if len(row) == self.width and _holds_numbers(row)]
         columns = list(zip(*self.rows[len(self.rows) // 2 :][-10:], strict=True))
-        counts = [sum(1 for cell in column if is_value(cell)) for column in columns]
+        counts = [len(list(filter(is_value, column))) for column in columns]
         enough = max(counts) / 2
         self.numeric = [position for position, count in enumerate(counts) if count >= enough]
         # Some programs end each row with a separator, but not the header.
@@ -199,12 +199,12 @@ class _Shape:
     def tally(self, fields: Sequence[str]) -> tuple[int, int]:
         """Count the numbers and the words that a record has where numbers belong."""
         cells = [fields[i] for i in self.numeric] if len(fields) == self.width else fields
-        others = [cell for cell in cells if not is_value(cell)]
+        others = list(filterfalse(is_value, cells))
         return len(cells) - len(others), sum(1 for cell in others if not is_missing(cell))
 
     def is_whole(self, fields: Sequence[str]) -> bool:
         fits = len(fields) == self.width and not _is_comment(fields, self.width)
-        return fits and self.tally(fields)[0] == len(self.numeric)
+        return fits and all(is_value(fields[i]) for i in self.numeric)
 
     def is_words(self, fields: Sequence[str]) -> bool:
         numbers, words = self.tally(fields)

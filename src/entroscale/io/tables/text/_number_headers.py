@@ -1,12 +1,12 @@
 """A first row of numbers that may name the columns: positions, wavelengths or years."""
 
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
 from entroscale._core.messages import Message, Parameter
 from entroscale._core.typing import Floats
+from entroscale._core.warnings import warn_caller
 from entroscale.io.tables._cells import is_boolean, is_number, is_plain
 
 _HEADER, _NO_HEADER = Parameter("header", True), Parameter("header", False)
@@ -26,7 +26,7 @@ def is_header_of_numbers(
     counts_up = list(names) == [str(i) for i in range(len(names))]
     if counts_up and (is_other_kind or has_index or len(names) > 4):
         doubt = f"line {line} counts 0, 1, 2 and so on, so it is taken as the header. "
-        warnings.warn(Message(doubt, "If it is data, pass ", _NO_HEADER), stacklevel=1)
+        warn_caller(Message(doubt, "If it is data, pass ", _NO_HEADER), UserWarning)
         return True
 
     is_odd = len(names) > 1 and (counts_up or is_other_kind)

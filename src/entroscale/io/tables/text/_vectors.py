@@ -12,9 +12,8 @@ _SCALAR = r"np\.(?:float|u?int)\d+\("  # As NumPy 2 prints the members of a list
 _CELLS_SAMPLED = 100
 _ROWS_AT_ONCE = 1024
 
-is_vector = re.compile(
-    rf"\[\s*(?:{_SCALAR})?(?:[-+]?\.?\d|nan)(?:[-+\d.eE,\s)]++|nan|inf|{_SCALAR})*+\]"
-).fullmatch
+VECTOR = rf"\[\s*(?:{_SCALAR})?(?:[-+]?\.?\d|nan)(?:[-+\d.eE,\s)]++|nan|inf|{_SCALAR})*+\]"
+is_vector = re.compile(VECTOR).fullmatch
 
 
 def with_vectors(

@@ -1,13 +1,13 @@
 """The text of word2vec, fastText and GloVe, where quotes, # and numbers may be words."""
 
 import re
-import warnings
 from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import csv
 
+from entroscale._core.warnings import warn_caller
 from entroscale.io.tables._cells import is_number, is_plain
 from entroscale.io.tables._features import Grid
 from entroscale.io.tables._selection import numbered
@@ -39,7 +39,7 @@ def word_vectors(text: Text) -> Grid | None:
             return None  # It is some other table, with gaps or comments.
     if counts and len(table) != int(counts[1]):
         doubt = f"line 1 announces {int(counts[1]):,} words, but {len(table):,} follow"
-        warnings.warn(doubt, stacklevel=1)
+        warn_caller(doubt, UserWarning)
     return Grid(
         table.column_names, table.columns, lambda row: f"line {row + first_line}", index=[0]
     )
