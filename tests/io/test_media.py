@@ -10,6 +10,7 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps
 from scipy.io import wavfile
 
+from entroscale.io import BandSamples, denormalize
 from entroscale.io.media._image import encode_image, read_image, read_pixel_rows
 from entroscale.io.media._media import media_kind
 from entroscale.io.media._sound import encode_sound, read_sound
@@ -229,3 +230,14 @@ def test_a_cut_wav_is_refused_but_one_from_a_pipe_is_read(tmp_path):
     data[4:8] = data[40:44] = b"\xff" * 4
     path.write_bytes(data)
     np.testing.assert_array_equal(read_sound(path).values[:, 0], np.arange(1000))
+
+
+@pytest.mark.parametrize("encoding", ["FLOAT", "DOUBLE"])
+def test_flat_stretches_of_floats_come_back_from_their_dithered_bands(tmp_path, encoding):
+    sound = np.random.default_rng(0).normal(0, 0.3, (6000, 2)).clip(-0.4, 0.4)
+    sound[1000:3000] = 0
+    first, coded, again = (tmp_path / name for name in ("first.wav", "coded.npz", "again.wav"))
+    soundfile.write(first, sound, 8000, encoding)
+    BandSamples.read(first).write_normalized(coded)
+    denormalize(coded, again)
+    np.testing.assert_array_equal(soundfile.read(again)[0], soundfile.read(first)[0])

@@ -206,3 +206,16 @@ def test_a_sounds_bands_are_the_mdct():
     sound, n = np.random.default_rng(0).normal(size=160), np.arange(64) + 0.5
     basis = np.sin(np.pi * n / 64) * np.cos(np.pi / 32 * np.outer(n[:32], n - 16)) / 4
     assert_allclose(sound_bands(sound).levels[0][0, :, 2], basis @ sound[48:112], atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("split", [sound_bands, image_bands])
+def test_flat_areas_of_floats_leave_no_dependence(split, dtype):
+    rng = np.random.default_rng(0)
+    sound = rng.normal(size=32_000) * np.repeat(rng.lognormal(size=20) * (np.arange(20) % 2), 1600)
+    image = np.pad(data.camera()[100:300, 150:350], 60, constant_values=217) / 255
+    values = (sound if split is sound_bands else image).astype(dtype)
+    bands = split(values)
+    normalized = es.LocalNormalization().fit_transform(bands.levels[0][0])
+    assert abs(magnitude_correlation(normalized)) < 0.1
+    assert_allclose(bands.assemble(), values, rtol=0, atol=1e-10)

@@ -15,6 +15,7 @@ from entroscale.signals._blocks import as_signal
 DITHER = 0.45
 """The most that dither moves a sample, so that rounding takes it off again."""
 
+_FLOAT_STEP = 2.0**-15  # Of the largest sample, as if it had 16 bits.
 _WAVELET = {"wavelet": "db4", "mode": "periodization"}
 _LEVELS = 3
 _SOUND_BANDS = 32
@@ -30,11 +31,13 @@ class Bands:
             with horizontal, vertical and diagonal detail. A sound has one, with 32 frequencies.
         rest: What the bands leave of an image: a small, blurred copy. For a sound it is empty.
         shape: The signal's shape.
+        noise: The dither of a signal of floats, if it has any, since rounding cannot remove that.
     """
 
     levels: list[Floats]
     rest: Floats
     shape: tuple[int, ...]
+    noise: Floats | None = None
 
     def assemble(self, levels: list[Floats] | None = None) -> Floats:
         """Put the signal together again, from `levels` in place of its own if they are given.
@@ -55,7 +58,8 @@ class Bands:
                 coarse = channels[:, : level.shape[2], : level.shape[3]]
                 channels = _pywt().idwt2((coarse, tuple(level.swapaxes(0, 1))), **_WAVELET)
         signal = np.moveaxis(channels, 0, -1)[tuple(map(slice, self.shape[:n_axes]))]
-        return signal.reshape(self.shape)
+        signal = signal.reshape(self.shape)
+        return signal if self.noise is None else signal - self.noise
 
 
 def image_bands(image: ArrayLike, *, dither: bool = True) -> Bands:
@@ -63,15 +67,15 @@ def image_bands(image: ArrayLike, *, dither: bool = True) -> Bands:
 
     Args:
         image: Pixels of shape (height, width) or (height, width, channels).
-        dither: If they have an integer type, add noise of under half a step, the same every time.
-            A flat area then has the noise that rounding left everywhere else, and not exact zeros.
+        dither: Add noise of under half a step, the same every time, so that a flat area does not
+            give exact zeros. Floats have no step, so only their flat areas get it, as for 16 bits.
     """
     signal = as_signal(image, 2, "image")
-    rest, levels = _channels(signal, 2, dither), []
+    (rest, noise), levels = _channels(signal, 2, dither), []
     for _ in range(_LEVELS):
         rest, details = _pywt().dwt2(rest, **_WAVELET)
         levels.append(np.stack(details, axis=1))
-    return Bands(levels, rest, signal.shape)
+    return Bands(levels, rest, signal.shape, noise)
 
 
 def sound_bands(samples: ArrayLike, *, dither: bool = True) -> Bands:
@@ -82,10 +86,11 @@ def sound_bands(samples: ArrayLike, *, dither: bool = True) -> Bands:
         dither: As for `image_bands`.
     """
     signal = as_signal(samples, 1, "samples")
-    channels = np.pad(_channels(signal, 1, dither), [(0, 0), (0, -len(signal) % _SOUND_BANDS)])
+    channels, noise = _channels(signal, 1, dither)
+    channels = np.pad(channels, [(0, 0), (0, -len(signal) % _SOUND_BANDS)])
     frames = _lapped(channels.reshape(len(channels), -1, _SOUND_BANDS), 1)
     level = np.ascontiguousarray(fft.dct(frames, 4, norm="ortho").swapaxes(1, 2))
-    return Bands([level], np.empty(0), signal.shape)
+    return Bands([level], np.empty(0), signal.shape, noise)
 
 
 def magnitude_correlation(responses: ArrayLike) -> float:
@@ -114,13 +119,27 @@ def _pywt() -> Any:
     return pywt
 
 
-def _channels(signal: Array, n_axes: int, dither: bool) -> Floats:
-    """Give the signal as floats, with its channels first."""
+def _channels(signal: Array, n_axes: int, dither: bool) -> tuple[Floats, Floats | None]:
+    """Give the signal as floats with its channels first, and the `noise` of its `Bands`."""
     channels = np.moveaxis(signal.reshape(*signal.shape[:n_axes], -1), -1, 0)
-    if not dither or signal.dtype.kind == "f":
-        return channels.astype(np.float64, order="C")
-    noisy = np.random.default_rng(0x5CA1E_D17).uniform(-DITHER, DITHER, channels.shape)
-    return np.add(noisy, channels, out=noisy)
+    is_flat = _is_flat(channels) if dither and signal.dtype.kind == "f" else np.array(dither)
+    if not is_flat.any():
+        return channels.astype(np.float64, order="C"), None
+    noise = np.random.default_rng(0x5CA1E_D17).uniform(-DITHER, DITHER, channels.shape)
+    if signal.dtype.kind != "f":
+        return np.add(noise, channels, out=noise), None
+    noise *= is_flat
+    noise *= _FLOAT_STEP * float(abs(signal).max())
+    return noise + channels, np.moveaxis(noise, 0, -1).reshape(signal.shape)
+
+
+def _is_flat(channels: Array) -> Array:
+    """Mark the samples that equal the one before them, along any axis."""
+    is_flat = np.zeros(channels.shape, bool)
+    for axis in range(1, channels.ndim):
+        along = channels.swapaxes(0, axis)
+        is_flat.swapaxes(0, axis)[1:] |= along[1:] == along[:-1]
+    return is_flat
 
 
 def _level_shapes(shape: tuple[int, ...], n_axes: int) -> list[tuple[int, ...]]:

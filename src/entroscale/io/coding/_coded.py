@@ -71,17 +71,20 @@ def write_coded_bands(path: Path, media: Media, bands: Bands, divisors: list[Flo
         "rest": bands.rest,
     }
     dither = 0.0 if media.values.dtype.kind == "f" else DITHER
-    state |= _media_state(media, bands.assemble(), dither)
+    state |= _media_state(media, bands.assemble(), dither, bands.noise)
     write_state(path, CODED_KIND, state)
 
 
-def _media_state(media: Media, decoded: Floats, dither: float) -> State:
+def _media_state(
+    media: Media, decoded: Floats, dither: float, noise: Floats | None = None
+) -> State:
     """Describe the file, and keep the samples that might not round back. `decoded` is used up."""
     decoded -= media.values
     margin = _MARGIN * (max(decoded.max(), -decoded.min()) - dither)
     del decoded
     if media.values.dtype.kind == "f":
         is_kept = ~(np.spacing(abs(media.values)) > margin) | (media.values == 0)
+        is_kept |= noise is not None and noise != 0  # The file does not hold the noise.
     else:
         is_kept = np.full(media.values.shape, not margin < 1 - 2 * dither)
     described = {"source": media.kind, "details": media.details, "shape": list(media.values.shape)}
