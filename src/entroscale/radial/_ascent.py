@@ -108,7 +108,8 @@ def maximize(
     with progress.task("Fitting the t model" if training.rows.size > 1 << 20 else None) as advance:
         for iteration in range(1, _MOST_ITERATIONS + 1):
             path = [*path[-1:], (ascent.loc, ascent.shape)]
-            lengths, _ = observed.measure(ascent.loc, ascent.whitener)
+            completion = observed.complete(ascent.loc, ascent.whitener)
+            lengths, _ = observed.measure(ascent.loc, ascent.whitener, completion)
             if shrinkage:
                 lengths = shrinkage.left_out(lengths)
             if not held_df:
@@ -116,11 +117,11 @@ def maximize(
                 df, scale = fit_free(radii, radii.median() if iteration == 1 else df)
             if shrinkage:  # Left-out rows lie farther out, which must not widen the shape.
                 lengths, scale = lengths / scale, 1.0
-            shift, shape = observed.moments(ascent.loc, ascent.whitener, lengths, df, scale)
+            shift, shape = observed.moments(ascent.loc, completion, lengths, df, scale)
             if shrinkage:
                 pulls = observed.pulls(lengths, df, scale)
                 shape = shrinkage.update(observed, ascent.loc + shift, shape, pulls)
-            del lengths
+            del lengths, completion
             if iteration == _SLOW_STEPS:
                 ascent.guard_grid(training.grid_steps())
             if (gain := ascent.step(shift, shape, scale)) < tolerance:

@@ -14,13 +14,17 @@ from entroscale.radial._gaussianization import Gaussianization
 from entroscale.radial._transformer import RadialTransformer
 
 
+def as_table(X: Any, name: str = "X") -> Any:
+    """Give what `validate_data` can count the columns of: a data frame as it is, or else rows."""
+    return X if hasattr(X, "columns") else as_rows(X, name, finite=False)
+
+
 class _Estimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, RadialTransformer):  # type: ignore[misc]
     """scikit-learn's contract: the names of the columns, and the error for an unfitted object."""
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit the t model to the rows of `X`. `y` is ignored."""
-        table = X if hasattr(X, "columns") else as_rows(X, finite=False)
-        super().fit(table)
+        super().fit(table := as_table(X))
         validate_data(self, table, skip_check_array=True)
         return self
 
@@ -28,8 +32,7 @@ class _Estimator(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, RadialTr
         if not hasattr(self, "_frame"):  # The check itself takes longer than a small transform.
             check_is_fitted(self)
         if hasattr(X, "columns") or (name == "X" and hasattr(self, "feature_names_in_")):
-            table = X if hasattr(X, "columns") else as_rows(X, name, finite=False)
-            validate_data(self, table, reset=False, skip_check_array=True)
+            validate_data(self, as_table(X, name), reset=False, skip_check_array=True)
         return super()._rows(X, name)
 
     def to_state(self) -> State:

@@ -12,7 +12,7 @@ from entroscale._core.state import State, stored_array
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import as_count, as_generator, as_rows, column_names
 from entroscale._core.warnings import warn_caller
-from entroscale.radial._checks import as_df, as_positive, by_name, labelled_like
+from entroscale.radial._checks import as_df, as_positive, by_name, labelled_like, name_inputs
 from entroscale.radial._fit import fit_general
 from entroscale.radial._mixture_ascent import normalize
 from entroscale.radial._mixture_fit import MixtureEstimate, MixtureFit
@@ -81,10 +81,7 @@ class Mixture:
         self.weights_, self.components_ = weights, components
         self.converged_, self.n_features_in_, self.report_ = is_converged, first.dim, first.report
         self.n_iter_ = first.report.n_iterations if first.report else 0
-        if first.feature_names:
-            self.feature_names_in_ = np.array(first.feature_names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        name_inputs(self, first.feature_names)
 
     @property
     def means_(self) -> Floats:

@@ -109,7 +109,8 @@ class MixtureAscent:
             own = observed.with_weights(shares[k] * (shares[k] > _NEGLIGIBLE))
             if is_df_free:
                 self.dfs[k], scale = fit_free(own.nodes(radii[k]), self.dfs[k], _ROUGH_STEP)
-            shift, shape = own.moments(part.loc, part.whitener, radii[k], self.dfs[k], scale)
+            completion = own.complete(part.loc, part.whitener)
+            shift, shape = own.moments(part.loc, completion, radii[k], self.dfs[k], scale)
             if self.prior is not None:
                 shape = self.prior.applied(shape, counts[k])
             part.step(shift, shape, scale)

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from entroscale._core.typing import Array
-from entroscale._core.validation import as_rows
+from entroscale.radial._estimators import as_table
 from entroscale.radial._mixture import Mixture
 
 
@@ -37,8 +37,7 @@ class StudentMixture(Mixture, DensityMixin, BaseEstimator):  # type: ignore[misc
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Fit the mixture to the rows of `X`, in which NaN is a missing cell. `y` is ignored."""
-        table = X if hasattr(X, "columns") else as_rows(X, finite=False)
-        super().fit(table)
+        super().fit(table := as_table(X))
         validate_data(self, table, skip_check_array=True)
         return self
 
@@ -47,8 +46,7 @@ class StudentMixture(Mixture, DensityMixin, BaseEstimator):  # type: ignore[misc
 
     def _rows(self, X: Any) -> Array:
         self._require_fitted()
-        table = X if hasattr(X, "columns") else as_rows(X, finite=False)
-        validate_data(self, table, reset=False, skip_check_array=True)
+        validate_data(self, table := as_table(X), reset=False, skip_check_array=True)
         return super()._rows(table)
 
     def __sklearn_tags__(self) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from entroscale._core.typing import Array, Floats
 from entroscale.radial._checks import checked_lengths
-from entroscale.radial._gaps import Gaps
+from entroscale.radial._gaps import Completion, Gaps
 from entroscale.radial._products import Projection, weighted_moments
 from entroscale.radial._tails import Radii
 
@@ -33,12 +33,21 @@ class Observations:
         other.weights = weights
         return other
 
-    def measure(self, loc: Floats, whitener: Floats) -> tuple[Floats, Floats | float]:
+    def complete(self, loc: Floats, whitener: Floats) -> Completion | None:
+        """Give what a step needs to know of the gaps, if there are any."""
+        if not self.gaps:
+            return None
+        weights = np.ones(len(self.rows)) if self.weights is None else self.weights
+        return self.gaps.complete(loc, whitener, self.n_jobs, weights)
+
+    def measure(
+        self, loc: Floats, whitener: Floats, completion: Completion | None = None
+    ) -> tuple[Floats, Floats | float]:
         """Give the observed cells' squared radii, and the `log_dets` of a `Completion`."""
         project = Projection(loc, whitener)
         if not self.gaps:
             return checked_lengths(project, self.rows, self.n_jobs), 0.0
-        rows, log_dets, _ = self.gaps.complete(loc, whitener, self.n_jobs)
+        rows, log_dets, _ = completion or self.gaps.complete(loc, whitener, self.n_jobs)
         return checked_lengths(project, rows, self.n_jobs), log_dets
 
     def nodes(self, radii: Floats) -> Radii:
@@ -51,13 +60,11 @@ class Observations:
         return np.asarray(pulls if self.weights is None else pulls * self.weights)
 
     def moments(
-        self, loc: Floats, whitener: Floats, radii: Floats, df: float, scale: float
+        self, loc: Floats, completion: Completion | None, radii: Floats, df: float, scale: float
     ) -> tuple[Floats, Floats]:
         """Give the shift of the location, and the new shape, for a step of an `Ascent`."""
-        if self.gaps:
-            weights = np.ones(len(radii)) if self.weights is None else self.weights
-            pulls = self.pulls(radii, df, scale)
-            rows, _, doubt = self.gaps.complete(loc, whitener, self.n_jobs, weights)
+        if completion:
+            (rows, _, doubt), pulls = completion, self.pulls(radii, df, scale)
             shift, square = weighted_moments(rows, loc, radii, np.inf, self.n_jobs, pulls)
             square = square + (doubt + doubt.T) * (scale / 2 / pulls.sum())
         else:

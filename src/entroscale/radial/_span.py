@@ -47,10 +47,6 @@ class Span:
         """Give the guess of the location and the shape, in the columns of the basis."""
         return self.centre[self.basis], self.scatter[self.basis][:, self.basis]
 
-    def restrict(self, rows: Array) -> Array:
-        """Give the columns of the basis."""
-        return rows if len(self.basis) == len(self.centre) else rows.take(self.basis, axis=1)
-
     def extend(self, loc: Floats, shape: Floats) -> tuple[Floats, Floats]:
         """Carry a location and a shape from the basis to all the columns."""
         if len(self.basis) == len(self.centre):

@@ -12,7 +12,13 @@ from entroscale._core.state import State, stored_array
 from entroscale._core.threads import thread_count
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import as_count, as_rows, column_names
-from entroscale.radial._checks import are_finite, by_name, check_lengths, checked_lengths
+from entroscale.radial._checks import (
+    are_finite,
+    by_name,
+    check_lengths,
+    checked_lengths,
+    name_inputs,
+)
 from entroscale.radial._frame import Frame, WhiteFrame, is_about_zero
 from entroscale.radial._products import over_blocks
 from entroscale.radial._student import MultivariateT
@@ -65,7 +71,7 @@ class RadialTransformer:
         rows = as_rows(X)
         model = self._fit_model(rows)
         self._adopt(model and model.with_names(names), rows.shape[1], rows)
-        self._name_inputs(names)
+        name_inputs(self, names)
         return self
 
     def use_model(self, model: MultivariateT, X: ArrayLike | None = None) -> Self:
@@ -83,7 +89,7 @@ class RadialTransformer:
         if rows is not None and rows.shape[1] != model.dim:
             raise ValueError(f"X has {rows.shape[1]} columns, but the model has {model.dim}")
         self._adopt(model, model.dim, rows)
-        self._name_inputs(model.feature_names)
+        name_inputs(self, model.feature_names)
         return self
 
     def check_parameters(self) -> None:
@@ -105,12 +111,6 @@ class RadialTransformer:
         """Give the rows in this frame, in the units of the model's scale."""
         white = self._frame.enter(rows, np.empty(rows.shape))[0]
         return np.asarray(white / np.sqrt(np.float64(self._frame.variance)))
-
-    def _name_inputs(self, names: Sequence[str] | None) -> None:
-        if names:
-            self.feature_names_in_ = np.array(names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
 
     def checked_table(self, X: Any) -> Any:
         """Refuse columns that `transform` would, and give `X` with its own in the fitted order."""
@@ -197,7 +197,7 @@ class RadialTransformer:
                 raise ValueError("its model does not fit the rest")
         if "feature_names" in state:
             names = stored_array(state, "feature_names", "U", (dim,)).tolist()
-            self._name_inputs(names)
+            name_inputs(self, names)
             model = model and model.with_names(names)
         self._frame = (
             WhiteFrame.from_state(state, model) if model and self.whiten else Frame(model, dim)
