@@ -55,14 +55,13 @@ class Indicators(NamedTuple):
         variance = float(np.sum(shares * (1 - shares))) or 1.0
         return cls(place, [column.levels[at] for at in commonest], deviation / variance**0.5)
 
-    def __call__(self, column: Coded, dtype: np.dtype[Any]) -> Array:
-        """Give the indicators. A gap makes them NaN, and an unknown level leaves them all 0."""
+    def write(self, column: Coded, zeros: Array) -> None:
+        """Set the indicators. A gap makes them NaN, and an unknown level leaves them all 0."""
         places = {level: place for place, level in enumerate(self.levels)}
         lookup = np.array([*(places.get(level, -1) for level in column.levels), -1])
-        indicators = (lookup[column.codes, None] == np.arange(len(self.levels))).astype(dtype)
-        indicators *= self.height
-        indicators[column.codes < 0] = np.nan
-        return np.asarray(indicators)
+        known = np.flatnonzero((own := lookup[column.codes]) >= 0)
+        zeros[known, own[known]] = self.height
+        zeros[column.codes < 0] = np.nan
 
     def to_state(self) -> State:
         """Give what `from_state` needs."""

@@ -1,6 +1,7 @@
 """Columns' means and deviations, and standardization by them."""
 
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -24,21 +25,27 @@ class Moments(NamedTuple):
         """Measure dense or sparse rows."""
         if is_sparse(rows):
             return cls(*_sparse_moments(rows))
+
+        def by_block(work: Callable[[Array], Any]) -> list[Any]:
+            return map_blocks(lambda a, b: work(rows[a:b]), len(rows), block_rows(rows), n_jobs)
+
         # In units of each column's largest value, no square overflows or vanishes.
-        unit = np.fmax(np.fmax.reduce(rows, initial=0), -np.fmin.reduce(rows, initial=0))
+        unit = np.fmax.reduce(by_block(lambda block: np.fmax.reduce(abs(block))), initial=0)
         unit = np.where(unit > 0, unit, 1).astype(np.float64)
 
-        def average(power: int, centre: Array | float) -> Array:
-            def sums(start: int, stop: int) -> Array:
-                block = rows[start:stop] / unit - centre
-                block[is_gap := np.isnan(block)] = 0
-                return np.array([(block**power).sum(axis=0), len(block) - is_gap.sum(axis=0)])
+        def average(term: Callable[[Array], Array]) -> Array:
+            def sums(block: Array) -> Array:
+                terms, count = term(block / unit), np.full(len(unit), len(block))
+                if np.isnan(total := np.einsum("ij->j", terms)).any():
+                    terms[is_gap := np.isnan(terms)] = 0
+                    total, count = np.einsum("ij->j", terms), count - is_gap.sum(axis=0)
+                return np.array([total, count])
 
-            total, count = np.sum(map_blocks(sums, len(rows), block_rows(rows), n_jobs), axis=0)
+            total, count = np.sum(by_block(sums), axis=0)
             return np.asarray(total / np.maximum(count, 1))
 
-        mean = average(1, 0.0)
-        deviation = np.sqrt(average(2, mean))
+        mean = average(lambda values: values)
+        deviation = np.sqrt(average(lambda values: (values - mean) ** 2))
         is_rounding = deviation <= max(np.finfo(rows.dtype).eps, 1e-13)
         return cls(mean * unit, np.where(is_rounding, 0, deviation) * unit)
 

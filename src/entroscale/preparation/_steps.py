@@ -1,6 +1,5 @@
 """What is done to rows before their distances are taken. A graph keeps it, for new rows."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -17,6 +16,7 @@ from entroscale._core.validation import (
     in_column_order,
     is_sparse,
 )
+from entroscale._core.warnings import warn_caller
 from entroscale.preparation._axes import PrincipalAxes
 from entroscale.preparation._categories import Indicators
 from entroscale.preparation._columns import Columns
@@ -103,10 +103,10 @@ class Steps:
         gaps = self._gaps(table)
         rows = self._features(table, gaps, n_jobs)
         if (poor := np.flatnonzero(~gaps.is_usable)).size:
-            warnings.warn(
+            warn_caller(
                 f"{len(poor):,} row(s) have too little to go on, such as row {poor[0]} (counted "
                 "from 0), so their results are guesses: leave them out",
-                stacklevel=2,
+                UserWarning,
             )
         if self.normalization:
             rows = self.normalization.transform(rows)
@@ -202,9 +202,12 @@ def with_indicators(rows: Array, table: Columns, indicators: Sequence[Indicators
     width = rows.shape[1] + sum(len(each.levels) for each in indicators)
     advice = Message("name fewer ", Parameter("categories"))
     require_memory(2 * rows.itemsize * len(rows) * width, "a column for each category", advice)
-    return np.hstack(
-        [rows, *(each(table.categories[each.place], rows.dtype) for each in indicators)]
-    )
+    joined, start = np.zeros((len(rows), width), rows.dtype), rows.shape[1]
+    joined[:, :start] = rows
+    for each in indicators:
+        each.write(table.categories[each.place], joined[:, start : start + len(each.levels)])
+        start += len(each.levels)
+    return joined
 
 
 def owned(rows: Array | Sparse, table: Columns) -> Array | Sparse:

@@ -29,7 +29,8 @@ def has_mixed_units(rows: Array | Sparse) -> bool:
         return False
     if not _few_count(_local_deviation(ordered, counts, deviation), _FEW_LOCAL_SHARE):
         return False
-    return not (np.allclose(np.hypot.reduce(sample, axis=1), 1, 1e-3) or _are_components(rows))
+    are_unit_vectors = np.allclose(np.einsum("ij,ij->i", sample, sample), 1, 2e-3)
+    return not (are_unit_vectors or _are_components(rows))
 
 
 def _few_count(deviation: Array, share: float) -> bool:
