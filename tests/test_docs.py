@@ -4,6 +4,7 @@ import re
 import shlex
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -35,9 +36,13 @@ def skip_without_needs(code):
 
 
 @pytest.mark.parametrize("page", list(filter(blocks_of, PAGES)), ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, request):
     blocks = blocks_of(page)
     skip_without_needs("".join(block[2] for block in blocks))
+    if torch := sys.modules.get("torch"):
+        # Its threads spin as they wait, which is very slow beside other workers' tests.
+        request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+        torch.set_num_threads(1)
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "manual"}
     for block in blocks:
