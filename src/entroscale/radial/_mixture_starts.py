@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.cluster.vq import kmeans2
 
 from entroscale._core.typing import Array, Floats
 
@@ -78,6 +77,8 @@ def _split(rows: Floats, generator: np.random.Generator) -> tuple[float, Array]:
 
 
 def _k_means(rows: Floats, n_parts: int, generator: np.random.Generator) -> tuple[Floats, Array]:
+    from scipy.cluster.vq import kmeans2
+
     with warnings.catch_warnings(action="ignore"):  # An empty part is dealt with later.
         seeds = _seeds(rows, n_parts, generator)
         centres, parts = kmeans2(rows, seeds, _LLOYD_STEPS, minit="matrix", check_finite=False)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import fft
 
 from entroscale._core.extras import needs_extra
 from entroscale._core.typing import Array, Floats
@@ -50,7 +49,7 @@ class Bands:
         if [each.shape for each in given] != shapes:
             raise ValueError(f"the levels of a signal of shape {self.shape} have shapes {shapes}")
         if n_axes == 1:
-            frames = _lapped(fft.dct(given[0].swapaxes(1, 2), 4, norm="ortho"), -1)
+            frames = _lapped(_dct(given[0].swapaxes(1, 2)), -1)
             channels = frames.reshape(len(frames), -1)
         else:
             channels = self.rest
@@ -89,7 +88,7 @@ def sound_bands(samples: ArrayLike, *, dither: bool = True) -> Bands:
     channels, noise = _channels(signal, 1, dither)
     channels = np.pad(channels, [(0, 0), (0, -len(signal) % _SOUND_BANDS)])
     frames = _lapped(channels.reshape(len(channels), -1, _SOUND_BANDS), 1)
-    level = np.ascontiguousarray(fft.dct(frames, 4, norm="ortho").swapaxes(1, 2))
+    level = np.ascontiguousarray(_dct(frames).swapaxes(1, 2))
     return Bands([level], np.empty(0), signal.shape, noise)
 
 
@@ -111,6 +110,13 @@ def magnitude_correlation(responses: ArrayLike) -> float:
             if len(pairs[0]) > 2:
                 found.append(spearmanr(*pairs).statistic if np.ptp(pairs, axis=1).all() else 0.0)
     return float(np.mean(found)) if found else 0.0
+
+
+def _dct(frames: Floats) -> Floats:
+    """Give the cosine transform of type 4, which is its own inverse."""
+    from scipy import fft
+
+    return np.asarray(fft.dct(frames, 4, norm="ortho"))
 
 
 def _pywt() -> Any:

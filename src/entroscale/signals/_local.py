@@ -14,7 +14,6 @@ from entroscale._core.threads import Workers, map_blocks, thread_count
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import as_count, as_floats
 from entroscale.signals._pool import Grid, Pool, window
-from entroscale.signals._pool_fit import BandFit, fit_band
 
 _RESPONSES_FITTED = 16_384
 _RESPONSES_PER_WEIGHT = 4  # With fewer, fitted weights are mostly noise.
@@ -37,6 +36,8 @@ class LocalDivisive:
 
     def fit(self, X: ArrayLike) -> Self:
         """Fit each band's constant and weights."""
+        from entroscale.signals._pool_fit import BandFit, fit_band
+
         responses = _as_responses(X, "X")
         marks = self._window(responses.ndim - 1)
         grid = Grid(responses.shape, self.radius)

@@ -21,7 +21,7 @@ from entroscale.io.tables._footer import (
 )
 from entroscale.io.tables._roles import ROW_NAMES, find_roles
 from entroscale.io.tables._selection import Selection, distinct_titles, select
-from entroscale.io.tables._stacking import bad_cell, decoded, kind_of, matrix_of, with_nan
+from entroscale.io.tables._stacking import as_type, bad_cell, decoded, kind_of, matrix_of, with_nan
 from entroscale.io.tables._table import NOT_FITTED, Column, Table
 
 
@@ -135,7 +135,7 @@ def _kinds(
         cells, text = columns[position], texts.get(position)
         if text:
             cells = text.numbers(text.own_mark())
-        values = with_nan(cells.cast(pa.float64(), safe=False))
+        values = with_nan(as_type(cells, pa.float64()))
         return values[np.isfinite(values)]
 
     undecided = set(selection.undecided)

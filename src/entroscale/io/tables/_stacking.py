@@ -64,12 +64,17 @@ def _vectors(title: str, cells: Cells, locate: Callable[[int], str], gaps: bool)
     flat = compute.list_flatten(cells)
     if not gaps:
         _check_no_nulls(title, flat, lambda position: locate(position // lengths[0]))
-    values = with_nan(flat.cast(_float_type([flat]), safe=False)).reshape(len(present), -1)
+    values = with_nan(as_type(flat, _float_type([flat]))).reshape(len(present), -1)
     if len(present) == len(cells):
         return values
     rows = np.full((len(cells), lengths[0]), np.nan, values.dtype)
     rows[present] = values
     return rows
+
+
+def as_type(cells: Cells, kind: pa.DataType) -> Cells:
+    """Cast only if need be, since any cast imports Arrow's compute functions, which is slow."""
+    return cells if cells.type == kind else cells.cast(kind, safe=False)
 
 
 def with_nan(cells: Cells) -> Array:
@@ -116,8 +121,7 @@ def _stack(features: dict[str, Cells]) -> Array:
     n_rows, kind = len(columns[0]), _float_type(columns)
     advice = Message("pick fewer columns with ", Parameter("columns"))
     require_memory(16 * n_rows * len(columns), "this table", advice)
-    columns = [cells if cells.type == kind else cells.cast(kind, safe=False) for cells in columns]
-    table = pa.Table.from_arrays(columns, names=list(features))
+    table = pa.Table.from_arrays([as_type(cells, kind) for cells in columns], names=list(features))
     rows = np.empty((n_rows, len(columns)), f"f{kind.byte_width}")
 
     def fill(start: int, stop: int) -> None:

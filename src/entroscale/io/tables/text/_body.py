@@ -127,7 +127,7 @@ def _unpadded(content: bytes, delimiter: str) -> bytes:
         kept = codes[:-1][~is_padding]
         # An indent becomes an empty line, which Arrow passes over.
         kept[1:][(kept[1:] == ord(" ")) & (kept[:-1] == ord("\n"))] = ord("\n")
-        return kept.tobytes().removeprefix(b" ")
+        return bytes(kept.data).removeprefix(b" ")
     if delimiter == " ":
         return b"\n".join(
             b" ".join(_SPACED_FIELD.findall(line) if b'"' in line else line.split())
