@@ -61,6 +61,7 @@ def test_the_long_tail_of_a_number_is_listed():
     ("label", "is_ramp"),
     [
         (["1.50", "0.25", "", "3", "NA"], True),
+        (["1.50", "0.25", "#N/A", "3", "null"], True),
         (np.arange(1990, 2020), True),
         (np.arange(50), False),
         (["2007", "2008", "2009"], False),

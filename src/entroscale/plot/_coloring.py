@@ -10,6 +10,7 @@ from matplotlib.colors import LogNorm, Normalize, to_hex
 
 from entroscale._core.typing import Array, Floats
 from entroscale._core.validation import as_floats
+from entroscale.preparation import means_gap
 
 MISSING = "#c4c4c4"
 COLORMAP = "viridis"
@@ -25,7 +26,6 @@ _DISTINCT = [
 ]
 _SHADES = 63
 _MOST_CLASSES = 20
-_GAPS = "", "NA", "N/A", "?"
 _LONGEST_TEXT = 40
 
 
@@ -145,7 +145,7 @@ def scale(values: Any) -> Scale:
 def read_numbers(texts: list[str]) -> Floats:
     """Give the numbers that some texts stand for, with NaN for the gaps."""
     try:
-        return np.array([np.nan if text.strip() in _GAPS else float(text) for text in texts])
+        return np.array([np.nan if means_gap(text.strip()) else float(text) for text in texts])
     except ValueError as error:
         raise ValueError(f"values must be real numbers: {error}") from None
 

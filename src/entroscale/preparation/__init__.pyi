@@ -1,4 +1,5 @@
 from ._categories import coded as coded
+from ._categories import means_gap as means_gap
 from ._columns import Columns as Columns
 from ._counts import look_like_counts as look_like_counts
 from ._estimator import Preparation as Preparation

@@ -9,8 +9,10 @@ from entroscale._core.state import State, stored_array
 from entroscale._core.typing import Array
 
 MOST_LEVELS = 200
-_GAP = re.compile(r"|n/?a|nan|nat|<na>|#n/a|null|\?", re.IGNORECASE)
 _WHOLE = re.compile(r"(-?)0*(\d+)(\.0*)?")
+
+means_gap = re.compile(r"|n/?a|nan|nat|<na>|#n/a|null|\?", re.IGNORECASE).fullmatch
+"""Tell the text of a missing value. "None" is no such text, since it is often a category."""
 
 
 class Coded(NamedTuple):
@@ -35,7 +37,7 @@ def _level(text: str) -> str:
         return whole[1] + whole[2]
     if text.lower() in ("true", "false"):
         return text.capitalize()
-    return "" if _GAP.fullmatch(text) else text
+    return "" if means_gap(text) else text
 
 
 class Indicators(NamedTuple):

@@ -5,9 +5,14 @@ import math
 import numpy as np
 from scipy import interpolate, optimize, special
 
-from entroscale._core.threads import map_blocks
 from entroscale._core.typing import Array, Floats
-from entroscale.radial._products import Projection, all_lengths, over_blocks, weighted_moments
+from entroscale.radial._products import (
+    Projection,
+    all_lengths,
+    over_blocks,
+    over_columns,
+    weighted_moments,
+)
 from entroscale.radial._sampling import spread_sample
 from entroscale.radial._shape import independent_columns, inverse_factor
 from entroscale.radial._special import t_log_falloff, t_log_peak
@@ -83,7 +88,7 @@ def _ranks(rows: Array, n_jobs: int | None) -> Array:
     places = np.arange(n, dtype=np.int32 if n < 2**31 else np.int64)
     ranks = np.empty((d, n), places.dtype)
 
-    def rank(column: int, _: int) -> None:
+    def rank(column: int) -> None:
         values = np.ascontiguousarray(rows[:, column])
         order = np.argsort(values)
         if not np.diff(values[order]).all():
@@ -91,7 +96,7 @@ def _ranks(rows: Array, n_jobs: int | None) -> Array:
             order = shuffle[np.argsort(values[shuffle], kind="stable")]
         ranks[column, order] = places
 
-    map_blocks(rank, d, 1, n_jobs if n > 4096 else 1)
+    over_columns(rank, rows, n_jobs)
     return ranks
 
 

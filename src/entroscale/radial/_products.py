@@ -33,6 +33,11 @@ def over_blocks(work: Callable[[slice], T], rows: Array, n_jobs: int | None) -> 
     return map_blocks(lambda start, stop: work(slice(start, stop)), n, block, n_jobs)
 
 
+def over_columns(work: Callable[[int], T], rows: Array, n_jobs: int | None) -> list[T]:
+    """Call `work` with the number of each column. Short columns cost no thread."""
+    return map_blocks(lambda j, _: work(j), rows.shape[1], 1, n_jobs if len(rows) > 4096 else 1)
+
+
 class Lengths:
     """Squared lengths of `(row - centre) * scales`."""
 

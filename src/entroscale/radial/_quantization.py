@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from entroscale._core.threads import map_blocks
 from entroscale._core.typing import Array, Floats
+from entroscale.radial._products import over_columns
 from entroscale.radial._sampling import spread_sample
 
 # A value or a row is a spike if it has so many copies, and so many times more than those around it.
@@ -22,7 +22,7 @@ def quantization_steps(rows: Array, n_jobs: int | None, *, only_grids: bool = Fa
     measurement has that is often exactly 0.
     """
 
-    def step(column: int, _: int) -> float:
+    def step(column: int) -> float:
         gaps = np.diff(np.sort(rows[:, column]).astype(np.float64, copy=False))
         if gaps.all() or not gaps.any():
             return 0.0
@@ -33,7 +33,7 @@ def quantization_steps(rows: Array, n_jobs: int | None, *, only_grids: bool = Fa
             return 0.0
         return float(gaps[(len(gaps) - 1) // 2])
 
-    return np.array(map_blocks(step, rows.shape[1], 1, n_jobs if len(rows) > 4096 else 1))
+    return np.array(over_columns(step, rows, n_jobs))
 
 
 def without_rounding(rows: Array, n_jobs: int | None) -> Array:
@@ -42,7 +42,7 @@ def without_rounding(rows: Array, n_jobs: int | None) -> Array:
     The rows are copied only if there are any.
     """
 
-    def merged(column: int, _: int) -> Array | None:
+    def merged(column: int) -> Array | None:
         ordered = np.sort(rows[:, column])
         gaps = np.diff(ordered.astype(np.float64, copy=False))
         if gaps.all() or not (rounding := _rounding(gaps)):
@@ -51,7 +51,7 @@ def without_rounding(rows: Array, n_jobs: int | None) -> Array:
         middles = ordered[starts + np.diff(starts, append=len(ordered)) // 2]
         return np.asarray(middles[np.searchsorted(ordered[starts], rows[:, column], "right") - 1])
 
-    columns = map_blocks(merged, rows.shape[1], 1, n_jobs if len(rows) > 4096 else 1)
+    columns = over_columns(merged, rows, n_jobs)
     if all(column is None for column in columns):
         return rows
     return np.column_stack([rows[:, j] if new is None else new for j, new in enumerate(columns)])
@@ -98,7 +98,7 @@ def without_ties(rows: Array, n_jobs: int | None) -> Array:
         return rows
     noisy = _noise(rows.shape, np.float64)
 
-    def work(column: int, _: int) -> None:
+    def work(column: int) -> None:
         given = rows[:, column].astype(np.float64)
         if not steps[column]:
             noisy[:, column] = given
@@ -107,7 +107,7 @@ def without_ties(rows: Array, n_jobs: int | None) -> Array:
         centres, widths = _cells(values, counts, steps[column])
         noisy[:, column] = centres[places] + widths[places] * noisy[:, column]
 
-    map_blocks(work, len(steps), 1, n_jobs if len(rows) > 4096 else 1)
+    over_columns(work, rows, n_jobs)
     return noisy
 
 
