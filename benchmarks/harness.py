@@ -122,8 +122,8 @@ def _without_verdict(agree, *answers):
 
 
 def _race(case, once):
-    # Loading here fills the data cache, whose making is nobody's peak memory.
-    data = case.load()
+    # Loading here fills the data cache, so that its making is no race and nobody's peak memory.
+    case.warm_up(data := case.load())
     data = data if case.agree else None
     if case.growth:
         case.growth.load()

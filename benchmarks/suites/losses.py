@@ -37,7 +37,7 @@ def wide_case(n):
 
 
 def narrow_case(n, k):
-    peer = Peer("SciPy KDTree", partial(one_thread_kd_tree, k=k), 0.25)
+    peer = Peer("SciPy KDTree", partial(one_thread_kd_tree, k=k), 0.15)
     load = partial(datasets.noise, n, 2, np.float64)
     return search.exact_case(f"noise {n:,}×2, k = {k}", load, [peer], k=k)
 
@@ -88,7 +88,7 @@ CASES = [
     narrow_case(100, N_FOUND),
     narrow_case(300, 1),
     replace(
-        inference.spreading_case("500 digits", partial(inference.digits, 500), 0.5), agree=None
+        inference.spreading_case("500 digits", partial(inference.digits, 500), 0.4), agree=None
     ),
     normalization.transform_case(
         "DN without whitening",
@@ -101,7 +101,7 @@ CASES = [
         "DN layer over the channels of 16×64×64×64",
         images,
         tensors.our_layer,
-        [Peer("the PyTorch one-liner", tensors.one_liner, 0.5)],
+        [Peer("the PyTorch one-liner", tensors.one_liner, 0.35)],
         tensors.layers_agree,
         whole,
     ),
@@ -110,7 +110,7 @@ CASES = [
         "a.txt",
         write_aligned,
         200_000,
-        0.3,
+        0.15,
         "read_csv",
         sep=r"\s+",
         header=None,
@@ -120,9 +120,9 @@ CASES = [
         "b.csv",
         write_thousands,
         200_000,
-        0.15,
+        0.1,
         "read_csv",
         thousands=",",
     ),
-    reading_case("Parquet with row names", "a.parquet", write_named, 10**6, 0.3, "read_parquet"),
+    reading_case("Parquet with row names", "a.parquet", write_named, 10**6, 0.15, "read_parquet"),
 ]
