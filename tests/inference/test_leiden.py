@@ -57,6 +57,34 @@ def test_other_single_blobs(make):
     assert not es.Leiden().fit_predict(make()).any()
 
 
+SKEWED = {
+    "log-normal": lambda n, d: np.exp(normal(n, d)),
+    "correlated": lambda n, d: np.exp(0.7 * normal(n, d) + 0.5 * normal(n, 1)),
+    "mirrored": lambda n, d: np.random.default_rng(0).exponential(size=(n, d)) * (-1) ** np.r_[:d],
+    "counts": lambda n, d: np.random.default_rng(0).negative_binomial(2, 0.2, (n, d)),
+}
+
+
+@pytest.mark.parametrize("d", [5, 20])
+@pytest.mark.parametrize("name", SKEWED)
+def test_a_skewed_population_is_one_cluster(name, d):
+    assert not es.Leiden().fit_predict(SKEWED[name](2000, d)).any()
+
+
+def test_so_is_a_sparse_one_with_an_empty_column():
+    rows = sparse.csr_array(np.c_[SKEWED["counts"](1000, 20), np.zeros(1000)])
+    assert not es.Leiden().fit_predict(rows).any()
+
+
+@pytest.mark.parametrize(("n_groups", "d"), [(2, 5), (3, 20)])
+@pytest.mark.parametrize("name", SKEWED)
+def test_skewed_populations_that_lie_apart_are_found(name, n_groups, d):
+    rows, groups = SKEWED[name](1500, d), np.arange(1500) % n_groups
+    labels = es.Leiden().fit_predict(rows + 10 * rows.std() * np.eye(d)[groups])
+    assert labels.max() + 1 == n_groups
+    assert adjusted_rand_score(groups, labels) > 0.95
+
+
 @pytest.mark.parametrize("n_groups", [1, 4])
 def test_distances_alone_are_enough(n_groups):
     rows, groups = overlapping(600, n_groups, 10, 7)
@@ -72,10 +100,22 @@ def test_distances_alone_are_enough(n_groups):
         (core_and_shell, 0.99),
         (lambda: overlapping(1000, 2, 20, 4), 0.75),
         (lambda: overlapping(1500, 6, 10, 5), 0.85),
+        (lambda: overlapping(200, 3, 10, 6), 0.95),
+        (lambda: overlapping(1500, 10, 10, 5), 0.85),
         (lambda: blobs(3000, 40, 40), 0.99),
         (lambda: (np.c_[[1, 1, 1, 30, 30, 30], [2, 4, 0] * 2], [0, 0, 0, 1, 1, 1]), 0.99),
     ],
-    ids=["moons", "rings", "shell", "two that overlap", "six that overlap", "forty", "six rows"],
+    ids=[
+        "moons",
+        "rings",
+        "shell",
+        "two that overlap",
+        "six that overlap",
+        "three that skew their columns",
+        "ten that do",
+        "forty",
+        "six rows",
+    ],
 )
 def test_finds_the_number_of_clusters(make, least):
     rows, groups = make()
