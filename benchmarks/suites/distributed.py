@@ -1,4 +1,4 @@
-"""A Dask cluster on this machine, beside the local exact graph.
+"""A Dask cluster on this machine, beside the same work on local threads.
 
 `python -m benchmarks.suites.distributed` prints how time, memory and traffic grow with the rows.
 """
@@ -17,8 +17,9 @@ from distributed import Client, get_task_stream, wait
 
 from benchmarks import datasets
 from benchmarks.harness import Case, Peer, peak_gib
+from entroscale import UMAP
 from entroscale.affinity import Settings, build_graph
-from entroscale.distributed import entropic_affinity, local_cluster
+from entroscale.distributed import apply, entropic_affinity, local_cluster
 
 TIGHT_LIMIT = 700 * 10**6
 REPEATS_OF_COLUMNS = 80
@@ -26,7 +27,10 @@ GOAL_ROWS, GOAL_GROUPS = 10**8, 256
 GROWTH_ROWS = (62_500, 125_000, 250_000, 500_000, 1_000_000)
 EXCHANGED = ("rows", "ask", "answer", "neighbors")
 
+FITTED_ROWS = 10_000
+
 _spread_rows = {}
+_maps = {}
 
 
 class OnWorkers:
@@ -59,10 +63,34 @@ def spread(rows, client):
     return da.concatenate([da.from_delayed(f, chunk.shape, rows.dtype) for f, chunk in parts])
 
 
-def two_workers(rows):
+def on_two_workers(rows):
     if len(rows) not in _spread_rows:  # In the warm-up: both sides start with rows in memory.
         _spread_rows[len(rows)] = spread(rows, client_of(2))
-    return OnWorkers(entropic_affinity(_spread_rows[len(rows)]))
+    return _spread_rows[len(rows)]
+
+
+def two_workers(rows):
+    return OnWorkers(entropic_affinity(on_two_workers(rows)))
+
+
+def fitted_map(rows):
+    if len(rows) not in _maps:  # In the warm-up too.
+        _maps[len(rows)] = UMAP(n_jobs=2, random_state=0).fit(rows[:FITTED_ROWS])
+    return _maps[len(rows)]
+
+
+def placed_by_workers(rows):
+    x = on_two_workers(rows)
+    return apply(fitted_map(rows), x).compute()
+
+
+def placed_by_threads(rows):
+    return fitted_map(rows).transform(rows)
+
+
+def same_places(_, ours, theirs):
+    assert np.array_equal(ours, theirs), "the places differ"
+    return "the same bits"
 
 
 def two_threads(rows):
@@ -118,6 +146,14 @@ CASES = [
         tight_workers,
         [Peer("two local threads, with no limit", wide_two_threads, floor=0)],
         same_graph,
+    ),
+    Case(
+        "two Dask workers, placing shifted Fashion 300,000×50 on a UMAP of 10,000",
+        partial(datasets.shifted_fashion, 300_000),
+        placed_by_workers,
+        [Peer("two local threads", placed_by_threads, floor=0.5)],
+        same_places,
+        all_rows,
     ),
 ]
 

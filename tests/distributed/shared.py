@@ -2,6 +2,7 @@
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 from pyarrow import parquet
 
 from entroscale.affinity import Settings, build_graph
@@ -16,6 +17,16 @@ def blobs(n, d=6, seed=0, dtype=np.float64):
 def lattice(n, seed=0):
     """Rows with many copies, and many more equal distances."""
     return np.random.default_rng(seed).integers(7, size=(n, 3)).astype(np.float64)
+
+
+def mixed(n, seed=0):
+    """A table with names, mixed units, a category, a label and gaps."""
+    random, X = np.random.default_rng(seed), blobs(n + seed, 4)[seed:]
+    X = (X + random.normal(size=X.shape)) * [1, 1000, 0.01, 1]
+    X[random.random(X.shape) < 0.03] = np.nan
+    frame = pd.DataFrame(X, [f"p{seed}-{row}" for row in range(n)], list("abcd"))
+    frame["site"] = random.choice(["north", "south", None], n, p=[0.5, 0.45, 0.05])
+    return frame.assign(kind=np.where(frame.a > 0, "oak", "elm"))
 
 
 def uneven(X):

@@ -18,10 +18,10 @@ from distributed import Client, WorkerPlugin, futures_of
 from pyarrow import parquet
 from typer.testing import CliRunner
 
-from entroscale import PerplexityWarning
-from entroscale.affinity import Settings
+from entroscale import PerplexityWarning, RadiusOutliers
 from entroscale.cli import app
-from entroscale.distributed import _cluster, entropic_affinity, local_cluster, parquet_graph
+from entroscale.distributed import _cluster, apply, entropic_affinity, local_cluster, parquet_graph
+from entroscale.io import Recipe
 from tests.distributed.shared import (
     assert_same_edges,
     assert_same_graph,
@@ -111,6 +111,20 @@ def test_a_worker_dies_midway(client, step, tmp_path):
     assert_same_edges(tmp_path / "edges", local_graph(X))
 
 
+def test_a_worker_dies_while_a_model_answers(client, tmp_path):
+    X, marker = blobs(900), tmp_path / "died"
+    model = RadiusOutliers().fit(X[:200])
+    lazy = apply(model, da.from_array(X, (100, -1)), "score_samples")
+    client.register_plugin(Crash("answers", marker))
+    try:
+        scores = lazy.compute(optimize_graph=False)
+    finally:
+        client.wait_for_workers(3, timeout=60)
+        client.unregister_worker_plugin(Crash.name)
+    assert marker.exists()
+    np.testing.assert_array_equal(scores, model.score_samples(X))
+
+
 def test_nothing_listens_beyond_loopback(client):
     processes = [psutil.Process(pid) for pid in (os.getpid(), *client.run(os.getpid).values())]
     sockets = [each for process in processes for each in process.net_connections()]
@@ -156,11 +170,23 @@ def test_the_command_on_a_folder_of_files(client, tmp_path):
     }
 
 
+@pytest.mark.parametrize("scale", ["auto", "standard"])
+def test_mixed_units_are_standardized(client, scale, tmp_path):
+    X, source, output = blobs(3000) * [1, 1000, 0.01, 1, 0, 1], tmp_path / "in.pq", tmp_path / "out"
+    save_table(X + 0.1, source)
+    result = run(source, "-o", output, "--scheduler", client.scheduler.address, "--scale", scale)
+    assert "standardized" in result.stdout
+    assert run(source, "-o", tmp_path / "local.parquet", "--scale", scale).exit_code == 0
+    edges, local = parquet.read_table(output), parquet.read_table(tmp_path / "local.parquet")
+    for name in "source", "target", "weight":
+        np.testing.assert_allclose(edges[name], local[name], rtol=1e-6)
+
+
 def test_a_column_of_vectors_and_several_perplexities(client, tmp_path):
     X, source, output = blobs(2100, dtype=np.float32), tmp_path / "in.parquet", tmp_path / "out"
     parquet.write_table(pa.table({"vector": list(X)}), source)
     settings = {"perplexities": [3, 8], "metric": "cosine"}
-    parquet_graph(source, ["vector"], output, Settings(**settings), client.scheduler.address)
+    parquet_graph(source, output, Recipe(settings), client.scheduler.address)
     assert_same_edges(output, local_graph(X, **settings))
 
 
@@ -202,11 +228,11 @@ def test_ctrl_c_while_the_workers_start_prints_one_line(tmp_path):
 
 def test_no_scheduler_at_the_address(tmp_path, monkeypatch):
     source = tmp_path / "in.parquet"
-    columns = save_table(blobs(9), source)
+    save_table(blobs(9), source)
     monkeypatch.setattr(_cluster, "_SECONDS_TO_CONNECT", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         with pytest.raises(ValueError, match="no Dask scheduler answers"):
-            parquet_graph(source, columns, tmp_path / "edges", Settings(), address)
+            parquet_graph(source, tmp_path / "edges", Recipe(), address)
     assert list(tmp_path.iterdir()) == [source]

@@ -54,8 +54,8 @@ def test_an_earlier_edge_list_is_replaced_whole(graph, earlier):
 def test_a_failed_write_leaves_the_earlier_output(graph, earlier, monkeypatch, error):
     before, write_part = contents(earlier.parent), _edges.write_part
 
-    def failing(columns, path):
-        write_part(columns, path)
+    def failing(columns, path, content):
+        write_part(columns, path, content)
         assert contents(earlier).items() <= before.items()
         raise error
 
@@ -140,8 +140,8 @@ def test_replacement_keeps_the_access_of_the_folder_and_its_files(graph, earlier
         path.unlink()
     modes, write = [], _edges.write_part
 
-    def write_and_look(columns, path):
-        write(columns, path)
+    def write_and_look(columns, path, content):
+        write(columns, path, content)
         modes.append(path.parent.stat().st_mode & 0o777)
 
     monkeypatch.setattr(_edges, "write_part", write_and_look)

@@ -63,7 +63,7 @@ def test_partitions_are_columns():
     np.testing.assert_array_equal(table.rows, expected)
     assert table.label.values.tolist() == sites.tolist()
     ranges = ParquetTable.open(Path("t"))
-    columns = sample_parquet(Path("t"), ranges.schema, choices).columns
+    columns = sample_parquet(ranges, choices).columns
     np.testing.assert_array_equal(ranges.rows(columns, 2, 11), expected[2:11])
     assert ranges.cells(["site"], 5, 7)["site"].to_pylist() == ["a b/c", "d=e"]
 

@@ -20,6 +20,7 @@ from scipy import sparse
 import entroscale as es
 from entroscale.io import Choices, read_table
 from entroscale.io.tables._parquet import sample_parquet
+from entroscale.io.tables._parquet_ranges import ParquetTable
 
 VALUES = np.random.default_rng(0).normal(size=(12, 3)).round(6)
 NAMES = [f"cell {i}" for i in range(12)]
@@ -81,7 +82,7 @@ def test_bad_parquet_cell_is_named(cells):
 def test_sample_keeps_a_column_whose_numbers_start_late():
     cells = pa.table({"x": np.linspace(0, 1, 1500), "late": [None] * 1499 + [1.5]})
     parquet.write_table(cells, "a.parquet")
-    assert sample_parquet(Path("a.parquet"), cells.schema, Choices()).columns == ["x", "late"]
+    assert sample_parquet(ParquetTable.open(Path("a.parquet")), Choices()).columns == ["x", "late"]
 
 
 @pytest.mark.filterwarnings("error")
@@ -252,7 +253,7 @@ def test_parquet_text_is_measured_with_its_repeats():
 def test_sample_sets_aside_a_column_with_no_numbers_at_all():
     cells = pa.table({"x": np.linspace(0, 1, 1500), "none": pa.nulls(1500, pa.float64())})
     parquet.write_table(cells, "a.parquet")
-    assert sample_parquet(Path("a.parquet"), cells.schema, Choices()).columns == ["x"]
+    assert sample_parquet(ParquetTable.open(Path("a.parquet")), Choices()).columns == ["x"]
 
 
 @pytest.mark.parametrize(("field", "entry"), [("real", "1,5"), ("integer", "1.5")])

@@ -1,13 +1,14 @@
 """`entroscale cluster`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from entroscale import inference, io
 from entroscale.cli._models import Models
 from entroscale.cli._neighborhood import Job, Neighborhood
+from entroscale.cli._on_cluster import Results
 from entroscale.cli._options import Source, output_option
 from entroscale.cli._pictures import Pictures
 from entroscale.cli._terminal import Summary
@@ -15,6 +16,7 @@ from entroscale.cli._terminal import Summary
 if TYPE_CHECKING:
     from entroscale._core.typing import Array
 
+_KINDS = "Leiden", "SpectralClustering"
 _MOST_MARKED = 30
 
 
@@ -44,10 +46,14 @@ def cluster(
     ] = None,
 ) -> Summary:
     """Find the clusters of the rows, and how many there are; or an image's segments."""
+    if models.scheduler:
+        done = models.apply_on_cluster(source, output, options, _KINDS, _assign, "cluster")
+        sizes = [done.counts[number] for number in range(done.fitted.labels_.max() + 1)]
+        return done.summary | {"clusters": len(sizes), "cluster_sizes": sizes}
     if not _is_picture(output):
         io.check_row_format(output)
     if models.model:
-        fitted, job = models.apply(source, options, "Leiden", "SpectralClustering")
+        fitted, job = models.apply(source, options, _KINDS)
         _check_picture(job, output)
         _write(job, output, labels := fitted.predict(job.points))
         return models.describe(fitted, job) | _sizes(labels, fitted.labels_.max() + 1)
@@ -82,6 +88,10 @@ def cluster(
     _write(job, output, labels)
     pictures.draw(job, graph, source.path.name, ("cluster", labels), others=levels)
     return job.describe(graph) | method | _sizes(labels) | {"marked_by": _marks(job, labels)}
+
+
+def _assign(fitted: Any, points: Any) -> Results:
+    return {"cluster": fitted.predict(points)}
 
 
 def _is_picture(output: Path) -> bool:

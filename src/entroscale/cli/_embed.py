@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import typer
@@ -11,6 +10,7 @@ from entroscale import affinity, embedding, io
 from entroscale._core.messages import bad_parameter
 from entroscale.cli._models import Models
 from entroscale.cli._neighborhood import Job, Neighborhood
+from entroscale.cli._on_cluster import Results
 from entroscale.cli._options import RowsOutput, Source
 from entroscale.cli._pictures import Pictures
 from entroscale.cli._scales import Scales
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from entroscale.affinity import Graph
     from entroscale.embedding import Options, UMAPOptions
 
+_KINDS = "TSNE", "UMAP"
 _MOST_TSNE_DIMS = 3
 _OF_PERPLEXITY = "perplexity", "worst_perplexity_error", "tied_rows", "rows_short_of_neighbors"
 
@@ -70,10 +71,12 @@ def embed(
     spread: Annotated[float | None, _option("UMAP", "The scale of the map; usually 1.")] = None,
 ) -> Summary:
     """Make a t-SNE or UMAP map, on which each row lies near its neighbours, and score it."""
+    if models.scheduler:
+        return models.apply_on_cluster(source, output, options, _KINDS, _place).summary
     io.check_row_format(output)
     if models.model:
-        fitted, job = models.apply(source, options, "TSNE", "UMAP")
-        _write(job, output, type(fitted).__name__.lower(), fitted.transform(job.points))
+        fitted, job = models.apply(source, options, _KINDS)
+        job.write(output, _place(fitted, job.points), key=type(fitted).__name__.lower())
         return models.describe(fitted, job)
     shared: dict[str, Any] = {"n_components": dimensions, "init": init}
     tsne = _given(exaggeration=exaggeration, dof=dof)
@@ -89,7 +92,7 @@ def embed(
         lay_out = partial(_umap, embedding.UMAPOptions(**shared, **umap, n_epochs=max_iter))
     job = scales.job(source, options)
     made = lay_out(job, is_saved)
-    _write(job, output, method, made.points)
+    job.write(output, _axes(method, made.points), key=method)
     if is_saved:
         models.save(made.estimator, job)
     pictures.draw(job, made.graph, source.path.name, embedding=made.points)
@@ -147,6 +150,9 @@ def _estimator(kind: Any, job: Job, layout: "Options | UMAPOptions") -> Any:
     return kind(**layout.to_state(), **{name: getattr(job.settings, name) for name in names})
 
 
-def _write(job: Job, output: Path, method: str, points: "Floats") -> None:
-    axes = {f"{method}_{number}": axis for number, axis in enumerate(points.T, 1)}
-    job.write(output, axes, key=method)
+def _place(fitted: Any, points: Any) -> Results:
+    return _axes(type(fitted).__name__.lower(), fitted.transform(points))
+
+
+def _axes(method: str, points: "Floats") -> Results:
+    return {f"{method}_{number}": axis for number, axis in enumerate(points.T, 1)}

@@ -2,6 +2,7 @@
 
 A command is a function that returns its `Summary`. A parameter whose type is a dataclass stands
 for that class's fields. A path marked `writable=True` is an output; any other is an input.
+Under `--scheduler`, it may be the text of a URL.
 """
 
 import dataclasses
@@ -45,10 +46,13 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
     """Give the function that Typer calls."""
     parameters = list(_flat_parameters(function))
     output_names = {parameter.name for parameter in parameters if _is_output(parameter)}
+    path_names = [parameter.name for parameter in parameters if _as_typed(parameter)]
 
     def command(*, context: typer.Context, as_json: bool, quiet: bool, **values: Any) -> None:
         start = time.perf_counter()
-        paths = {name: value for name, value in values.items() if isinstance(value, Path)}
+        typed = {name: context.params[name] for name in path_names if values[name] is not None}
+        urls = {name: text for name, text in typed.items() if "://" in text}
+        paths = {name: Path(text) for name, text in typed.items() if name not in urls}
         outputs = [path for name, path in paths.items() if name in output_names]
         terminal = Terminal(quiet, partial(with_flags, context=context))
         is_supervised = context.obj is OWN_PROCESS and CAN_SUPERVISE
@@ -62,8 +66,10 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
                 _limit_libraries(values["jobs"])
             from entroscale._core.atomic import STANDARD_STREAM, check_outputs
 
+            if urls and not values.get("scheduler"):
+                raise ValueError("a URL is read or written only on a cluster, under --scheduler")
             check_outputs(outputs, [paths[name] for name in paths.keys() - output_names])
-            summary = _call(function, values | {"context": context})
+            summary = _call(function, values | paths | urls | {"context": context})
             _check_figures(summary)
         summary["seconds"] = round(time.perf_counter() - start, 3)
         terminal.summarize(summary, as_json, beside_data=STANDARD_STREAM in outputs)
@@ -105,6 +111,14 @@ def _call(function: Any, values: dict[str, Any]) -> Any:
         for name, each in inspect.signature(function).parameters.items()
     }
     return function(**arguments)
+
+
+def _as_typed(parameter: inspect.Parameter) -> bool:
+    """Tell a path, and have Typer leave it as text, since `Path` would merge a URL's slashes."""
+    kind, *details = get_args(parameter.annotation)
+    if is_path := Path in (kind, *get_args(kind)):
+        details[0].path_type = str
+    return is_path
 
 
 def _is_output(parameter: inspect.Parameter) -> bool:

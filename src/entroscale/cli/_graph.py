@@ -8,7 +8,7 @@ import typer
 from entroscale import io
 from entroscale.cli._flags import meaning
 from entroscale.cli._neighborhood import Neighborhood, graph_option
-from entroscale.cli._options import Source, describe, output_option
+from entroscale.cli._options import Scheduler, Source, describe, output_option
 from entroscale.cli._pictures import Pictures
 from entroscale.cli._scales import Scales
 from entroscale.cli._terminal import Summary
@@ -52,12 +52,7 @@ def graph(
         Path | None,
         graph_option(metavar="GRAPH", help="Link INPUT's rows to the points of this saved graph."),
     ] = None,
-    scheduler: Annotated[
-        str | None,
-        typer.Option(
-            metavar="ADDRESS|local", help="Build on a Dask cluster, from Parquet into a folder."
-        ),
-    ] = None,
+    scheduler: Scheduler = None,
 ) -> Summary:
     """Build the graph in which every point has the same effective number of neighbours."""
     if onto or scheduler:
@@ -120,31 +115,14 @@ def _link(source: Source, output: Path, options: Neighborhood, onto: Path) -> Su
 
 def _on_cluster(source: Source, output: Path, options: Neighborhood, scheduler: str) -> Summary:
     from entroscale.distributed import parquet_graph
-    from entroscale.io import ROW_NAMES, naming_errors, sample_parquet
-    from entroscale.preparation import has_mixed_units
 
     recipe = options.recipe()
     with meaning(n_components="pca"):
         recipe.refuse("--scheduler", "squared", "counts", "normalize", "n_components", "device")
     if options.search == "approximate":
         raise ValueError("--scheduler always searches exactly")
-    local: dict[str, object] = {"transpose": source.transpose, "metadata": source.metadata}
-    local |= {"categories": options.categories, "scale standard": options.scale == "standard"}
-    if given := [name for name, value in local.items() if value]:
-        raise ValueError(f"--{given[0]} does not apply to --scheduler")
-    settings = recipe.settings()
-    schema = io.ParquetTable.open(source.path).schema
-    with naming_errors(str(source.path)):
-        sample = sample_parquet(source.path, schema, source.choices())
-    if sample.scale(recipe) == "auto" and has_mixed_units(sample.rows):
-        raise ValueError(
-            "a few columns would decide every distance, and --scheduler does not standardize "
-            "them: do that first, or pass --scale none to use them as they are"
-        )
-    kept = [title for title, why in sample.set_aside.items() if why in (ROW_NAMES, "label")]
-    summary = parquet_graph(
-        source.path, sample.columns or [], output, settings, scheduler, keep=kept
-    )
-    del summary["columns"]
-    summary["worst_perplexity_error"] = summary.pop("worst_error")
-    return describe(sample) | {"preparation": ["none"]} | summary
+    if options.categories:
+        raise ValueError("--categories does not apply to --scheduler")
+    choices = source.choices_on_cluster()
+    sample, summary = parquet_graph(source.path, output, recipe, scheduler, choices)
+    return describe(sample) | summary

@@ -1,11 +1,12 @@
 """The options and the summaries that the commands of divisive normalization share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from entroscale.cli._on_cluster import answer_on_cluster
 from entroscale.cli._options import Source, describe
 from entroscale.cli._terminal import Summary
 
@@ -63,11 +64,43 @@ class Transform:
         transformer.check_parameters()
         return transformer
 
+    def saved(self, model: Path, jobs: int) -> "Transformer":
+        """Give a saved transformer, or this one around a saved t model."""
+        from entroscale import io
+
+        saved = io.read_transformer(model, asked := self.transformer(jobs))
+        if saved is not asked and self != Transform():
+            raise ValueError(
+                f"{model} fixes --method, --alpha, --radii and --whiten: leave them out"
+            )
+        return saved
+
 
 def require_npz(path: Path | None, content: str) -> None:
     """Refuse an output's name before the work starts."""
     if path and path.suffix.lower() != ".npz":
         raise ValueError(f"cannot write {path}: {content} goes in an .npz file")
+
+
+def transform_on_cluster(
+    method: str,
+    source: Source,
+    output: Path,
+    model: Path | None,
+    transform: Transform,
+    scheduler: str,
+    jobs: int,
+) -> Summary:
+    """Apply a method of a saved transformer to a Parquet table, and keep its other columns."""
+    from entroscale.distributed import local_copy, locate
+
+    if model is None:
+        raise ValueError("--scheduler needs --model: write one on one machine, with fit")
+    choices = replace(source.choices_on_cluster(), keep_others=True)
+    with local_copy(locate(model)) as path:
+        saved = transform.saved(path, jobs)
+    done = answer_on_cluster(saved, method, source.path, output, choices, scheduler, jobs)
+    return done.summary | describe_transformer(saved)
 
 
 def read_bands(source: Source, jobs: int, **others: object) -> "BandSamples":

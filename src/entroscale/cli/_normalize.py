@@ -13,8 +13,9 @@ from entroscale.cli._normalization import (
     describe_transformer,
     read_bands,
     require_npz,
+    transform_on_cluster,
 )
-from entroscale.cli._options import Jobs, Output, Source, output_option
+from entroscale.cli._options import Jobs, Output, Scheduler, Source, output_option
 from entroscale.cli._pictures import Pictures
 from entroscale.cli._terminal import Summary
 
@@ -30,11 +31,16 @@ def normalize(
     plot: Annotated[
         Path | None, output_option(help="With --local, draw the bands as .png, .pdf or .svg.")
     ] = None,
+    scheduler: Scheduler = None,
     jobs: Jobs = -1,
 ) -> Summary:
     """Divide each row or block by its own scale. An .npz output can be undone by itself."""
     from entroscale import io
 
+    if scheduler:
+        if save_model or block or local or plot:
+            raise ValueError("--scheduler takes none of --save-model, --block, --local and --plot")
+        return transform_on_cluster("transform", source, output, model, transform, scheduler, jobs)
     require_npz(save_model, "a model")
     if io.media_kind(source.path):
         require_npz(output, "a normalized image or sound")
@@ -48,11 +54,8 @@ def normalize(
         return _normalize_bands(source, output, plot, jobs, others)
     if plot:
         raise ValueError("--plot draws bands, so it needs --local")
-    asked = transform.transformer(jobs)
-    saved = io.read_transformer(model, asked) if model else None
-    transformer = saved or asked
-    if transformer is not asked and transform != Transform():
-        raise ValueError(f"{model} fixes --method, --alpha, --radii and --whiten: leave them out")
+    saved = transform.saved(model, jobs) if model else None
+    transformer = saved or transform.transformer(jobs)
 
     choices = replace(source.choices(), keep_others=True)
     samples = io.read_samples(source.path, choices, block=block, model=saved)

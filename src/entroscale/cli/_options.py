@@ -35,6 +35,12 @@ RowsOutput = Annotated[
 Jobs = Annotated[
     int, typer.Option("--jobs", "-j", metavar="N", help="Threads to use; -1 is every CPU.")
 ]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS|local", help="Work on a Dask cluster, from Parquet into a folder."
+    ),
+]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Seed for every random choice.")]
 
 
@@ -97,6 +103,12 @@ class Source:
             transpose=self.transpose,
             metadata=self.metadata,
         ).labelling(self.label or ())
+
+    def choices_on_cluster(self) -> "Choices":
+        """Give the options for a table that no machine reads whole."""
+        if given := [name for name in ("transpose", "metadata") if getattr(self, name)]:
+            raise ValueError(f"--{given[0]} does not apply to --scheduler")
+        return self.choices()
 
     def read(self, gaps: bool = True, **choices: Any) -> "Table":
         """Read the file for a graph, with any further fields of `Choices`."""

@@ -1,13 +1,14 @@
 """`entroscale outliers`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from entroscale import inference, io
 from entroscale.cli._models import Models
 from entroscale.cli._neighborhood import Job, Neighborhood
+from entroscale.cli._on_cluster import Results
 from entroscale.cli._options import RowsOutput, Source
 from entroscale.cli._pictures import Pictures
 from entroscale.cli._terminal import Summary
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from entroscale._core.typing import Array
     from entroscale.inference import Radii
 
+_KINDS = "RadiusOutliers", "StochasticOutlierSelection"
 _STRANGEST_SHOWN = 5
 
 
@@ -38,9 +40,14 @@ def outliers(
     ] = None,
 ) -> Summary:
     """Score each row by how far away its neighbours are, and flag those that stand out."""
+    if models.scheduler:
+        done = models.apply_on_cluster(source, output, options, _KINDS, _score, "outlier")
+        return done.summary | {"threshold": -done.fitted.offset_, "outliers": done.counts[True]}
     io.check_row_format(output)
     if models.model:
-        return _apply(source, output, options, models)
+        fitted, job = models.apply(source, options, _KINDS)
+        found = _write(job, output, _score(fitted, job.points), -fitted.offset_)
+        return models.describe(fitted, job) | found
     share = None if contamination is None else inference.as_contamination(contamination)
     job = options.job(source)
     if method == "sos":
@@ -48,7 +55,7 @@ def outliers(
     names = None if options.metric == "precomputed" else job.table.columns
     radii = inference.fit_radii(job.points, job.settings, names)
     threshold = inference.radius_threshold(radii, share or "auto")
-    found = _write_radii(job, output, radii, threshold)
+    found = _write(job, output, _of_radii(radii, threshold), threshold)
     if models.save_model:
         models.save(inference.RadiusOutliers.from_radii(radii, share or "auto"), job)
     if pictures.plot or pictures.report:
@@ -69,7 +76,7 @@ def _select(
     graph, n_jobs = job.graph(inference.OUTLIERS), job.settings.n_jobs
     probability, _ = inference.outlier_probabilities(graph, n_jobs)
     threshold = inference.outlier_threshold(probability, share)
-    found = _write_probabilities(job, output, probability, threshold)
+    found = _write(job, output, _of_probabilities(probability, threshold), threshold)
     if models.save_model:
         selection = inference.StochasticOutlierSelection(graph.perplexity, contamination=share)
         models.save(selection.set_params(n_jobs=n_jobs).fit(graph), job)
@@ -83,37 +90,38 @@ def _select(
     return job.describe(graph, inference.OUTLIERS) | found
 
 
-def _apply(source: Source, output: Path, options: Neighborhood, models: Models) -> Summary:
-    fitted, job = models.apply(source, options, "RadiusOutliers", "StochasticOutlierSelection")
-    threshold = -fitted.offset_
+def _score(fitted: Any, points: Any) -> Results:
     if isinstance(fitted, inference.RadiusOutliers):
-        found = _write_radii(job, output, inference.radii_in(fitted.graph_, job.points), threshold)
-    else:
-        found = _write_probabilities(job, output, -fitted.score_samples(job.points), threshold)
-    return models.describe(fitted, job) | found
+        return _of_radii(inference.radii_in(fitted.graph_, points), -fitted.offset_)
+    return _of_probabilities(-fitted.score_samples(points), -fitted.offset_)
 
 
-def _write_probabilities(job: Job, output: Path, probability: "Array", threshold: float) -> Summary:
-    job.write(output, {"outlier_probability": probability, "outlier": probability > threshold})
-    return _findings(job, probability, threshold)
+def _of_probabilities(probability: "Array", threshold: float) -> Results:
+    return {"outlier_probability": probability, "outlier": probability > threshold}
 
 
-def _write_radii(job: Job, output: Path, radii: "Radii", threshold: float) -> Summary:
+def _of_radii(radii: "Radii", threshold: float) -> Results:
     import numpy as np
 
     is_outlier = radii.scores > threshold
     results = {"outlier_score": radii.scores, "outlier": is_outlier}
-    flagged, apart = np.flatnonzero(is_outlier), np.full(len(is_outlier), "", object)
     if inference.can_name_columns(radii.reference):
+        flagged, apart = np.flatnonzero(is_outlier), np.full(len(is_outlier), "", object)
         named = inference.columns_apart(radii.reference, radii.rows[flagged], io.numbered)
         apart[flagged] = [", ".join(columns) for columns in named]
-        if io.check_row_format(output) != ".npy":  # One column of text would make all of it text.
-            results["set_apart_by"] = apart
+        results["set_apart_by"] = apart
+    return results
+
+
+def _write(job: Job, output: Path, results: Results, threshold: float) -> Summary:
+    scores, apart = next(iter(results.values())), results.get("set_apart_by")
+    if io.check_row_format(output) == ".npy":  # One column of text would make all of it text.
+        results.pop("set_apart_by", None)
     job.write(output, results)
-    return _findings(job, radii.scores, threshold, apart)
+    return _findings(job, scores, threshold, apart)
 
 
-def _findings(job: Job, scores: "Array", threshold: float, apart: "Array | None" = None) -> Summary:
+def _findings(job: Job, scores: "Array", threshold: float, apart: "Array | None") -> Summary:
     """Count the outliers, and list the strangest with the columns that set them `apart`."""
     import numpy as np
 

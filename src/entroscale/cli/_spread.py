@@ -2,19 +2,22 @@
 
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from entroscale import inference, io
 from entroscale.cli._models import Models
 from entroscale.cli._neighborhood import Job, Neighborhood
+from entroscale.cli._on_cluster import Results
 from entroscale.cli._options import RowsOutput, Source
 from entroscale.cli._pictures import Pictures
 from entroscale.cli._terminal import Summary
 
 if TYPE_CHECKING:
     from entroscale._core.typing import Array
+
+_KINDS = ("LabelSpreading",)
 
 
 def spread(
@@ -40,9 +43,13 @@ def spread(
     ] = 0.5,
 ) -> Summary:
     """Give every row a label, from the few that the --label column has."""
+    if models.scheduler:
+        done = models.apply_on_cluster(source, output, options, _KINDS, _label, "predicted")
+        _warn_of_unreached(done.counts[None])
+        return done.summary | {"classes": done.fitted.classes_}
     io.check_row_format(output)
     if models.model:
-        fitted, job = models.apply(source, options, "LabelSpreading")
+        fitted, job = models.apply(source, options, _KINDS)
         _write(job, output, *fitted.predict_with_confidence(job.points))
         return models.describe(fitted, job) | {"classes": fitted.classes_}
     spreading = inference.SpreadingOptions(alpha, balance)
@@ -67,13 +74,28 @@ def spread(
     return job.describe(graph) | {"classes": classes, "labelled_rows": (codes >= 0).sum()}
 
 
+def _label(fitted: Any, points: Any) -> Results:
+    """Every block's labels must have one type, so a row that none reaches has a masked one."""
+    import numpy as np
+
+    predicted, confidence = fitted.predict_with_confidence(points)
+    is_unreached = confidence == 0
+    labels = np.where(is_unreached, fitted.classes_[0], predicted).astype(fitted.classes_.dtype)
+    return {"predicted": np.ma.masked_array(labels, is_unreached), "confidence": confidence}
+
+
+def _warn_of_unreached(n_rows: int) -> None:
+    if n_rows:
+        warnings.warn(f"{n_rows:,} rows have no path to a label, and get none", stacklevel=1)
+
+
 def _write(job: Job, output: Path, predicted: "Array", confidence: "Array") -> "Array":
     """Write the results, and give the labels as they were written."""
     import numpy as np
 
-    if n_unreached := np.count_nonzero(confidence == 0):
+    if n_unreached := int(np.count_nonzero(confidence == 0)):
         predicted = np.where(confidence == 0, "", predicted.astype(str))
-        warnings.warn(f"{n_unreached:,} rows have no path to a label, and get none", stacklevel=1)
+    _warn_of_unreached(n_unreached)
     job.write(output, {"predicted": predicted, "confidence": confidence})
     return predicted
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain, pairwise
-from typing import Any, NamedTuple, TypeAlias
+from itertools import chain
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -21,16 +21,16 @@ from entroscale.distributed._result import DistributedGraph
 from entroscale.distributed._sizes import WAVE, block_starts
 from entroscale.distributed._tasks import (
     Key,
+    Span,
     Tasks,
     WorkerThread,
     block_keys,
+    block_spans,
+    check_dask_array,
     fetch,
     worker_threads,
 )
 from entroscale.neighbors import Reduction, reduction_of
-
-Span: TypeAlias = tuple[int, int]
-"""A block's first row, and the first row of the next."""
 
 METRICS = ("euclidean", "cosine", "correlation")
 
@@ -86,10 +86,10 @@ def build(x: da.Array, settings: Settings, n_groups: int | None = None) -> Graph
     k = settings.plan(n_rows - 1)
     target = settings.target(k, n_rows)
     starts = plan_blocks(x.shape, dtype, settings, threads, n_groups)
-    spans, sizes = list(pairwise(starts.tolist())), tuple(np.diff(starts).tolist())
+    sizes = tuple(np.diff(starts).tolist())
 
     x = x.rechunk((sizes, -1), method="tasks").persist()
-    tasks = Tasks(threads, [x])
+    tasks, spans = Tasks(threads, [x]), block_spans(x)
     groups = _add_groups(tasks, block_keys(x), spans, reduction_of(settings.metric))
     del x  # So that the workers can drop each block once it is split among the groups.
     solved = []
@@ -133,11 +133,7 @@ def plan_blocks(
 
 
 def _with_known_shape(x: da.Array) -> da.Array:
-    if not isinstance(x, da.Array):
-        raise ValueError(
-            f"x must be a Dask array, not {type(x).__name__}: "
-            "use dask.array.from_array, or a Dask data frame's to_dask_array"
-        )
+    check_dask_array(x)
     if np.isnan(x.shape).any():
         x = x.persist().compute_chunk_sizes()
     check_shape(x.shape, "x", min_rows=2)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import dask.array as da
@@ -11,9 +10,10 @@ from scipy.sparse import csr_array
 
 from entroscale._core.typing import Array
 from entroscale.affinity import conditional_matrix
-from entroscale.distributed._folder import write_part
+from entroscale.distributed._folder import EDGES, write_part
 from entroscale.distributed._groups import split_by
 from entroscale.distributed._tasks import Tasks, block_keys, worker_threads
+from entroscale.distributed._urls import Location
 from entroscale.io import check_result
 
 
@@ -23,7 +23,7 @@ class _Edges(NamedTuple):
     weights: Array
 
 
-def write_edges(indices: da.Array, weights: da.Array, folder: Path) -> int:
+def write_edges(indices: da.Array, weights: da.Array, folder: Location) -> int:
     """Write a file for each block of rows, and count the edges."""
     starts = np.cumsum([0, *indices.chunks[0]])
     indices, weights = (array.rechunk((indices.chunks[0], -1)) for array in (indices, weights))
@@ -39,7 +39,7 @@ def write_edges(indices: da.Array, weights: da.Array, folder: Path) -> int:
         path = folder / f"edges-{at:05}.parquet"
         write = partial(_write, first_row=start, n_points=int(starts[-1]), path=path)
         written.append(tasks.add("write", (at,), write, *blocks[at], arriving[at]))
-    return tasks.total(written, "Writing edges")
+    return sum(tasks.results(written, "Writing edges"))
 
 
 def _reverse(indices: Array, weights: Array, *, starts: Array, block: int) -> list[_Edges]:
@@ -60,7 +60,7 @@ def _write(
     *,
     first_row: int,
     n_points: int,
-    path: Path,
+    path: Location,
 ) -> int:
     sources, targets, values = map(np.concatenate, zip(*arriving, strict=True))
     sources -= first_row
@@ -76,5 +76,5 @@ def _write(
         "target": matrix.indices.astype(np.int32, copy=False),
         "weight": matrix.data,
     }
-    write_part(columns, path)
+    write_part(columns, path, EDGES)
     return int(matrix.nnz)

@@ -6,7 +6,8 @@ import dask.array as da
 
 from entroscale._core.atomic import PathLike
 from entroscale.distributed._edges import write_edges
-from entroscale.distributed._folder import replacing_folder
+from entroscale.distributed._folder import EDGES, replacing_folder
+from entroscale.distributed._urls import StorageOptions, locate
 
 
 class DistributedGraph(NamedTuple):
@@ -26,7 +27,7 @@ class DistributedGraph(NamedTuple):
     precision: da.Array
     status: da.Array
 
-    def to_parquet(self, path: PathLike) -> int:
+    def to_parquet(self, path: PathLike, storage_options: StorageOptions = None) -> int:
         """Write the symmetric affinity (C + Cᵀ)/2 as an edge list, and count its edges.
 
         The columns are `source` and `target`, which are row numbers, and `weight`. Each edge is
@@ -36,9 +37,11 @@ class DistributedGraph(NamedTuple):
         Args:
             path: A folder, on a file system that the client and every worker share. It appears
                 only when it is complete. It may replace an empty folder or an earlier edge list.
+                An fsspec URL will do too, if it holds nothing.
+            storage_options: The arguments of a URL's file system, such as credentials.
 
         Raises:
             ValueError: If `path` holds anything else, or a worker cannot see it.
         """
-        with replacing_folder(path) as folder:
+        with replacing_folder(locate(path, storage_options), EDGES) as folder:
             return write_edges(self.indices, self.probabilities, folder)

@@ -1,16 +1,20 @@
 """Dask task graphs whose tasks are each pinned to a worker, their home."""
 
 import secrets
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import dask.array as da
 import numpy as np
 from dask.base import get_scheduler, persist
+from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from distributed import Client, Future, Scheduler, as_completed, futures_of
+from distributed.protocol import pickle
 
 from entroscale._core import progress
 from entroscale._core.memory import memory_limit
@@ -18,6 +22,8 @@ from entroscale._core.threads import thread_count
 from entroscale._core.typing import Array
 
 Key: TypeAlias = tuple[Any, ...]
+Span: TypeAlias = tuple[int, int]
+"""A block's first row, and the first row of the next."""
 
 
 class WorkerThread(NamedTuple):
@@ -98,16 +104,19 @@ class Tasks:
             self.prioritize(name)
             for home, part in enumerate(parts):
                 self.add(name, (home, *[0] * (len(chunks) - 1)), itemgetter(name), part)
-        with progress.task(label):
+        # Several outputs all come at the end, so counting them would tell nothing.
+        with progress.task(label, len(parts) if len(outputs) == 1 else None) as advance:
             arrays = self._start(outputs)
             if client := current_client():
-                _wait(client, futures_of(arrays))
+                _wait(client, futures_of(arrays), advance)
         return dict(zip(outputs, arrays, strict=True))
 
-    def total(self, counts: Sequence[Key], label: str) -> int:
-        """Run tasks that each give a number, and add these up."""
-        part = self.add("sum", (0,), lambda values: {"total": np.array([sum(values)])}, counts)
-        return int(fetch(self.run([part], {"total": (((1,),), np.int64)}, label)["total"])[0])
+    def results(self, keys: Sequence[Key], label: str) -> list[Any]:
+        """Run tasks that each give something small, and bring that here, in order."""
+        parts = [self.add("box", (at,), partial(_boxed, at), key) for at, key in enumerate(keys)]
+        self.prioritize("box")
+        boxes = fetch(self.run(parts, {"result": (((1,) * len(keys),), object)}, label)["result"])
+        return [result for _, result in sorted(boxes, key=itemgetter(0))]
 
     def _start(self, outputs: Mapping[str, tuple[Any, Any]]) -> Sequence[da.Array]:
         priorities = {key: int(key[0] in self._urgent) for key in self._tasks}
@@ -120,15 +129,36 @@ class Tasks:
         return arrays
 
 
+def shared(value: Any) -> Any:
+    """Send a value to the cluster now, as one key, which each worker that needs it fetches once.
+
+    Unlike what is scattered, it outlives the workers that hold it, since the scheduler has it too.
+    """
+    key = f"shared-{secrets.token_hex(8)}"
+    task = (pickle.loads, pickle.dumps(value)) if current_client() else (partial(_same, value),)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return Delayed(key, {key: task}).persist()
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _boxed(at: int, result: Any) -> dict[str, Array]:
+    return {"result": np.fromiter([(at, result)], object)}
+
+
 def _after(function: Callable[..., Any], _: object, *arguments: Any) -> Any:
     return function(*arguments)
 
 
-def _wait(client: Client, futures: "Sequence[Future[Any]]") -> None:
+def _wait(client: Client, futures: "Sequence[Future[Any]]", advance: progress.Advance) -> None:
     try:
         for future in as_completed(futures):
             if future.status in ("error", "cancelled"):
                 future.result()
+            advance(1)
     except BaseException:
         client.cancel(futures)
         raise
@@ -143,6 +173,20 @@ def fetch(array: da.Array) -> Array:
 def block_keys(array: da.Array) -> list[Key]:
     """Give the key of each block of an array that is cut by rows alone."""
     return [(array.name, at, *[0] * (array.ndim - 1)) for at in range(array.numblocks[0])]
+
+
+def block_spans(array: da.Array) -> list[Span]:
+    """Give the rows of each of those blocks."""
+    return list(pairwise(accumulate(array.chunks[0], initial=0)))
+
+
+def check_dask_array(x: object) -> None:
+    """Refuse anything else, with the way to make one."""
+    if not isinstance(x, da.Array):
+        raise ValueError(
+            f"x must be a Dask array, not {type(x).__name__}: "
+            "use dask.array.from_array, or a Dask data frame's to_dask_array"
+        )
 
 
 def current_client() -> Client | None:

@@ -1,8 +1,11 @@
 """The files of a Parquet table, and the columns that their folders' names hold."""
 
+import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, TypeAlias
 from urllib.parse import unquote
 
 import numpy as np
@@ -10,6 +13,9 @@ import pyarrow as pa
 
 from entroscale.io._conversions import not_read
 from entroscale.io.tables._arrow import from_numpy
+
+Place: TypeAlias = Any
+"""A `Path`, or a cluster's URL, which has the same methods and lists its `files`."""
 
 _SUFFIXES = ".parquet", ".parq", ".pq"
 # Hive writes no suffix, and some writers end with the codec's name.
@@ -23,13 +29,13 @@ _LOGS = {
 }
 
 
-def parquet_files(path: Path) -> list[Path]:
+def parquet_files(path: Place) -> list[Place]:
     """Give a file, or a folder's files with part.2 before part.10, without writers' scraps."""
     if not path.is_dir():
         return [path]
     paths = [
         each
-        for each in path.rglob("*")
+        for each in (path.rglob("*") if isinstance(path, Path) else path.files())
         if not any(map(_is_scrap, each.relative_to(path).parts)) and _is_parquet(each)
     ]
     if not paths:
@@ -43,19 +49,33 @@ def parquet_files(path: Path) -> list[Path]:
     return sorted(paths, key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(40), str(each)))
 
 
+def column_chunks(footer: Any) -> Iterator[Any]:
+    """Go through what a footer says of each column of each row group."""
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    return (group.column(i) for group in groups for i in range(group.num_columns))
+
+
+def pandas_index(schema: pa.Schema) -> list[int]:
+    """Give the positions of the columns that pandas wrote as its index."""
+    indices = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", [])
+    return [schema.names.index(name) for name in indices if name in schema.names]
+
+
 def _is_scrap(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
-def _is_parquet(path: Path) -> bool:
+def _is_parquet(path: Place) -> bool:
     suffix = path.suffix.lower()
-    if suffix not in _SUFFIXES + _VAGUE_SUFFIXES or not path.is_file():
+    if suffix not in _SUFFIXES + _VAGUE_SUFFIXES or (isinstance(path, Path) and not path.is_file()):
         return False
+    if suffix in _SUFFIXES:
+        return True
     with path.open("rb") as stream:
-        return suffix in _SUFFIXES or stream.read(4) == b"PAR1"
+        return bool(stream.read(4) == b"PAR1")
 
 
-def partitions(folder: Path, paths: list[Path]) -> pa.Table:
+def partitions(folder: Place, paths: list[Place]) -> pa.Table:
     """Give a row for each file, of the values in folders' names such as `year=2020`."""
     found = [
         dict(
