@@ -123,4 +123,4 @@ def test_adjusted_rand_counts_each_item_by_its_size(n_labels):
     first, sizes = rng.integers(0, n_labels, 300), rng.integers(1, 5, 300)
     second = np.where(rng.random(300) < 0.3, rng.permutation(first), first)
     expected = adjusted_rand_score(first.repeat(sizes), second.repeat(sizes))
-    assert adjusted_rand(first, second, sizes) == pytest.approx(expected)
+    assert adjusted_rand(first, np.array([second, first]), sizes) == pytest.approx([expected, 1])

@@ -96,7 +96,7 @@ class Choice:
         # The resolution is then that of the rung most like the result.
         of_parts, sizes = np.empty(ladder.partitions.shape[1], np.intp), np.bincount(ladder.parts)
         of_parts[self._parts] = labels
-        likeness = np.array([adjusted_rand(of_parts, each, sizes) for each in ladder.partitions])
+        likeness = adjusted_rand(of_parts, ladder.partitions, sizes)
         return Level(labels, float(ladder.resolutions[_middle_of_best(likeness)]))
 
     def levels(self, best: Level) -> list[Level]:

@@ -16,6 +16,7 @@ from entroscale.inference.communities._network import (
     NODE,
     Network,
     aggregated,
+    compact,
     matrix_of,
     network_of,
 )
@@ -25,7 +26,8 @@ _MOST_PARTS = 2000
 _NODES_PER_RESOLUTION, _FINEST = 500, (4, 16)
 # The coarsest is this over the number of nodes. It joins two halves that share a 400th of a node.
 _COARSEST = 0.01
-_RUNGS_AT_ONCE = 4
+# Threads share a round's rungs. Those of a network with few edges are solved as one.
+_RUNGS_PER_ROUND, _FEW_EDGES = 4, 1 << 17
 # A small network is resampled more often, since one draw says less about it.
 _DRAWS, _PARTS_TO_DRAW = (1, 4), 2000
 WINDOW = 2
@@ -60,44 +62,46 @@ def climb(network: Network, random: np.random.Generator, workers: Workers) -> La
     parts, small = _coarsened(network, Optimizer(network, finest, random, workers))
     matrix, sizes = matrix_of(small), np.bincount(parts)
     seeds = random.integers(2**63, size=len(resolutions))
-    n_draws = np.clip(_PARTS_TO_DRAW // len(sizes), *_DRAWS)
-    found: list[list[Array]] = []
+    n_draws = int(np.clip(_PARTS_TO_DRAW // len(sizes), *_DRAWS))
+    batch = _RUNGS_PER_ROUND if matrix.nnz * (1 + n_draws) <= _FEW_EDGES else 1
+    links, found = network_of(matrix), list[Array]()
 
-    def solve(offset: int, _: int) -> list[Array]:
-        rung = len(found) + offset
-        own = np.random.default_rng(seeds[rung])
-        return [
-            Optimizer(each, resolutions[rung], own, Workers(1)).communities(each, 1)
-            for each in [small, *(_resampled(matrix, own) for _ in range(n_draws))]
-        ]
+    def solve(start: int, stop: int) -> Array:
+        rungs = slice(len(found) + start, len(found) + stop)
+        own = np.random.default_rng(seeds[rungs.start])
+        return _solved(matrix, links, resolutions[rungs], n_draws, own)
 
     n_components = connected_components(matrix, directed=False)[0]
     while (n_left := len(resolutions) - len(found)) and (
-        not found or max(labels.max() for labels in found[-1]) >= n_components
+        not found or found[-1].max() >= n_components
     ):
-        found += workers.map_blocks(solve, min(_RUNGS_AT_ONCE, n_left), 1)
-    plain, *draws = np.array(found, np.intp).swapaxes(0, 1)
-    persistence = _agreements(plain, plain, sizes)
-    stability = (persistence + np.mean([_agreements(plain, each, sizes) for each in draws], 0)) / 2
-    modularity = np.array([_modularity(matrix, labels) for labels in plain])
-    return Ladder(resolutions[: len(found)], parts, plain, persistence, stability, modularity)
+        n_rungs = min(_RUNGS_PER_ROUND, n_left)
+        found.extend(np.concatenate(workers.map_blocks(solve, n_rungs, batch)))
+    solutions = np.array(found)
+    plain, agreements = solutions[:, 0], _agreements(solutions, sizes)
+    stability = (agreements[:, 0] + agreements[:, 1:].mean(axis=1)) / 2
+    modularity = np.array([_modularity(links, labels) for labels in plain])
+    return Ladder(resolutions[: len(found)], parts, plain, agreements[:, 0], stability, modularity)
 
 
-def adjusted_rand(first: Array, second: Array, sizes: Array | None = None) -> float:
-    """Give the adjusted Rand index of two partitions of items, which hold `sizes` points each."""
+def adjusted_rand(first: Array, others: Array, sizes: Array) -> Floats:
+    """Give the adjusted Rand index with each row of `others`, for items of `sizes` points."""
 
-    def n_pairs(labels: Array) -> float:
-        counts = np.bincount(labels, sizes).astype(np.float64)
-        return float((counts * (counts - 1)).sum())
+    def n_pairs(labels: Array) -> Floats:
+        width = int(labels.max()) + 1
+        cells = (labels + width * np.arange(len(labels))[:, None]).ravel()
+        if width > 16 * len(sizes):
+            names, cells = np.unique(cells, return_inverse=True)
+        else:
+            names = np.arange(cells.max() + 1)
+        counts = np.bincount(cells, np.tile(sizes, len(labels)))
+        return np.bincount(names // width, counts * (counts - 1))
 
-    cells = first.astype(np.intp) * (int(second.max()) + 1) + second
-    if cells.max() > 16 * len(cells):
-        cells = np.unique(cells, return_inverse=True)[1]
-    one, other, both = n_pairs(first), n_pairs(second), n_pairs(cells)
-    if one == other == both:
-        return 1.0
-    expected = one * other / n_pairs(np.zeros_like(first))
-    return (both - expected) / ((one + other) / 2 - expected)
+    one, other = n_pairs(first[None]), n_pairs(others)
+    both = n_pairs(first.astype(np.intp) * (int(others.max()) + 1) + others)
+    expected = one * other / max(1, float(sizes.sum()) * (sizes.sum() - 1))
+    is_same = (one == both) & (other == both)
+    return np.where(is_same, 1, (both - expected) / ((one + other) / 2 - expected + is_same))
 
 
 def _coarsened(network: Network, optimizer: Optimizer) -> tuple[Array, Network]:
@@ -113,25 +117,49 @@ def _coarsened(network: Network, optimizer: Optimizer) -> tuple[Array, Network]:
     return parts, network
 
 
-def _resampled(matrix: Sparse, random: np.random.Generator) -> Network:
-    """Weigh the nodes at random, as a Bayesian bootstrap does. That moves the cuts of chance."""
-    factors, weighted = random.gamma(2, 0.5, matrix.shape[0]), matrix.copy()
-    weighted.data *= np.repeat(factors, np.diff(matrix.indptr)) * factors[matrix.indices]
-    return network_of(weighted)
+def _solved(
+    matrix: Sparse, links: Network, resolutions: Floats, n_draws: int, random: np.random.Generator
+) -> Array:
+    """Give the communities at each resolution: of the network, and of some draws of it.
+
+    A draw weighs the nodes at random, as a Bayesian bootstrap does, which moves the cuts of chance.
+    All are solved side by side as one network, since Python's steps outlast a small one's kernels.
+    """
+    n, shape = len(links.volumes), (len(resolutions), 1 + n_draws, len(links.volumes))
+    factors = random.gamma(2, 0.5, shape)
+    factors[:, 0] = 1
+    factors = factors.reshape(-1, n)
+    volumes = factors * (matrix @ factors.T).T
+    # Weights times their penalty have the same communities at a penalty of 1.
+    totals = volumes.sum(axis=1, keepdims=True)
+    penalties = resolutions.repeat(1 + n_draws)[:, None] / np.where(totals > 0, totals, 1)
+    volumes *= penalties
+    factors = (factors * np.sqrt(penalties)).astype(np.float32)
+    weights = factors.repeat((links.stops - links.starts).astype(np.intp), axis=1)
+    weights *= factors.take(links.targets, axis=1) * links.weights
+    copies = np.arange(len(factors), dtype=NODE)[:, None]
+    offsets = copies.astype(np.uint64) * len(links.targets)
+    arrays = links.starts + offsets, links.stops + offsets, links.targets + copies * n
+    union = Network(*(array.ravel() for array in (*arrays, weights, volumes)))
+    labels = Optimizer(union, float(volumes.sum()), random, Workers(1)).communities(union, 1)
+    return np.array([compact(each) for each in labels.reshape(-1, n)], np.intp).reshape(shape)
 
 
-def _agreements(partitions: Array, others: Array, sizes: Array) -> Floats:
-    windows = np.arange(len(partitions))[:, None] + np.arange(-WINDOW, WINDOW + 1)
-    return np.array(
-        [
-            np.mean([adjusted_rand(labels, others[rung], sizes) for rung in window])
-            for labels, window in zip(partitions, windows.clip(0, len(others) - 1), strict=True)
-        ]
-    )
+def _agreements(solutions: Array, sizes: Array) -> Floats:
+    """Compare each rung's plain partition with each draw's in its window, and give the means."""
+    n_rungs, n_solutions, n = solutions.shape
+    windows = (np.arange(n_rungs)[:, None] + np.arange(-WINDOW, WINDOW + 1)).clip(0, n_rungs - 1)
+    indices = [
+        adjusted_rand(own[0], solutions[window].reshape(-1, n), sizes)
+        for own, window in zip(solutions, windows, strict=True)
+    ]
+    means: Floats = np.reshape(indices, (n_rungs, -1, n_solutions)).mean(axis=1)
+    return means
 
 
-def _modularity(matrix: Sparse, labels: Array) -> float:
-    sources = np.repeat(labels, np.diff(matrix.indptr))
-    shares = matrix.data / (matrix.data.sum() or 1)
-    inside = shares[sources == labels[matrix.indices]].sum()
-    return float(inside - (np.bincount(sources, shares) ** 2).sum())
+def _modularity(links: Network, labels: Array) -> float:
+    labels, total = labels.astype(np.min_scalar_type(labels.max())), links.volumes.sum() or 1
+    sources = labels.repeat((links.stops - links.starts).astype(np.intp))
+    across = (links.weights * (sources != labels.take(links.targets))).sum(dtype=np.float64)
+    shares = np.bincount(labels, links.volumes) / total
+    return float(shares.sum() - across / total - (shares**2).sum())
