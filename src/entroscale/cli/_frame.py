@@ -32,6 +32,7 @@ OWN_PROCESS = object()
 
 _SECONDS_BEFORE_PROGRESS = 0.5
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_MAY_BE_URLS = {"path", "output", "model"}
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
 _Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
 _Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress and no summary.")]
@@ -66,8 +67,8 @@ def as_command(function: Callable[..., Summary]) -> Callable[..., None]:
                 _limit_libraries(values["jobs"])
             from entroscale._core.atomic import STANDARD_STREAM, check_outputs
 
-            if urls and not values.get("scheduler"):
-                raise ValueError("a URL is read or written only on a cluster, under --scheduler")
+            if urls.keys() - (_MAY_BE_URLS if values.get("scheduler") else set()):
+                raise ValueError("only INPUT, -o and --model may be URLs, under --scheduler")
             check_outputs(outputs, [paths[name] for name in paths.keys() - output_names])
             summary = _call(function, values | paths | urls | {"context": context})
             _check_figures(summary)
