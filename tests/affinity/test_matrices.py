@@ -3,7 +3,13 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from entroscale._core.threads import Workers
 from entroscale.affinity import _matrices, conditional_matrix, symmetric_matrix
+
+
+@pytest.fixture(autouse=True, params=[0, 2**18], ids=["kernels", "small"])
+def few_entries(request, monkeypatch):
+    monkeypatch.setattr(_matrices, "_FEW_ENTRIES", request.param)
 
 
 def random_edges(n, k, dtype):
@@ -41,6 +47,18 @@ def test_matrices_are_scipys_bit_for_bit(n, k, dtype, n_jobs):
     symmetric = symmetric_matrix(indices, weights, n_jobs)
     assert_same_arrays(symmetric, (expected + expected.T) * 0.5)
     assert symmetric.indices.dtype == symmetric.indptr.dtype == np.int32
+
+
+@pytest.mark.parametrize("n_passes", [2, 5])
+def test_rows_in_several_passes_are_those_of_the_matrix(n_passes):
+    indices, weights = random_edges(3000, 70, np.float32)
+    with Workers(2) as workers:
+        batches = _matrices.symmetric_rows(indices, weights.__getitem__, workers, n_passes)
+        parts = [[array.copy() for array in part] for batch in batches for part in batch]
+    matrix = symmetric_matrix(indices, weights)
+    expected = np.diff(matrix.indptr), matrix.indices, matrix.data
+    for arrays, whole in zip(zip(*parts, strict=True), expected, strict=True):
+        assert_array_equal(np.concatenate(arrays), whole)
 
 
 def test_a_weight_that_halves_to_zero_is_left_out():

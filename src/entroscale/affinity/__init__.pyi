@@ -14,6 +14,8 @@ from ._graph import entropic as entropic
 from ._groups import graph_of_groups as graph_of_groups
 from ._kinds import entropic_union as entropic_union
 from ._kinds import exponential as exponential
+from ._matrices import CompressedRows as CompressedRows
+from ._matrices import batches_of as batches_of
 from ._matrices import conditional_matrix as conditional_matrix
 from ._matrices import symmetric_matrix as symmetric_matrix
 from ._settings import USUAL as USUAL

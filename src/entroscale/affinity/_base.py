@@ -40,7 +40,7 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
     def _names_in(self, X: Any) -> list[str] | None:
         """Give the names of an input's columns. An estimator must be a fitted one."""
         if isinstance(X, GraphEstimator):
-            check_is_fitted(X, "graph_")
+            check_is_fitted(X, X._graph_attribute)
         return _feature_names(X)
 
     def _keep_graph(self, graph: Graph) -> Self:

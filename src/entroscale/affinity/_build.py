@@ -1,6 +1,8 @@
 """The one way from an input to its graph. Nothing here needs scikit-learn."""
 
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,9 @@ from entroscale.affinity._settings import USUAL, GraphDefaults, Settings
 from entroscale.affinity._sources import DistanceSource, RowSource
 from entroscale.neighbors import Neighbors, given_neighbors
 from entroscale.preparation import Prepared
+
+# Rows. An index is as large as they are, and the first new rows can have it built again.
+_KEEPS_INDEX_UP_TO = 500_000
 
 
 def build_graph(
@@ -73,7 +78,10 @@ def _of_rows(
     settings = asked.settled(n_points, n_points - 1, defaults)
     k = settings.plan(n_points - 1)
     _require_room(n_points, k, dtype)
-    return Graph(settings, source.index.search(k), source, dtype, names)
+    neighbors = source.index.search(k)
+    if n_points > _KEEPS_INDEX_UP_TO and not settings.is_on_device:
+        source = replace(source, index=copy(source.index))  # A copy leaves out what was built.
+    return Graph(settings, neighbors, source, dtype, names)
 
 
 def _of_distances(

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from entroscale._core import progress
 from entroscale._core.threads import map_blocks
 from entroscale._core.typing import Array, Floats, Sparse
 from entroscale.affinity._graph import Graph
@@ -32,9 +33,10 @@ def memberships(distances: Floats, n_jobs: int | None) -> Array:
     def solve(start: int, stop: int) -> None:
         gaps = _gaps(distances[start:stop])
         sums = np.full(len(gaps), math.log2(k + 1))
-        roots = solve_rows(
-            gaps, sums, squared=True, dtype=np.float64, n_jobs=1, tol=_TOLERANCE, by_sum=True
-        )
+        with progress.reporting_to(progress.Reporter()):
+            roots = solve_rows(
+                gaps, sums, squared=True, dtype=np.float64, n_jobs=1, tol=_TOLERANCE, by_sum=True
+            )
         # The least precision is above 0, so that padding gets no weight.
         gaps *= -roots.precision.clip(_TOLERANCE, _MOST_PRECISION)[:, None]
         np.exp(gaps, out=weights[start:stop], dtype=np.float32)

@@ -1,16 +1,25 @@
 """A graph: each point's neighbours, and the kinds of weights that have been solved on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
+from entroscale._core import progress
 from entroscale._core.state import State, stored_names
+from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats, Sparse
 from entroscale._core.validation import in_column_order, is_sparse
 from entroscale.affinity import _storage
-from entroscale.affinity._matrices import conditional_matrix, symmetric_matrix
+from entroscale.affinity._matrices import (
+    CompressedRows,
+    batches_of,
+    conditional_matrix,
+    is_small,
+    symmetric_matrix,
+    symmetric_rows,
+)
 from entroscale.affinity._settings import Settings
 from entroscale.affinity._sources import Source, stored_source
 from entroscale.affinity._symmetric import SymmetricWeights, symmetric_weights
@@ -25,6 +34,8 @@ from entroscale.calibration import (
 from entroscale.neighbors import NeighborIndex, Neighbors, given_neighbors
 
 W = TypeVar("W")
+
+_LARGE = 1 << 25  # Edges. From here on memory counts for more than the time to calibrate again.
 
 
 def entropic(graph: "Graph") -> Calibration:
@@ -73,6 +84,11 @@ class Graph:
         if kind not in self._solved:
             self._solved[kind] = _protect(kind(self))
         return cast(W, self._solved[kind])
+
+    def release(self, kind: Callable[["Graph"], W]) -> W:
+        """Give a kind of weights that the graph does not keep, so that they are the caller's."""
+        weights = self._solved.pop(kind, None)
+        return kind(self) if weights is None else cast(W, weights)
 
     def solved(self, kind: Callable[["Graph"], object]) -> Self:
         """Solve a kind now if that is still to do, and warn of rows that miss their target."""
@@ -157,6 +173,26 @@ class Graph:
         edges = self.neighbors.indices, self.calibration.probabilities
         return symmetric_matrix(*edges, self.settings.n_jobs)
 
+    def affinity_rows(self, workers: Workers) -> Iterator[list[CompressedRows]]:
+        """Give the rows of `new_affinity` in batches, each of which overwrites the last.
+
+        A large graph lets go of its probabilities, and solves them again on their next use.
+        """
+        indices, distances, target = self.neighbors.indices, self.neighbors.distances, self.target
+        if self.settings.symmetric or is_small(indices):
+            return batches_of(self.new_affinity())
+        if indices.size < _LARGE or self.settings.is_on_device:
+            return symmetric_rows(indices, self.calibration.probabilities.__getitem__, workers)
+        self._solved.pop(entropic, None)
+        serial = replace(self.settings, n_jobs=1)
+
+        def probabilities(rows: slice) -> Array:
+            with progress.reporting_to(progress.Reporter()):
+                solved = serial.calibrate(distances[rows], target.of_rows(rows), self.dtype)
+            return solved.probabilities
+
+        return symmetric_rows(indices, probabilities, workers, n_passes=2)
+
     def neighbors_of(self, X: Any) -> tuple[Neighbors, np.dtype[Any]]:
         """Give new points' neighbours among the fitted ones, and the float type they came in."""
         k, n_jobs = self.n_neighbors, self.settings.n_jobs
@@ -185,7 +221,12 @@ class Graph:
 
     def transform(self, X: Any, perplexity: Any = None) -> Sparse:
         """Give the probabilities of `query` in CSR, with a column for each fitted point."""
-        return self._matrix(*self.query(X, perplexity))
+        return self.matrix_of(*self.query(X, perplexity))
+
+    def matrix_of(self, neighbors: Neighbors, calibration: Calibration) -> Sparse:
+        """Give what `query` found as the matrix of `transform`."""
+        weights = calibration.probabilities
+        return conditional_matrix(neighbors.indices, weights, self.n_points, self.settings.n_jobs)
 
     def with_perplexity(
         self, perplexity: Any = None, *, perplexities: Sequence[float] | None = None
@@ -235,11 +276,7 @@ class Graph:
         return _restored, (vars(self) | {"_solved": solved},)
 
     def _new_conditional(self) -> Sparse:
-        return self._matrix(self.neighbors, self.calibration)
-
-    def _matrix(self, neighbors: Neighbors, calibration: Calibration) -> Sparse:
-        weights = calibration.probabilities
-        return conditional_matrix(neighbors.indices, weights, self.n_points, self.settings.n_jobs)
+        return self.matrix_of(self.neighbors, self.calibration)
 
 
 def _restored(fields: State) -> Graph:

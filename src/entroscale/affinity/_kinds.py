@@ -26,11 +26,16 @@ def entropic_union(graph: Graph) -> Sparse:
 
 
 def fuzzy_union(graph: Graph, memberships: Array) -> Sparse:
-    """Give UMAP's R + Rᵀ − R∘Rᵀ in float32, from a membership of 0 to 1 for each neighbour."""
+    """Give UMAP's R + Rᵀ − R∘Rᵀ in float32, from a membership of 0 to 1 for each neighbour.
+
+    The memberships are overwritten.
+    """
     # It is 1 − (1 − R)∘(1 − Rᵀ), which in logarithms is the sum that `symmetric_matrix` makes.
+    strengths = memberships.astype(np.float32, copy=False)
     with np.errstate(divide="ignore"):
-        strengths = -np.log1p(-memberships, dtype=np.float32)
-    np.minimum(strengths, _CERTAIN, out=strengths)
+        np.log1p(np.negative(strengths, out=strengths), out=strengths)
+    np.minimum(np.negative(strengths, out=strengths), _CERTAIN, out=strengths)
     union = symmetric_matrix(graph.neighbors.indices, strengths, graph.settings.n_jobs)
-    union.data = -np.expm1(-2 * union.data)
+    union.data *= -2
+    np.negative(np.expm1(union.data, out=union.data), out=union.data)
     return union

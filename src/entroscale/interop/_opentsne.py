@@ -6,7 +6,7 @@ import numpy as np
 
 from entroscale._core.extras import needs_extra
 from entroscale._core.typing import Array, Floats, Sparse
-from entroscale.affinity import as_graph, conditional_matrix
+from entroscale.affinity import as_graph
 
 with needs_extra("interop"):
     from openTSNE.affinity import Affinities
@@ -37,11 +37,9 @@ class GraphAffinities(Affinities):  # type: ignore[misc]
         self, data: Any, perplexity: Any = None, return_distances: bool = False
     ) -> Sparse | tuple[Sparse, Array, Floats]:
         """Give new points' probabilities over the fitted ones, and if asked their neighbours."""
-        graph = self.graph
-        neighbors, calibration = graph.query(data, perplexity)
+        neighbors, calibration = self.graph.query(data, perplexity)
         indices, distances = neighbors.indices, neighbors.distances
-        weights = calibration.probabilities.astype(np.float64)
-        P = conditional_matrix(indices, weights, graph.n_points, graph.settings.n_jobs)
+        P = self.graph.matrix_of(neighbors, calibration).astype(np.float64, copy=False)
         if not return_distances:
             return P
         # openTSNE would take the −1 that pads a short row for the last point.

@@ -63,15 +63,13 @@ class GraphTable(FixedTable):
 
     def link(self, new: Table, recipe: Recipe) -> Links:
         """Give the probabilities of another table's points over the graph's."""
-        from entroscale.affinity import build_graph, conditional_matrix
+        from entroscale.affinity import build_graph
 
         fitted = self.points(replace(recipe, squared=False))
         graph = build_graph(fitted, recipe.settings(perplexity=None))
         (new, points), settings = new.usable_new_points(graph, self, recipe), recipe.settings()
         neighbors, calibration = graph.query(points, settings.perplexity)
-        weights = calibration.probabilities
-        matrix = conditional_matrix(neighbors.indices, weights, graph.n_points, settings.n_jobs)
-        return Links(new, neighbors, calibration, matrix)
+        return Links(new, neighbors, calibration, graph.matrix_of(neighbors, calibration))
 
 
 def count_components(graph: "Graph") -> int:
