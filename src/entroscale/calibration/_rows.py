@@ -7,7 +7,7 @@ import numpy as np
 
 from entroscale._core import simd
 from entroscale._core.arrays import aligned_zeros, round_up
-from entroscale._core.compile import inlined, strict_kernel, subroutine
+from entroscale._core.compile import as_intp, inlined, strict_kernel, subroutine
 from entroscale._core.simd import LANES
 from entroscale._core.typing import Array, Floats
 from entroscale.calibration._bounds import sum_constants, tight_constants
@@ -106,7 +106,7 @@ def solve_block(
     probabilities, precision, perplexity, n_evaluations, status, bandwidth = results
     n_rows, width = values.shape
     known_size, known_target, constants = 0, 0.0, (0.0, 0.0, 0.0)
-    stop = 0
+    stop = as_intp(0)
     while stop < n_rows:
         first = stop
         simd.store(state, _TARGET * LANES, simd.splat(1.0))
@@ -243,8 +243,11 @@ def _write_normalized(
     for column in range(0, width, LANES):
         shares = simd.load(weights, lane * weights.shape[1] + column) * share
         rounded = simd.convert(shares, probabilities.dtype.type)
-        inside = simd.lane_numbers() < width - column
-        simd.store_where(probabilities, row * width + column, rounded, inside)
+        if column + LANES <= width:  # A masked store is slow with AVX2.
+            simd.store(probabilities, row * width + column, rounded)
+        else:
+            inside = simd.lane_numbers() < width - column
+            simd.store_where(probabilities, row * width + column, rounded, inside)
 
 
 @subroutine
