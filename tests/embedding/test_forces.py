@@ -8,7 +8,8 @@ from scipy.spatial.distance import cdist
 import entroscale as es
 from entroscale._core.threads import Workers
 from entroscale.embedding import Options
-from entroscale.embedding._attraction import Edges
+from entroscale.embedding._attraction import pull
+from entroscale.embedding._edges import Edges
 from entroscale.embedding._kernels import Cauchy, Student
 from entroscale.embedding._layout import MapLayout, MapMethod
 from entroscale.embedding._mesh import MeshRepulsion
@@ -67,7 +68,7 @@ def test_a_step_follows_the_exact_gradient(
     expected = oracle.gradient(affinity, start, exaggeration, dof)
     rate = 1 / np.abs(expected).max()
     with Workers(2) as workers:
-        layout = MapLayout(parts, affinity, np.arange(n), start, workers)
+        layout = MapLayout(parts, Edges.of(affinity, workers), start, workers)
         layout.sort()
         assert layout.kl_divergence() == pytest.approx(
             oracle.kl_divergence(affinity, start, dof), 1e-3
@@ -141,17 +142,16 @@ def test_a_mesh_grows_finer_when_the_points_crowd_together():
 
 
 @pytest.mark.parametrize("n_dims", [1, 3, 6])
-def test_the_pull_takes_any_number_of_dimensions(n_dims):
-    positions, rows = clumps(101, n_dims, 10), np.arange(101)
+@pytest.mark.parametrize("is_precise", [False, True])
+def test_the_pull_takes_any_number_of_dimensions(n_dims, is_precise):
+    positions = clumps(101, n_dims, 10)
     weights = sparse.csr_array(sparse.random(101, 101, 0.3, random_state=0))
-    points, edges = MapPoints.at(positions), Edges(weights, rows, Cauchy())
-    with Workers(1) as workers:
-        edges.arrange(rows, rows, workers)
-    pull = np.ones_like(points.planes)
-    edges.pull(points, points, pull, 0, 101)
+    points, edges = MapPoints.at(positions), Edges.of(weights, Workers(1), is_precise=is_precise)
+    found = np.ones_like(points.planes)
+    pull(Cauchy(), edges.tiers[0], points, points, found, 0, 101)
     strengths = weights.toarray() * oracle.kernel(positions, positions)
     expected = -oracle.weighted_offsets(strengths, positions, positions)
-    assert relative_error(pull[:n_dims, :101].T, expected) < 1e-5
+    assert relative_error(found[:n_dims, :101].T, expected) < 1e-5
 
 
 class Plain(NamedTuple):
@@ -172,6 +172,6 @@ def test_another_optimizer_needs_no_loops_of_its_own(n, tolerance):
     rate = 1 / np.abs(expected).max()
     method = MapMethod(Student(2.0), exact_or_mesh, lambda points: Plain(0 * points.planes), True)
     with Workers(1) as workers:
-        layout = MapLayout(method, affinity, np.arange(n), start, workers)
+        layout = MapLayout(method, Edges.of(affinity, workers), start, workers)
         layout.take(Step(1 / layout.total_weight, 1.0, rate))
     assert relative_error(layout.points.positions() - start, rate * expected) < tolerance

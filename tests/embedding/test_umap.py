@@ -123,7 +123,7 @@ def test_other_estimators_take_a_fitted_umap_for_its_neighbours(fitted):
     ],
 )
 def test_classes_part_rows_that_are_mixed(spell):
-    rows, y = np.random.default_rng(0).normal(size=(600, 3)), np.arange(600) % 2
+    rows, y = np.random.default_rng(0).normal(size=(600, 5)), np.arange(600) % 2
     is_known = np.arange(600) % 9 > 0
     model = es.UMAP().fit(rows, spell(y))
     assert oracle.purity(model.embedding_[is_known], y[is_known]) > 0.9

@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 import entroscale as es
 from entroscale._core.threads import Workers
 from entroscale.affinity import memberships
-from entroscale.embedding import UMAPOptions
-from entroscale.embedding._attraction import Edges
+from entroscale.embedding import UMAPOptions, _attraction
+from entroscale.embedding._edges import Edges
 from entroscale.embedding._optimizers import Adam, Step, move
 from entroscale.embedding._points import Forces, MapPoints
 from entroscale.embedding._umap_layout import Descent
@@ -82,7 +82,7 @@ def test_the_forces_are_the_gradient_of_the_cross_entropy(n_dims, min_dist):
     side = math.ceil(2000 ** (1 / n_dims))
     cells = rng.choice(side**n_dims, n, replace=False)
     positions = np.transpose(np.unravel_index(cells, [side] * n_dims)) / 2
-    weights, rows = sparse.random(n, n, 0.1, "csr", np.float32, rng), np.arange(n)
+    weights = sparse.random(n, n, 0.1, "csr", np.float32, rng)
     method = Descent(UMAPOptions(min_dist=min_dist), rng).method
     a, b, softening, _ = method.kernel
 
@@ -92,10 +92,9 @@ def test_the_forces_are_the_gradient_of_the_cross_entropy(n_dims, min_dist):
     pull = slopes(lambda moved: (weights.toarray() * np.log1p(odds(moved))).sum(axis=1), positions)
     push = slopes(lambda moved: np.log1p(1 / odds(moved)).mean(axis=1), positions)
 
-    points, edges = MapPoints.at(positions), Edges(weights, rows, method.kernel)
+    points, edges = MapPoints.at(positions), Edges.of(weights, Workers(1))
     forces, repulsion, pushes = Forces.on(points), method.repulsion(method.kernel, points), 0
-    edges.arrange(rows, rows, Workers(1))
-    edges.pull(points, points, forces.pull, 0, n)
+    _attraction.pull(method.kernel, edges.tiers[0], points, points, forces.pull, 0, n)
     for _ in range(3000):
         repulsion.fix(points)
         repulsion.push(points, forces, 0, n)

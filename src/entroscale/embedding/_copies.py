@@ -1,10 +1,7 @@
 """Copies of a row count once on a map, and share one spot."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from entroscale._core.typing import Sparse
 from entroscale.affinity import Graph, copy_groups, first_points, graph_of_groups
 
 _FEW_COPIES = 0.1  # Of the rows.
@@ -16,17 +13,19 @@ class DistinctRows:
     Attributes:
         groups: For each row of `graph`, its number among the distinct ones.
         firsts: For each distinct row, the first of its copies in `graph`.
-        affinity: The symmetric matrix that `weigh` makes of a graph.
-        rows: Those of the matrix that stand for the distinct rows.
+        mapped: The graph whose weights are laid out: `graph`, or that of its distinct rows.
+        rows: Those of `mapped` that stand for the distinct rows.
     """
 
-    def __init__(self, graph: Graph, weigh: Callable[[Graph], Sparse]) -> None:
+    def __init__(self, graph: Graph) -> None:
         self.graph, self.groups = graph, copy_groups(graph.neighbors)
         self.firsts = first_points(self.groups)
         # A few copies are just left out, which spares a large map the memory of a second graph.
         are_few = len(self.firsts) >= (1 - _FEW_COPIES) * len(self.groups)
         if are_few and np.bincount(self.groups).max() <= graph.target.perplexities.min():
-            self.rows, self.affinity = self.firsts, weigh(graph)
+            self.mapped, self.rows = graph, self.firsts
         else:
-            self.rows = np.arange(len(self.firsts))
-            self.affinity = weigh(graph_of_groups(graph, self.groups))
+            self.mapped, self.rows = (
+                graph_of_groups(graph, self.groups),
+                np.arange(len(self.firsts)),
+            )

@@ -26,7 +26,7 @@ _CHANGE = 1.4  # The spacing is chosen anew once the nodes or the crowding chang
 class MeshRepulsion:
     """The potential is the kernel's sum over the points, and its slope is −2 times the push."""
 
-    rows_at_once = 4096
+    rows_at_once = 8192
 
     def __init__(self, kernel: Mixture) -> None:
         self._kernel = kernel

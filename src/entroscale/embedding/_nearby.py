@@ -166,7 +166,7 @@ def _push(
     start: int,
     stop: int,
 ) -> float:
-    (_, push, density), others, size = forces, cells.planes, cells.planes.shape[1]
+    (_, _, push, density), others, size = forces, cells.planes, cells.planes.shape[1]
     is_deep, zero = len(cells.shape) == 3, simd.splat(np.float32(0))
     runs, kernel_sum = np.empty((16, 2), np.int32), 0.0
     for point in range(start, stop):

@@ -7,13 +7,14 @@ import numpy as np
 
 from entroscale._core import simd
 from entroscale._core.arrays import padded_zeros
+from entroscale._core.compile import inlined
 from entroscale._core.compile import kernel as compiled
 from entroscale._core.simd import LANES, Lanes, load, multiply_add, store
 from entroscale._core.typing import Array
 from entroscale.embedding._dispatch import dispatched
-from entroscale.embedding._points import MOST_NARROW_DIMS, Forces, MapPoints
+from entroscale.embedding._points import Forces, MapPoints
 
-_MOMENTUM = 0.8
+MOMENTUM = 0.8
 _MEAN_MEMORY, _SQUARE_MEMORY = 0.8, 0.9
 _FAINT_FORCE = 0.05  # Weaker ones get shorter steps, or a lone point would be pushed ever further.
 
@@ -21,7 +22,9 @@ _FAINT_FORCE = 0.05  # Weaker ones get shorter steps, or a lone point would be p
 class Step(NamedTuple):
     """The force is `pull` times the pull plus `push` times the push, cut to `strongest`.
 
-    The optimizer follows it at `rate`, and no point moves further than `longest`.
+    The optimizer follows it at `rate`, and no point moves further than `longest`. The velocity
+    that it remembers is `coasting` times the step. `heavy` is a further factor on all but the
+    `light` part of the pull.
     """
 
     pull: float
@@ -29,6 +32,8 @@ class Step(NamedTuple):
     rate: float
     strongest: float = np.inf
     longest: float = 5.0
+    coasting: float = 1.0
+    heavy: float = 1.0
 
 
 class Optimizer(Protocol):
@@ -60,7 +65,7 @@ class Momentum(NamedTuple):
         speed, gain = load(self.velocity, at), load(self.gains, at)
         gain = simd.where((force > 0) ^ (speed > 0), multiply_add(gain, 0.8, 0.01), gain + 0.2)
         store(self.gains, at, gain)
-        return multiply_add(speed, _MOMENTUM, rate * gain * force)
+        return multiply_add(speed, MOMENTUM, rate * gain * force)
 
 
 class Adam(NamedTuple):
@@ -88,7 +93,6 @@ def propose(optimizer: Optimizer, at: int, force: Lanes, rate: Lanes) -> Lanes:
     return optimizer.propose(at, force, rate)
 
 
-@compiled
 def move(
     optimizer: Optimizer,
     points: MapPoints,
@@ -99,35 +103,57 @@ def move(
     stop: int,
 ) -> Array:
     """Move some points by their force and by `shift`, and give the sum of their positions."""
-    planes, pairs, velocity = points.planes, points.pairs, optimizer.velocity
-    (pull, push, _), sums = forces, np.zeros(len(shift))
-    n_dims, size = planes.shape
-    zero = simd.splat(np.float32(0))
+    sums = np.zeros((len(shift), LANES), np.float32)
+    _move(optimizer, points.planes, points.pairs, forces, step, shift, sums, start, stop)
+    if width := points.rows.shape[1] and points.n_dims:
+        points.rows[start:stop, :width] = points.planes[:, start:stop].T
+    total: Array = sums.sum(axis=1, dtype=np.float64)
+    return total
+
+
+@inlined
+def _force(forces: Forces, step: Step, at: int) -> Lanes:
+    pull = multiply_add(load(forces.pull, at), step.heavy, load(forces.light, at))
+    return multiply_add(pull, step.pull, load(forces.push, at) * step.push)
+
+
+@compiled
+def _move(
+    optimizer: Optimizer,
+    planes: Array,
+    pairs: Array,
+    forces: Forces,
+    step: Step,
+    shift: Array,
+    sums: Array,
+    start: int,
+    stop: int,
+) -> None:
+    velocity, (n_dims, size), zero = optimizer.velocity, planes.shape, simd.splat(np.float32(0))
     for point in range(start, stop, LANES):
-        force2 = speed2 = zero
-        for at in range(point, n_dims * size, size):
-            force = multiply_add(load(pull, at), step.pull, load(push, at) * step.push)
-            store(push, at, force)
-            force2 = multiply_add(force, force, force2)
-        rate = simd.minimum(step.strongest / simd.sqrt(force2), 1) * step.rate
-        for at in range(point, n_dims * size, size):
-            speed = propose(optimizer, at, load(push, at), rate)
+        rate, speed2 = zero + step.rate, zero
+        if step.strongest < np.inf:
+            force2 = zero
+            for dim in range(n_dims):
+                force = _force(forces, step, dim * size + point)
+                force2 = multiply_add(force, force, force2)
+            rate = simd.minimum(step.strongest / simd.sqrt(force2), 1) * step.rate
+        for dim in range(n_dims):
+            at = dim * size + point
+            speed = propose(optimizer, at, _force(forces, step, at), rate)
             store(velocity, at, speed)
             speed2 = multiply_add(speed, speed, speed2)
-        brake = simd.minimum(step.longest / simd.sqrt(speed2), 1)
+        brake = zero + 1
+        if simd.count(speed2 > 0.99 * step.longest * step.longest):
+            brake = simd.minimum(step.longest / simd.sqrt(speed2), 1)
         is_point = simd.lane_numbers() < stop - point
         for dim in range(n_dims):
             at = dim * size + point
             speed = load(velocity, at) * brake
-            place = simd.where(is_point, load(planes, at) + speed + shift[dim], 0)
-            store(velocity, at, speed)
+            place = simd.where(is_point, load(planes, at) + speed + simd.entry(shift, dim), 0)
+            store(velocity, at, speed * step.coasting)
             store(planes, at, place)
-            sums[dim] += simd.total(place)
+            store(sums, dim * LANES, load(sums, dim * LANES) + place)
         x = simd.convert(simd.reinterpret(load(planes, point), np.int32), np.int64)
         y = simd.convert(simd.reinterpret(load(planes, size + point), np.int32), np.int64)
         store(pairs, point, (x & 0xFFFFFFFF) | (y << 32))
-        if len(points.axes) > MOST_NARROW_DIMS:
-            for row in range(np.uint64(point), np.uint64(point + LANES)):
-                for dim in range(len(points.axes)):
-                    points.rows[row, dim] = planes[dim, row]
-    return sums

@@ -8,7 +8,8 @@ from entroscale._core.simd import LANES
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats, Sparse
 from entroscale.affinity import Graph, conditional_matrix, copy_groups, first_points
-from entroscale.embedding._attraction import Edges
+from entroscale.embedding._attraction import pull
+from entroscale.embedding._edges import Edges
 from entroscale.embedding._layout import MapMethod
 from entroscale.embedding._optimizers import Step, move
 from entroscale.embedding._points import Forces, MapPoints
@@ -48,12 +49,11 @@ class FixedMap:
         repulsion = method.repulsion(method.kernel, pushing)
         repulsion.fix(pushing)
         forces, optimizer = Forces.on(points), method.optimizer(points)
-        rows, no_shift = np.arange(points.n), np.zeros(len(points.planes))
-        edges = Edges(weights, rows, method.kernel)
+        no_shift = np.zeros(len(points.planes))
 
         def settle(start: int, stop: int) -> None:
             for step in steps:
-                edges.pull(points, pulling, forces.pull, start, stop)
+                pull(method.kernel, edges, points, pulling, forces.pull, start, stop)
                 repulsion.push(points, forces, start, stop)
                 if method.is_normalized:
                     forces.push[:, start:stop] /= forces.density[start:stop]
@@ -61,7 +61,7 @@ class FixedMap:
 
         block = min(2 * repulsion.rows_at_once, _ROWS_AT_ONCE)
         with Workers(n_jobs) as workers:
-            edges.arrange(rows, np.arange(pulling.n), workers)
+            edges = Edges.of(weights, workers, is_precise=True).tiers[0]
             workers.map_blocks(settle, points.n, block, "Placing")
 
 

@@ -16,10 +16,11 @@ from entroscale._core.validation import as_count, as_floats, as_generator, as_ro
 from entroscale.affinity import graph_in
 from entroscale.neighbors import NeighborIndex, Neighbors, given_neighbors
 
-Distances: TypeAlias = Callable[[Array, Array | slice], Floats]
+Distances: TypeAlias = Callable[[Array, Array], Floats]
 """Gives values that rise with the distances from some points to some others."""
 
 _ALL_RANKED_UP_TO, _N_RANKED, _N_CORRELATED = 5000, 2000, 1000
+_MOST_RIVALS = 50_000
 _QUERIES_AT_ONCE, _COLUMNS_AT_ONCE, _PAIRED_AT_ONCE = 500, 512, 16
 _ROUNDING = 1e-9
 
@@ -33,7 +34,8 @@ class MapQuality:
     Attributes:
         neighbors_kept: The share of a row's k nearest that are also its k nearest on the map.
         trustworthiness: scikit-learn's. It falls as rows that are far apart meet on the map, and
-            is 0.5 for a random map. Past 5,000 rows it is taken over 2,000 of them.
+            is 0.5 for a random map. Past 5,000 rows it is taken over 2,000 of them, and past
+            50,000 their ranks are estimated among that many.
         trustworthiness_error: The standard error that this sample leaves, or 0 without one.
         distance_correlation: Spearman's, of the distances among up to 1,000 rows in the data and
             on the map. It tells whether the arrangement of the clusters means anything.
@@ -78,7 +80,7 @@ def map_quality(
     k = true.shape[1]
     on_map = NeighborIndex(points, n_jobs=n_jobs, copy=False)
     shown, is_kept = on_map.search(k).indices, np.zeros((n, k), bool)
-    for column in true.T:
+    for column in np.ascontiguousarray(true).T:
         is_kept |= shown == column[:, None]
     scores = is_kept.sum(axis=1) / np.maximum(1, (true >= 0).sum(axis=1))
     if distances is None:
@@ -86,8 +88,8 @@ def map_quality(
 
     rows = _sample(n, n if n <= _ALL_RANKED_UP_TO else _N_RANKED, rng)
     with serial_blas(), Workers(n_jobs) as workers:
-        ranks = _ranks(distances, rows, shown[rows], n, workers)
-        some = _sample(n, _N_CORRELATED, rng)
+        some, rivals = _sample(n, _N_CORRELATED, rng), _sample(n, _MOST_RIVALS, rng)
+        ranks = 1 + _count_nearer(distances, rows, shown[rows], rivals, workers) * (n / len(rivals))
         pairs = np.triu(np.ones((len(some), len(some)), bool), 1)
         sides = distances, on_map.pairwise()
         ranked = workers.map_blocks(lambda i, _: _centred_ranks(sides[i](some, some)[pairs]), 2, 1)
@@ -113,18 +115,20 @@ def _data(X: Any, k: int, metric: Any, n_jobs: int | None) -> tuple[Array, Dista
     true = given_neighbors(X, k, n_jobs=n_jobs)[0].indices
     if isinstance(X, Neighbors) or is_sparse(X):
         return true, None
-    matrix, numbers = as_floats(X, "X"), np.arange(len(true))
-    return true, lambda first, second: matrix[np.ix_(first, numbers[second])].astype(np.float64)
+    matrix = as_floats(X, "X")
+    return true, lambda first, second: matrix[np.ix_(first, second)].astype(np.float64)
 
 
 def _sample(n: int, size: int, rng: np.random.Generator) -> Array:
     return np.sort(rng.choice(n, size, replace=False)) if size < n else np.arange(n)
 
 
-def _ranks(distances: Distances, rows: Array, others: Array, n: int, workers: Workers) -> Array:
-    """Give the rank of each row's `others` among all its neighbours. Ties take the best rank."""
+def _count_nearer(
+    distances: Distances, rows: Array, others: Array, rivals: Array, workers: Workers
+) -> Array:
+    """Count the `rivals` that are nearer to a row than each of its `others`. Ties do not count."""
 
-    def rank(start: int, stop: int) -> Array:
+    def count(start: int, stop: int) -> Array:
         queries, listed = rows[start:stop], others[start:stop]
         limits = np.empty(listed.shape)
         for at in range(0, len(queries), _PAIRED_AT_ONCE):
@@ -132,15 +136,18 @@ def _ranks(distances: Distances, rows: Array, others: Array, n: int, workers: Wo
             block = distances(queries[part], listed[part].ravel())
             limits[part] = block.reshape(len(block), len(block), -1).diagonal().T
         limits *= 1 - _ROUNDING
-        ranks = np.ones(listed.shape, np.int64)
-        for first in range(0, n, _COLUMNS_AT_ONCE):
-            block = np.ascontiguousarray(distances(queries, slice(first, first + _COLUMNS_AT_ONCE)))
-            own = np.flatnonzero((queries >= first) & (queries < first + _COLUMNS_AT_ONCE))
-            block[own, queries[own] - first] = np.inf
-            _count_below(block, limits, ranks)
-        return ranks
+        counts, places = np.zeros(listed.shape, np.int64), np.searchsorted(rivals, queries)
+        places[rivals.take(places, mode="clip") != queries] = -1
+        for first in range(0, len(rivals), _COLUMNS_AT_ONCE):
+            last = first + _COLUMNS_AT_ONCE
+            block = np.ascontiguousarray(distances(queries, rivals[first:last]))
+            own = np.flatnonzero((places >= first) & (places < last))
+            block[own, places[own] - first] = np.inf
+            _count_below(block, limits, counts)
+        return counts
 
-    return np.concatenate(workers.map_blocks(rank, len(rows), _QUERIES_AT_ONCE, "Scoring the map"))
+    parts = workers.map_blocks(count, len(rows), _QUERIES_AT_ONCE, "Scoring the map")
+    return np.concatenate(parts)
 
 
 @strict_kernel

@@ -71,7 +71,7 @@ def _exact(
     stop: int,
 ) -> float:
     """Write the push on some points and their densities, and give the sum of those."""
-    fixed, n, (_, push, density) = sources.planes, sources.n, forces
+    fixed, n, (_, _, push, density) = sources.planes, sources.n, forces
     has_z, size, fixed_size = len(sources.axes) > 2, moving.shape[1], fixed.shape[1]
     zero = simd.splat(np.float32(0))
     for point in range(start, stop, LANES):

@@ -29,7 +29,7 @@ class SampledRepulsion:
     bits of a point's position choose its run: no thread, block or batch has any say in that.
     """
 
-    rows_at_once = 4096
+    rows_at_once = 8192
 
     def __init__(self, kernel: Membership, points: MapPoints, rng: np.random.Generator) -> None:
         self._kernel, self._rng, self._is_fixed = kernel, rng, False

@@ -129,7 +129,7 @@ def interpolate(
     stop: int,
 ) -> None:
     """Write the potential at some points as their density, and −½ its slope as their push."""
-    (_, push, density), is_deep, size = forces, len(frame.shape) == 3, planes.shape[1]
+    (_, _, push, density), is_deep, size = forces, len(frame.shape) == 3, planes.shape[1]
     parts, area = np.empty(12 * LANES, np.float32), potential[0].size
     for point in range(start, stop, LANES):
         node, x, y, z = _locate(planes, point, frame, potential)

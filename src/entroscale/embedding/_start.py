@@ -1,5 +1,6 @@
 """Where the points of a map start."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -64,32 +65,37 @@ def check_start(init: Any, graph: Graph) -> None:
 
 
 def named_start(
-    name: str, distinct: DistinctRows, n_dims: int, rng: np.random.Generator, n_jobs: int | None
+    name: str,
+    distinct: DistinctRows,
+    affinity: Callable[[], Sparse],
+    n_dims: int,
+    rng: np.random.Generator,
+    n_jobs: int | None,
 ) -> Floats:
-    """Give a start for the distinct rows, at any scale."""
+    """Give a start for the distinct rows, at any scale. Only a spectral one calls `affinity`."""
     graph, searched = distinct.graph, None
     if graph.rows is not None:
         reach = graph.neighbors.distances[:, (graph.n_neighbors - 1) // 2]
         searched = SearchedRows(graph.rows, graph.settings.metric, reach)
     chosen = distinct.rows, distinct.firsts
-    return start_of_weights(name, distinct.affinity, searched, n_dims, rng, n_jobs, chosen)
+    return start_of_weights(name, affinity, searched, chosen, n_dims, rng, n_jobs)
 
 
 def start_of_weights(
     name: str,
-    affinity: Sparse,
+    affinity: Callable[[], Sparse],
     searched: SearchedRows | None,
+    chosen: tuple[Array, Array],
     n_dims: int,
     rng: np.random.Generator,
     n_jobs: int | None,
-    chosen: tuple[Array, Array] | None = None,
 ) -> Floats:
-    """Give a start for all the points, or for those `chosen` in the matrix and among the rows."""
-    in_matrix, in_rows = chosen or (np.arange(affinity.shape[0]),) * 2
+    """Give a start for the points that are `chosen` in the matrix and among the rows."""
+    in_matrix, in_rows = chosen
     if name == "random":
         return rng.standard_normal((len(in_matrix), n_dims))
     if name == "spectral" or searched is None:
-        return _spectral_layout(affinity, n_dims, rng, n_jobs)[in_matrix]
+        return _spectral_layout(affinity(), n_dims, rng, n_jobs)[in_matrix]
     return _principal_components(searched, in_rows, n_dims, rng, n_jobs)
 
 

@@ -35,7 +35,6 @@ class Monitor:
         """Say whether the steps so far are enough. `groups` gives each row's point."""
         step, options = self.n_steps, self._options
         is_checked = step > options.n_early and step % _CHECK_EVERY == 0
-        # The gradient is that of the last step, so it is read before the forces are summed again.
         is_done = step == options.max_iter or (is_checked and self._is_flat(layout))
         is_done = is_done or (is_checked and self._is_stuck(layout))
         if self._callback is not None and step and (is_done or step % options.callback_every == 0):
@@ -47,8 +46,7 @@ class Monitor:
         least = self._options.min_grad_norm
         if not least:
             return False
-        # A step leaves its whole force in the place of the push. The gradient is −4 times that.
-        force = layout.forces.push[:, : layout.points.n]
+        force = layout.last_force()  # The gradient is −4 times this.
         return bool(4 * np.sqrt(np.square(force, dtype=np.float64).sum()) <= least)
 
     def _is_stuck(self, layout: MapLayout) -> bool:

@@ -82,9 +82,9 @@ class Options:
         if not isinstance(self.init, str) and (found := np.shape(self.init)) != shape:
             raise bad_parameter("init", f"has shape {found}, but the map's is {shape}")
         advice = "leave out method='exact'" if self.method == "exact" else "lower the perplexity"
-        # For each neighbour: the graph's own arrays, and up to two entries in two matrices.
+        # For each neighbour: the graph's own arrays, and up to two of the layout's edges.
         require_memory(
-            n_points * (n_neighbors + LANES) * 44,
+            n_points * (n_neighbors + LANES) * 24,
             f"a map of {n_points:,} points with {n_neighbors:,} neighbours each",
             f"{advice}, or map a sample and place the rest with transform",
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import fields
+from functools import cached_property
 from typing import Any, Self
 
 from entroscale._core import progress
@@ -50,13 +51,12 @@ class UMAP(MapEstimator):
 
     Attributes:
         embedding_: The map, of shape (n, n_components), centred.
-        graph_: The symmetric weights of the rows, as a CSR matrix.
+        graph_: The symmetric weights of the rows, as a CSR matrix. It is made on first use.
         neighbor_graph_: The fitted `Graph`, with each row's neighbours and their distances.
     """
 
     _graph_attribute = "neighbor_graph_"
 
-    graph_: Sparse
     neighbor_graph_: Graph
 
     @taking_umap_learns_keywords
@@ -141,6 +141,14 @@ class UMAP(MapEstimator):
         with progress.shown(self.verbose):
             return place(graph, embedding, X, self._options(), self.n_jobs)
 
+    @cached_property
+    def graph_(self) -> Sparse:  # type: ignore[override]
+        """The symmetric weights of the rows, as a CSR matrix."""
+        weights, classes = weights_of(self._graph, self._is_entropic), self._classes
+        return (
+            weights if classes is None else fuzzy_by_class(weights, classes, self._class_distance)
+        )
+
     def to_state(self) -> State:
         """Give what `save` writes: the map, its parameters and its graph."""
         state = self._map_state(self._options().to_state())
@@ -158,9 +166,8 @@ class UMAP(MapEstimator):
     def _keep_map(
         self, graph: Graph, embedding: Floats, is_entropic: bool, classes: Array | None
     ) -> Self:
-        weights, apart = weights_of(graph, is_entropic), self._options().class_distance
-        # The graph's own matrix is trusted by the kernels, so callers get another.
-        self.graph_ = weights.copy() if classes is None else fuzzy_by_class(weights, classes, apart)
+        self.__dict__.pop("graph_", None)
+        self._class_distance = self._options().class_distance
         self.embedding_, self._is_entropic, self._classes = embedding, is_entropic, classes
         return self._keep_graph(graph)
 

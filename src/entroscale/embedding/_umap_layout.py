@@ -12,6 +12,7 @@ from entroscale._core.typing import Array, Floats, Sparse
 from entroscale._core.validation import as_generator
 from entroscale.affinity import Graph, fuzzy, fuzzy_by_class, memberships
 from entroscale.embedding._copies import DistinctRows
+from entroscale.embedding._edges import Edges
 from entroscale.embedding._kernels import Membership
 from entroscale.embedding._layout import MapLayout, MapMethod
 from entroscale.embedding._optimizers import Adam, Step
@@ -64,8 +65,8 @@ class Descent:
 
 
 def weights_of(graph: Graph, is_entropic: bool) -> Sparse:
-    """Give the symmetric matrix of a graph's entropic weights, or of UMAP's."""
-    return graph.new_affinity() if is_entropic else graph.weights(fuzzy)
+    """Give a graph's entropic weights, or UMAP's, as a symmetric matrix that it does not keep."""
+    return graph.new_affinity() if is_entropic else graph.release(fuzzy)
 
 
 def umap_of_graph(
@@ -80,21 +81,21 @@ def umap_of_graph(
     """Give the map of a graph's fuzzy weights, or of its entropic ones. This is `UMAP.fit`."""
     options.check_size(graph.n_points, graph.n_neighbors)
     check_start(options.init, graph)
-    rng = as_generator(random_state)
-    distinct = DistinctRows(graph, partial(weights_of, is_entropic=is_entropic))
-    if isinstance(options.init, str):
-        start = named_start(options.init, distinct, options.n_components, rng, n_jobs)
+    rng, distinct = as_generator(random_state), DistinctRows(graph)
+    weights, rows = weights_of(distinct.mapped, is_entropic), distinct.rows
+    if isinstance(start := options.init, str):
+        start = named_start(start, distinct, lambda: weights, options.n_components, rng, n_jobs)
     else:
-        start = options.init[distinct.firsts]
-    weights, rows = distinct.affinity, distinct.rows
-    if len(rows) < weights.shape[0]:
-        weights = weights[rows][:, rows]
+        start = start[distinct.firsts]
     if classes is not None:
         # Copies share one spot, and so one class: a known one, if any of them has one.
         shared = np.full(len(rows), -1)
         np.maximum.at(shared, distinct.groups, classes)
-        weights = fuzzy_by_class(weights, shared, options.class_distance)
-    return _descend(weights, start, options, rng, n_jobs)[distinct.groups]
+        weights = fuzzy_by_class(weights[rows][:, rows], shared, options.class_distance)
+        rows = np.arange(len(rows))
+    with Workers(n_jobs) as workers:
+        edges, weights = Edges.of(weights, workers, points=rows), None  # To free their memory.
+        return _descend(edges, start, options, rng, workers)[distinct.groups]
 
 
 def umap_of_weights(
@@ -108,8 +109,10 @@ def umap_of_weights(
     n, rng, start = weights.shape[0], as_generator(random_state), options.init
     options.check_size(n, weights.nnz // (2 * n))
     if isinstance(start, str):
-        start = start_of_weights(start, weights, searched, options.n_components, rng, n_jobs)
-    return _descend(weights, start, options, rng, n_jobs)
+        n_dims, every = options.n_components, (np.arange(n),) * 2
+        start = start_of_weights(start, lambda: weights, searched, every, n_dims, rng, n_jobs)
+    with Workers(n_jobs) as workers:
+        return _descend(Edges.of(weights, workers), start, options, rng, workers)
 
 
 def place(
@@ -127,33 +130,20 @@ def place(
 
 
 def _descend(
-    weights: Sparse,
-    start: Array,
-    options: UMAPOptions,
-    rng: np.random.Generator,
-    n_jobs: int | None,
+    edges: Edges, start: Array, options: UMAPOptions, rng: np.random.Generator, workers: Workers
 ) -> Floats:
     n, descent = len(start), Descent(options, rng)
     # The map of a few rows is small, and long steps would shuffle it.
     size = min(1.0, (n / _FULL_SIZE_FROM) ** 0.5)
     start, n_steps = shrunk(start, rng, _START_SPREAD * size * descent.width), options.epochs(n)
-    with Workers(n_jobs) as workers, progress.task("Laying out", n_steps) as advance:
-        layout = MapLayout(descent.method, _per_degree(weights), np.arange(n), start, workers)
+    # UMAP's push on a point is in proportion to its degree. A factor on a point's whole force does
+    # not move the place where it rests, so the pull may be divided instead.
+    edges.divide_by_degrees()
+    layout = MapLayout(descent.method, edges, start, workers)
+    with progress.task("Laying out", n_steps) as advance:
         for number, step in enumerate(descent.steps(n_steps, _FIRST_STEP * size, _PUSH)):
             if number in _SORT_AT:
                 layout.sort()
             layout.take(step)
             advance(1)
     return layout.positions()
-
-
-def _per_degree(weights: Sparse) -> Sparse:
-    """Divide each row by its sum.
-
-    UMAP's push on a point is in proportion to that sum. A factor on a point's whole force does not
-    move the place where it rests, so the pull may be divided instead.
-    """
-    degrees = np.asarray(weights.sum(axis=1), np.float32).ravel()
-    shares = np.where(degrees > 0, degrees, 1).repeat(np.diff(weights.indptr))
-    np.divide(weights.data, shares, out=shares)
-    return type(weights)((shares, weights.indices, weights.indptr), weights.shape)

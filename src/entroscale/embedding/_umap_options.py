@@ -108,9 +108,9 @@ class UMAPOptions:
         shape = (n_points, self.n_components)
         if not isinstance(self.init, str) and self.init.shape != shape:
             raise bad_parameter("init", f"has shape {self.init.shape}, but the map's is {shape}")
-        # A neighbour is in the graph and twice in three matrices, and a coordinate in nine arrays.
+        # A neighbour is in the graph and twice in a matrix and in the edges.
         require_memory(
-            n_points * ((n_neighbors + LANES) * 44 + self.n_components * 48),
+            n_points * ((n_neighbors + LANES) * 26 + self.n_components * 48),
             f"a map of {n_points:,} points with {n_neighbors:,} neighbours each",
             Message("lower ", Parameter("n_neighbors"), ", or map a sample and place the rest"),
         )
