@@ -22,12 +22,11 @@ def _arithmetic(a, b, out):
 
 
 @kernel
-def _masks(values, n, packed, kept):
+def _masks(values, n, kept):
     simd.prefetch(values, 0)
     inside = simd.lane_numbers() < n
     x = simd.load_where(values, 0, inside)
     chosen = inside & (x > 0)
-    simd.store_packed(packed, 0, simd.convert(x, np.float64), chosen)
     simd.store_where(kept, 0, x, chosen)
     return simd.count(chosen)
 
@@ -55,10 +54,26 @@ def test_arithmetic_matches_numpy(dtype):
 
 def test_masks_touch_only_their_lanes():
     values = np.array([1, -2, 3, 4, 5], np.float32)
-    packed, kept = np.zeros(4), np.full(5, 9, np.float32)
-    assert _masks(values, 4, packed, kept) == 3
-    assert packed.tolist() == [1, 3, 4, 0]
+    kept = np.full(5, 9, np.float32)
+    assert _masks(values, 4, kept) == 3
     assert kept.tolist() == [1, 9, 3, 4, 9]
+
+
+@kernel
+def _pack_positive(values, out):
+    for row in range(len(values)):
+        lanes = simd.load(values[row], 0)
+        simd.store_packed(out[row], 0, lanes, lanes > 0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.float64])
+def test_every_choice_of_lanes_is_packed_in_order_within_one_vector(dtype):
+    chosen = (np.arange(1 << 16)[:, None] >> np.arange(16)) & 1 == 1
+    values = np.where(chosen, np.arange(1, 17), -1).astype(dtype)
+    out = np.full((len(values), 17), 99, dtype)
+    _pack_positive(values, out)
+    np.testing.assert_array_equal(out[np.arange(17) < chosen.sum(axis=1)[:, None]], values[chosen])
+    assert (out[:, 16] == 99).all()
 
 
 def test_bits_can_be_reinterpreted():

@@ -9,7 +9,13 @@ from typing import Any
 
 from numba.core import event
 from numba.core.caching import FunctionCache
-from numba.core.cgutils import alloca_once_value, for_range, get_or_insert_function, voidptr_t
+from numba.core.cgutils import (
+    alloca_once_value,
+    for_range,
+    get_or_insert_function,
+    global_constant,
+    voidptr_t,
+)
 from numba.core.registry import cpu_target
 from numba.core.serialize import dumps
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -21,6 +27,7 @@ __all__ = [
     "event",
     "for_range",
     "get_or_insert_function",
+    "global_constant",
     "infer_global",
     "voidptr_t",
 ]
@@ -43,8 +50,8 @@ def compile_options(dispatcher: Any) -> dict[str, Any]:
     return dict(dispatcher.targetoptions)
 
 
-def use_store(dispatcher: Any, store_in: Callable[[Path], Any]) -> None:
-    """Cache a kernel through an object with `load(key)` and `save(key, compiled)`.
+def use_store(dispatcher: Any, store_in: Callable[[Path], Any]) -> Any:
+    """Cache a kernel through an object with `load(key)` and `save(key, compiled)`, and give it.
 
     A key is the signature, the processor and a hash that we ignore.
 
@@ -54,3 +61,4 @@ def use_store(dispatcher: Any, store_in: Callable[[Path], Any]) -> None:
     cache = FunctionCache(dispatcher.py_func)
     cache._cache_file = store_in(Path(cache.cache_path))
     dispatcher._cache = cache
+    return cache._cache_file

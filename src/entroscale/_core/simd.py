@@ -8,6 +8,7 @@ A `strict_kernel` keeps their arithmetic as written. Nothing here checks bounds.
 
 import operator
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -19,6 +20,7 @@ from entroscale._core.numba_internals import (
     AbstractTemplate,
     cpu_features,
     get_or_insert_function,
+    global_constant,
     infer_global,
     voidptr_t,
 )
@@ -88,7 +90,13 @@ def _suffix(vector: Any) -> str:
 
 
 def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(_INDICES, lanes))
+    indices = ir.Constant(ir.VectorType(_INT32, len(lanes)), lanes)
+    return builder.shuffle_vector(vector, vector, indices)
+
+
+def _parts(builder: Any, vector: Any, width: int) -> list[Any]:
+    starts = range(0, vector.type.count, width)
+    return [_shuffle(builder, vector, list(range(start, start + width))) for start in starts]
 
 
 def emit_splat(builder: Any, scalar: Any) -> Any:
@@ -171,10 +179,39 @@ def store_where(
 def store_packed(
     context: Any, builder: Any, kinds: Any, array: Any, offset: Any, vector: Any, mask: Any
 ) -> None:
-    """`store_packed(array, offset, vector, mask)`: the chosen lanes, side by side."""
+    """`store_packed(array, offset, vector, mask)`: the chosen lanes, side by side.
+
+    The rest of the `LANES` entries from `offset` on may be overwritten.
+    """
     address = _address(context, builder, kinds, array, offset)
-    name = f"llvm.masked.compressstore.{_suffix(vector.type)}"
-    _call(builder, name, ir.VoidType(), vector, address, mask)
+    bits = kinds[0].dtype.bitwidth
+    # LLVM's own packing store branches on each lane with AVX2, and is very slow on Zen 4.
+    if cpu_has("avx512f"):
+        width, pack = 512 // bits, _pack_by_instruction
+    elif cpu_has("avx2") and bits == 32:
+        width, pack = 8, _pack_by_table
+    else:
+        width, pack = 1, lambda builder, vector, mask: vector
+    for part, chosen in zip(*(_parts(builder, v, width) for v in (vector, mask)), strict=True):
+        packed = pack(builder, part, chosen)
+        builder.store(packed, builder.bitcast(address, packed.type.as_pointer()), align=1)
+        address = builder.gep(address, [builder.ctpop(_mask_bits(builder, chosen))])
+
+
+def _pack_by_instruction(builder: Any, vector: Any, mask: Any) -> Any:
+    name = f"llvm.x86.avx512.mask.compress.{_suffix(vector.type)}"
+    return _call(builder, name, vector.type, vector, vector, mask)
+
+
+def _pack_by_table(builder: Any, vector: Any, mask: Any) -> Any:
+    small, indices = (ir.VectorType(ir.IntType(bits), 8) for bits in (8, 32))
+    if (table := builder.module.globals.get("packing_orders")) is None:
+        orders = (sorted(range(8), key=lambda lane: ~chosen >> lane & 1) for chosen in range(256))
+        values = ir.Constant(ir.ArrayType(small.element, 256 * 8), bytearray(chain(*orders)))
+        table = global_constant(builder, "packing_orders", values)
+    place = builder.gep(builder.bitcast(table, small.as_pointer()), [_mask_bits(builder, mask)])
+    order = builder.zext(builder.load(place, align=1), indices)
+    return _call(builder, "llvm.x86.avx2.permd", indices, builder.bitcast(vector, indices), order)
 
 
 @_operation(_of_array)
@@ -251,7 +288,7 @@ def where(context: Any, builder: Any, kinds: Any, mask: Any, yes: Any, no: Any) 
 
 
 def _mask_bits(builder: Any, mask: Any) -> Any:
-    return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64))
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), ir.IntType(64))
 
 
 @_operation(lambda _: types.int64)
@@ -312,10 +349,7 @@ def _reduction(combine: Callable[..., Any]) -> Any:
     def emit(context: Any, builder: Any, kinds: Any, vector: Any) -> Any:
         width = LANES
         while width := width // 2:
-            halves = (list(range(width)), list(range(width, 2 * width)))
-            indices = (ir.Constant(ir.VectorType(_INT32, width), half) for half in halves)
-            low, high = (builder.shuffle_vector(vector, vector, half) for half in indices)
-            vector = combine(builder, kinds[0].dtype, low, high)
+            vector = combine(builder, kinds[0].dtype, *_parts(builder, vector, width))
         return builder.extract_element(vector, _INT32(0))
 
     return _operation(lambda vector: vector.dtype)(emit)
