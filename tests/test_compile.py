@@ -1,12 +1,15 @@
+import gc
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pytest
 
 import entroscale
+from entroscale._core.compile import inlined
 
 CALLER = """
 from entroscale._callee import step
@@ -85,3 +88,25 @@ def test_a_failed_write_after_an_upgrade_leaves_no_old_code_in_use(package):
     (package / "_callee.py").write_text(CALLEE.format(2))
     assert result_and_cache_hits(package) == (12, 0)
     assert len(list(package.glob("__pycache__/*"))) == 1
+
+
+def test_a_kernel_is_known_to_be_compiled_before_it_is_loaded(package):
+    script = "from entroscale import _caller, _core\n"
+    script += "print(_core.kernel_cache.is_compiled(_caller.run))"
+    own = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
+    command = [sys.executable, "-B", "-c", script]
+    assert subprocess.check_output(command, cwd=package.parent, env=own).strip() == b"False"
+    result_and_cache_hits(package)
+    assert subprocess.check_output(command, cwd=package.parent, env=own).strip() == b"True"
+
+
+@pytest.mark.parametrize("is_collecting", [True, False])
+def test_a_failed_compilation_leaves_the_garbage_collector_as_it_was(is_collecting):
+    callee = inlined(lambda x: x.no_such_field)
+    (gc.enable if is_collecting else gc.disable)()
+    try:
+        with pytest.raises(numba.TypingError):
+            numba.njit(lambda x: callee(x))(1)
+        assert gc.isenabled() == is_collecting
+    finally:
+        gc.enable()

@@ -1,5 +1,6 @@
 """The one way that kernels are compiled and cached."""
 
+import gc
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -50,12 +51,20 @@ def _cached(function: F, fastmath: set[str] | bool) -> F:
     return cast(F, dispatcher)
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
+class _Compiling(event.Listener):  # type: ignore[misc]
+    """Announces compilation, and holds off the garbage collector, which would add a sixth to it."""
+
+    def __init__(self) -> None:
+        self._were_collecting: list[bool] = []  # Callees compile within their callers.
+
     def on_start(self, _: object) -> None:
         progress.compiling()
+        self._were_collecting.append(gc.isenabled())
+        gc.disable()
 
     def on_end(self, _: object) -> None:
-        pass
+        if self._were_collecting and self._were_collecting.pop():
+            gc.enable()
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _Compiling())

@@ -23,6 +23,7 @@ from entroscale._core import simd
 from entroscale._core.numba_internals import compile_options, dumps, use_store
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
+_stores: dict[Any, "_Entries"] = {}
 
 
 def enable_cache(dispatcher: Any) -> None:
@@ -30,7 +31,12 @@ def enable_cache(dispatcher: Any) -> None:
     # The files are read now, since an upgrade may replace them while this process runs.
     _source(dispatcher.py_func.__module__), _source(simd.__name__)
     with suppress(RuntimeError):
-        use_store(dispatcher, partial(_Entries, dispatcher))
+        _stores[dispatcher] = use_store(dispatcher, partial(_Entries, dispatcher))
+
+
+def is_compiled(dispatcher: Any) -> bool:
+    """Say whether a kernel has machine code for some signature, in memory or, it seems, on disk."""
+    return bool(dispatcher.overloads) or (dispatcher in _stores and _stores[dispatcher].has_any())
 
 
 class _Entries:
@@ -38,6 +44,9 @@ class _Entries:
 
     def __init__(self, dispatcher: Any, folder: Path) -> None:
         self._dispatcher, self._folder = dispatcher, folder
+
+    def has_any(self) -> bool:
+        return any(self._folder.glob(f"{self._stem()}.*.nbc"))
 
     def load(self, key: Any) -> Any:
         with suppress(OSError):
@@ -57,12 +66,15 @@ class _Entries:
                 draft.unlink()
 
     def _path(self, key: Any) -> Path:
-        function, (signature, processor, _) = self._dispatcher.py_func, key
+        signature, processor, _ = key
         # A record's type shows the types of its fields, but not their order by name.
         fields = [getattr(each, "fields", None) for each in signature]
         variant = repr((signature, fields, processor, sys.implementation.cache_tag))
-        name = f"{function.__module__}.{function.__name__}"
-        return self._folder / f"{name}.{hashlib.sha256(variant.encode()).hexdigest()[:16]}.nbc"
+        digest = hashlib.sha256(variant.encode()).hexdigest()[:16]
+        return self._folder / f"{self._stem()}.{digest}.nbc"
+
+    def _stem(self) -> str:
+        return f"{self._dispatcher.py_func.__module__}.{self._dispatcher.py_func.__name__}"
 
     def _digest(self, contents: bytes) -> bytes:
         tools = f"{numba.__version__} {llvmlite.__version__}".encode(), _source(simd.__name__)

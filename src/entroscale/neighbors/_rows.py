@@ -7,6 +7,16 @@ from entroscale._core.compile import inlined
 from entroscale._core.simd import LANES
 from entroscale._core.typing import Array
 
+_FETCH_AHEAD = 8
+
+
+@inlined
+def fetch_ahead(rows: Array, ids: Array, position: int, column: int) -> None:
+    """Start to fetch a row that comes soon after `position` in `ids`, from a column on."""
+    row = simd.entry(ids, min(position + _FETCH_AHEAD, len(ids) - 1))
+    for line in range(4):
+        simd.prefetch(rows, row * rows.shape[1] + column + line * LANES)
+
 
 @inlined
 def scaled_lanes(rows: Array, row: int, column: int, scale: float) -> simd.Lanes:

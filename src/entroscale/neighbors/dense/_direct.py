@@ -10,23 +10,33 @@ from entroscale._core.typing import Array, Floats
 from entroscale.neighbors._protocol import Lists, Request
 from entroscale.neighbors._rows import scaled_lanes
 from entroscale.neighbors._sort import Pairs, new_pairs, sort_pairs
-from entroscale.neighbors.dense._candidates import WIDEST_WHOLE_ROW, add_squares
+from entroscale.neighbors.dense._candidates import STRIP, add_squares
 
 # A pair's fixed cost, and an index's, in columns compared.
 _COST_OF_PAIR = 64
 _COST_OF_INDEX = 1 << 21
 _QUERIES_PER_INDEX = 4
+# What a process may spend on brute force, about 0.2 s, to spare an index's seconds of compiling.
+_patience = 1 << 32
 
 
 def is_quicker(shape: tuple[int, ...], n_queries: int, k: int, is_last: bool) -> bool:
     """Say whether to compare every pair. `is_last` means that no other search will follow."""
-    n_rows, n_columns = shape
-    if n_columns > WIDEST_WHOLE_ROW:  # Sums by strips round differently, and no bit may change.
-        return False
-    if n_queries * n_rows * (n_columns + _COST_OF_PAIR) <= _COST_OF_INDEX:
+    if _cost(shape, n_queries) <= _COST_OF_INDEX:
         return True
     # An index must measure a query's k neighbours this way too.
-    return 2 * k >= n_rows or (is_last and n_queries <= _QUERIES_PER_INDEX)
+    return 2 * k >= shape[0] or (is_last and n_queries <= _QUERIES_PER_INDEX)
+
+
+def can_wait(shape: tuple[int, ...], n_queries: int) -> bool:
+    """Say whether this job too is small enough to put off compiling an index, and charge for it."""
+    global _patience
+    _patience -= _cost(shape, n_queries)
+    return _patience >= 0
+
+
+def _cost(shape: tuple[int, ...], n_queries: int) -> int:
+    return n_queries * shape[0] * (shape[1] + _COST_OF_PAIR)
 
 
 def compare_all(rows: Array, scale: float, request: Request) -> None:
@@ -41,7 +51,7 @@ def compare_all(rows: Array, scale: float, request: Request) -> None:
         )
         _compare(rows, asked, are_own, scale, (start, stop), request.out, point, best)
 
-    block = max(1, _COST_OF_INDEX // (len(rows) * (rows.shape[1] + _COST_OF_PAIR)))
+    block = max(1, _COST_OF_INDEX // _cost(rows.shape, 1))
     request.workers.map_blocks(search, len(asked), block, "Searching neighbours")
 
 
@@ -65,7 +75,9 @@ def _compare(
         for first in range(0, len(rows), LANES):
             numbers, n_new = simd.lane_numbers() + first, min(LANES, len(rows) - first)
             simd.store(ids, n, numbers)
-            add_squares(rows, scale, as_intp(0), point, ids[n:], n_new, keys[n:])
+            # An index sums by strips too, so that both give the same bits.
+            for at in range(0, len(point), STRIP):
+                add_squares(rows, scale, at, point[at : at + STRIP], ids[n : n + n_new], keys[n:])
             lengths = simd.sqrt(simd.load(keys, n))
             # Rows come in order, so one that only ties with the k-th is too late.
             chosen = (lengths < threshold) & (numbers < len(rows)) & (numbers != itself)

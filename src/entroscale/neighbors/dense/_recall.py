@@ -1,6 +1,7 @@
-"""How far the planes may be stretched before an approximate search misses too many neighbours."""
+"""How much an approximate search may skip before it misses too many neighbours."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,43 +9,54 @@ import numpy as np
 from entroscale._core.typing import Array, Floats
 
 TARGET_RECALL = 0.99
-# Queries are sampled in runs of one cell, which a tile answers for the price of one query.
-_RUN = 8
-_FEWEST_RUNS, _MOST_RUNS = 96, 512
-MIN_QUERIES = 4 * _RUN * _FEWEST_RUNS
+# Queries are sampled in runs of one cell, which share their planes and their reading of the index.
+_SHORTEST_RUN, _LONGEST_RUN = 8, 24
+_FEWEST_RUNS, _MOST_RUNS = 96, 256
+MIN_QUERIES = 4 * _SHORTEST_RUN * _FEWEST_RUNS
 """With fewer queries, measuring the recall would cost about as much as an exact search."""
 
 _FIRST_STRETCH = 2.0
 _N_TRIALS = 5
+# Keeping to the near cells may cost a small part of the misses that are allowed.
+_FEWEST_NEAR, _NEAR_RECALL = 128, 0.998
 
 
 class Trial(NamedTuple):
     distances: Floats
+    """By run, query and neighbour."""
     cost: float
 
 
 class Plan(NamedTuple):
     stretch: float
-    recall: float
+    n_near: int | None = None
+    """How many of the cells nearest to a query's home are searched, if not all."""
+    recall: float = 1.0
 
 
-EXACT = Plan(1.0, 1.0)
+EXACT = Plan(1.0)
 
 
 def plan_search(
-    search: Callable[[Array, float], Trial], n_queries: int, random: np.random.Generator
+    search: Callable[[Array, Plan], Trial],
+    shape: tuple[int, ...],
+    most_near: int,
+    random: np.random.Generator,
 ) -> Plan:
-    """Tune the stretch on one sample of the queries, and measure its recall on another.
+    """Tune a plan on one sample of the queries, and measure its recall on another.
 
-    `search(positions, stretch)` answers some of the queries. The plan is `EXACT` where an
-    approximate search would save little.
+    `search(positions, plan)` answers some of the queries, whose lists have the `shape`. The plan
+    keeps to `most_near` cells or fewer, if that will do. It is `EXACT` where an approximate search
+    would save little.
     """
+    n_queries, k = shape
     sample = _sample(n_queries, random)
-    truth = search(sample, 1.0)
+    truth = search(sample, EXACT)
+    n_near = _near_enough(partial(search, sample), truth, max(_FEWEST_NEAR, k + 1), most_near)
     # The share missed grows about as a power of (stretch − 1), so the search is on a log scale.
     passed, failed, excess = 0.0, np.inf, _FIRST_STRETCH - 1
     for _ in range(_N_TRIALS):
-        trial = search(sample, 1 + excess)
+        trial = search(sample, Plan(1 + excess, n_near))
         if _recall(trial, truth, margin=2) >= TARGET_RECALL:
             passed, cost = excess, trial.cost
         elif trial.cost > 0.8 * truth.cost:
@@ -55,26 +67,37 @@ def plan_search(
     if not passed or cost > 0.8 * truth.cost:
         return EXACT
 
-    sample = _sample(n_queries, random)
-    truth = search(sample, 1.0)
-    while _recall(trial := search(sample, 1 + passed), truth, margin=1) < TARGET_RECALL:
-        passed *= 0.85
-    return Plan(1 + passed, _recall(trial, truth, margin=0))
+    sample, plan = _sample(n_queries, random), Plan(1 + passed, n_near)
+    truth = search(sample, EXACT)
+    while _recall(trial := search(sample, plan), truth, margin=1) < TARGET_RECALL:
+        excess = 0.9 * (plan.stretch - 1)
+        plan = Plan(1 + excess, n_near if excess > passed / 2 else None)
+    return plan._replace(recall=_recall(trial, truth, margin=0))
+
+
+def _near_enough(search: Callable[[Plan], Trial], truth: Trial, n: int, most: int) -> int | None:
+    """Find how many near cells, from n up, hold almost all of the neighbours."""
+    while n <= most:
+        if _recall(search(Plan(1.0, n)), truth, margin=0) >= _NEAR_RECALL:
+            return n
+        n *= 2
+    return None
 
 
 def _sample(n_queries: int, random: np.random.Generator) -> Array:
-    """Give one run of positions from each equal share of the queries."""
-    n_runs = min(max(n_queries // 4000, _FEWEST_RUNS), _MOST_RUNS)
+    """Give a line of positions from each equal share of the queries."""
+    n_runs = min(max(n_queries // 8000, _FEWEST_RUNS), _MOST_RUNS)
     share = n_queries / n_runs
-    starts = (np.arange(n_runs) * share + random.uniform(0, share - _RUN, n_runs)).astype(np.intp)
-    return (starts[:, None] + np.arange(_RUN)).ravel()
+    run = int(min(max(share // 250, _SHORTEST_RUN), _LONGEST_RUN))
+    starts = (np.arange(n_runs) * share + random.uniform(0, share - run, n_runs)).astype(np.intp)
+    return starts[:, None] + np.arange(run)
 
 
 def _recall(trial: Trial, truth: Trial, margin: float) -> float:
     """Give the share of true neighbours found, less `margin` standard errors."""
-    last = truth.distances[:, -1:]
+    last = truth.distances[..., -1:]
     # Any row tied with the k-th will do for another such, but not for a nearer one that was missed.
-    tied = np.minimum((trial.distances == last).sum(axis=1), (truth.distances == last).sum(axis=1))
-    n_found = (trial.distances < last).sum(axis=1) + tied
-    runs = n_found.reshape(-1, _RUN).mean(axis=1) / truth.distances.shape[1]
+    tied = np.minimum((trial.distances == last).sum(axis=2), (truth.distances == last).sum(axis=2))
+    n_found = (trial.distances < last).sum(axis=2) + tied
+    runs = n_found.mean(axis=1) / truth.distances.shape[2]
     return float(runs.mean() - margin * runs.std(ddof=1) / np.sqrt(len(runs)))

@@ -13,22 +13,24 @@ import numpy as np
 from entroscale._core import simd
 from entroscale._core.arrays import padded_zeros, round_up
 from entroscale._core.compile import as_intp, strict_kernel, subroutine
+from entroscale._core.kernel_cache import is_compiled
 from entroscale._core.simd import LANES
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats
 from entroscale.neighbors._protocol import Lists
-from entroscale.neighbors._rows import centre_row, scaled_lanes
+from entroscale.neighbors._rows import centre_row, fetch_ahead, scaled_lanes
 from entroscale.neighbors._sort import sort_pairs
 from entroscale.neighbors.dense._candidates import (
     STRIP,
-    WIDEST_WHOLE_ROW,
     Candidates,
     Scores,
     add_squares,
     append_hits,
+    kth_bound,
     thin,
 )
-from entroscale.neighbors.dense._cells import LARGEST_CELL, CellIndex, point_towards
+from entroscale.neighbors.dense._cells import LARGEST_CELL, CellIndex
+from entroscale.neighbors.dense._planes import Planes, point_towards
 from entroscale.neighbors.dense._tiles import (
     PANEL,
     TILE_ROWS,
@@ -66,6 +68,7 @@ class _Job(NamedTuple):
     skips_self: bool
     stretch: float
     """The factor by which the planes seem farther."""
+    planes: Planes
     within: Floats
     indices: Array
     distances: Floats
@@ -74,10 +77,7 @@ class _Job(NamedTuple):
 class _Space(NamedTuple):
     """One thread's work space. The first group has an entry, or a row, for each query."""
 
-    lower: Array
-    upper: Array
-    ids: Array
-    counts: Array
+    held: Candidates
     thresholds: Floats
     reaches: Array
     active: Array
@@ -88,8 +88,8 @@ class _Space(NamedTuple):
     tile: Array
     lengths: Floats
     projections: Array
-    scores: Array
-    hits: Array
+    scores: Scores
+    counts_before: Array
     query: Floats
     """One strip of a query."""
     distances: Floats
@@ -99,6 +99,7 @@ class _Space(NamedTuple):
 def scan(
     rows: Array,
     cells: CellIndex,
+    planes: Planes,
     queries: GroupedQueries,
     out: Lists,
     workers: Workers,
@@ -116,7 +117,7 @@ def scan(
     """
     k, n_queries = out.indices.shape[1], len(queries.ids)
     radii = np.empty(0) if within is None else within * cells.scale
-    job = _Job(rows, queries.rows, queries.are_indexed, stretch, radii, *out)
+    job = _Job(rows, queries.rows, queries.are_indexed, stretch, planes, radii, *out)
     places = queries.ids if places is None else places
     largest = min(_PRODUCTS_PER_BLOCK // cells.panels.size, _CANDIDATES_PER_BLOCK // k)
     fewest = _PRODUCTS_PER_THREAD // cells.panels.size
@@ -129,7 +130,7 @@ def scan(
 
     def search(first: int, last: int) -> int:
         if not hasattr(local, "space"):
-            local.space = _work_space(len(cells.planes), rows.shape[1], largest, k)
+            local.space = _work_space(planes.cells.shape[1], rows.shape[1], largest, k)
         blocks = starts[first : last + 1]
         return _search(cells, job, local.space, queries.ids, queries.homes, places, blocks)
 
@@ -139,6 +140,11 @@ def scan(
     fewest = min(fewest, max(256, (1 << 15) // (k + LANES)))
     per_call = max(1, min(per_call, max(n_blocks // 32, fewest * n_blocks // n_queries)))
     return sum(workers.map_blocks(search, n_blocks, per_call, label))
+
+
+def is_scan_compiled() -> bool:
+    """Say whether `scan` has been compiled on this machine, for any type of rows."""
+    return is_compiled(_search)
 
 
 def _block_starts(homes: Array, largest: int) -> Array:
@@ -154,12 +160,12 @@ def _work_space(n_cells: int, n_columns: int, n_queries: int, k: int) -> _Space:
     n_slots = round_up(n_queries, PANEL)
     # An odd number of cache lines, so that the queries' buffers do not evict each other.
     capacity = round_up(2 * k + LARGEST_CELL + 6 * LANES, 2 * LANES) + LANES
-    strip, n_ranked = (n_columns, 1) if n_columns <= WIDEST_WHOLE_ROW else (STRIP, n_queries)
+    strip, n_ranked = (n_columns, 1) if n_columns <= STRIP else (STRIP, n_queries)
     return _Space(
-        lower=np.empty((n_queries, capacity), np.float32),
-        upper=np.empty((n_queries, capacity), np.float32),
-        ids=np.empty((n_queries, capacity), np.int32),
-        counts=np.empty(n_queries, np.intp),
+        held=Candidates(
+            *(np.empty((n_queries, capacity), kind) for kind in (np.float32, np.float32, np.int32)),
+            counts=np.empty(n_queries, np.intp),
+        ),
         thresholds=np.empty(n_queries),
         reaches=np.empty(n_slots, np.float32),
         active=np.empty(n_slots, np.int32),
@@ -169,8 +175,12 @@ def _work_space(n_cells: int, n_columns: int, n_queries: int, k: int) -> _Space:
         tile=padded_zeros(TILE_ROWS, n_columns),
         lengths=np.empty(TILE_ROWS),
         projections=padded_zeros(TILE_ROWS, n_slots + LANES),
-        scores=padded_zeros(TILE_ROWS, LARGEST_CELL + LANES),
-        hits=np.empty(LARGEST_CELL // LANES + 1, np.intp),
+        scores=Scores(
+            padded_zeros(TILE_ROWS, LARGEST_CELL + LANES),
+            *np.empty((3, TILE_ROWS), np.float32),
+            hits=np.empty(TILE_ROWS * LARGEST_CELL // LANES + 1, np.intp),
+        ),
+        counts_before=np.empty(TILE_ROWS, np.intp),
         query=padded_zeros(1, strip, np.float64)[0],
         distances=np.zeros((n_ranked, capacity)),
     )
@@ -195,19 +205,21 @@ def _search(
 
         spread = 0.0
         for q in range(len(queries)):
+            fetch_ahead(job.queries, queries, q, as_intp(0))
             row, point = as_intp(queries[q]), space.tile[0]
             offset = np.sqrt(centre_row(job.queries, row, cells.scale, cells.centres[home], point))
             put_point(panels, q, point, -1.0, -cells.rounding * offset)
             spread = max(spread, (1 + 2 * cells.rounding) * offset)
-            space.counts[q] = 0
+            space.held.counts[q] = 0
             radius = job.within[row] if len(job.within) else np.inf
             _set_threshold(space.thresholds, space.reaches, q, radius * radius, job.stretch)
         for q in range(len(queries), len(panels) * PANEL):
             space.reaches[q] = np.nan
 
-        n_cells = len(cells.planes)
-        for cell in range(n_cells):
-            space.planes[cell], space.order[cell] = cells.planes[cell, home], cell
+        lines, behind, offsets = job.planes
+        line, n_cells = lines[home], behind.shape[1]
+        for i in range(n_cells):
+            space.planes[i], space.order[i] = offsets[line, i], behind[line % len(behind), i]
         sort_pairs(space.planes, space.order, n_cells)
 
         for first in range(0, n_cells, TILE_ROWS):
@@ -218,9 +230,9 @@ def _search(
                 break
             others = space.order[first : min(first + TILE_ROWS, n_cells)]
             point_towards(cells.centres, home, others, space.tile, space.lengths)
-            multiply(space.tile, panels, space.projections)
+            multiply(space.tile, panels, space.projections, 1.0)
             for i in range(len(others)):
-                n_active = 0
+                n_active = as_intp(0)
                 for q in range(0, len(queries), LANES):
                     gaps = simd.load(space.projections[i], q) + space.planes[first + i]
                     reached = gaps <= simd.load(space.reaches, q)
@@ -230,10 +242,8 @@ def _search(
                     n_pairs += _visit(cells, job, space, queries, as_intp(others[i]), n_active, k)
 
         for q in range(len(queries)):
-            if space.counts[q] > k:
-                space.counts[q], _ = thin(
-                    space.lower[q], space.upper[q], space.ids[q], space.counts[q], k
-                )
+            if space.held.counts[q] > k:
+                thin(space.held, q, k)
         for first in range(0, len(queries), len(space.distances)):
             last = min(first + len(space.distances), len(queries))
             _rank(cells, job, space, queries, first, last)
@@ -259,37 +269,49 @@ def _visit(
     first, last = cells.panel_starts[cell], cells.panel_starts[cell + 1]
     panels, slot_ids = cells.panels[first:last], cells.ids[first * PANEL : last * PANEL]
     centre, sq_radius = cells.centres[cell], cells.radii[cell] ** 2
+    held, scores = space.held, space.scores
     for at in range(0, n_active, TILE_ROWS):
-        n_rows = min(TILE_ROWS, n_active - at)
-        for i in range(n_rows):
-            row = as_intp(queries[space.active[at + i]])
+        active = space.active[at : min(at + TILE_ROWS, n_active)]
+        for i in range(len(active)):
+            row = as_intp(queries[active[i]])
             space.lengths[i] = centre_row(job.queries, row, cells.scale, centre, space.tile[i])
         if cells.coded:
-            for i in range(n_rows):
+            for i in range(len(active)):
                 encode(space.tile[i], space.lengths[i])
-            multiply_coded(space.tile, panels, space.scores)
+            multiply_coded(space.tile, panels, scores.values, 1.0)
         else:
-            multiply(space.tile, panels, space.scores)
-        for i in range(n_rows):
-            q = as_intp(space.active[at + i])
-            lower, upper, ids = space.lower[q], space.upper[q], space.ids[q]
+            multiply(space.tile, panels, scores.values, 1.0)
+
+        for i in range(TILE_ROWS):
+            scores.limits[i] = np.nan
+        for i in range(len(active)):
+            q = as_intp(active[i])
             base = (1 - cells.rounding) * space.lengths[i] - _UNDERFLOW
-            width = 2 * cells.rounding * (space.lengths[i] + sq_radius) + 2 * _UNDERFLOW
-            held = Candidates(lower, upper, ids)
-            new = Scores(space.scores[i], slot_ids, base, width)
-            n = append_hits(held, space.counts[q], new, space.thresholds[q], space.hits)
-            if n > space.counts[q] and n > k + k // 3 + 4:
-                n, bound = thin(lower, upper, ids, n, k)
-                if n > 2 * k + 4 * LANES:  # Ties, or gaps too fine for float32.
-                    space.counts[q] = n
+            top = base + 2 * cells.rounding * (space.lengths[i] + sq_radius) + 2 * _UNDERFLOW
+            if space.thresholds[q] == np.inf:  # Or the whole first cell would be kept.
+                bound = kth_bound(scores.values[i], len(slot_ids), k) + top
+                _set_threshold(space.thresholds, space.reaches, q, bound, job.stretch)
+            scores.bases[i], scores.tops[i], scores.limits[i] = (
+                base,
+                top,
+                space.thresholds[q] - base,
+            )
+            space.counts_before[i] = held.counts[q]
+        append_hits(held, active, scores, slot_ids)
+
+        for i in range(len(active)):
+            q = as_intp(active[i])
+            if held.counts[q] > max(space.counts_before[i], k + k // 3 + 4):
+                bound = thin(held, q, k)
+                if held.counts[q] > 2 * k + 4 * LANES:  # Ties, or gaps too fine for float32.
                     _rank(cells, job, space, queries, q, q + 1)
-                    n, bound = k, space.distances[0, k - 1] ** 2
+                    held.counts[q], bound = k, space.distances[0, k - 1] ** 2
                     for j in range(k):
-                        lower[j] = (1 - 2.0**-22) * space.distances[0, j] ** 2 - _UNDERFLOW
-                        upper[j] = (1 + 2.0**-22) * space.distances[0, j] ** 2 + _UNDERFLOW
+                        square = space.distances[0, j] ** 2
+                        held.lower[q, j] = (1 - 2.0**-22) * square - _UNDERFLOW
+                        held.upper[q, j] = (1 + 2.0**-22) * square + _UNDERFLOW
                 bound = min(bound, space.thresholds[q])
                 _set_threshold(space.thresholds, space.reaches, q, bound, job.stretch)
-            space.counts[q] = n
     return n_active * len(slot_ids)
 
 
@@ -298,35 +320,35 @@ def _rank(
     cells: CellIndex, job: _Job, space: _Space, queries: Array, first: int, last: int
 ) -> None:
     """Sort some queries' candidates by their true distances, taken from differences."""
-    width, scale = job.rows.shape[1], cells.scale
+    width, scale, ids, counts = job.rows.shape[1], cells.scale, space.held.ids, space.held.counts
     for strip in range(0, width, len(space.query)):
         query = space.query[: (width - strip + LANES - 1) // LANES * LANES]
         for q in range(first, last):
             row, sums = as_intp(queries[q]), space.distances[q - first]
             for column in range(0, len(query), LANES):
                 simd.store(query, column, scaled_lanes(job.queries, row, strip + column, scale))
-            add_squares(job.rows, scale, strip, query, space.ids[q], space.counts[q], sums)
+            add_squares(job.rows, scale, strip, query, ids[q][: counts[q]], sums)
     for q in range(first, last):
         distances = space.distances[q - first]
-        for at in range(0, space.counts[q], LANES):
+        for at in range(0, counts[q], LANES):
             simd.store(distances, at, simd.sqrt(simd.load(distances, at)))
-        sort_pairs(distances, space.ids[q], space.counts[q])
+        sort_pairs(distances, ids[q], counts[q])
 
 
 @subroutine
 def _write(
     job: _Job, space: _Space, q: int, row: int, ranked: Floats, place: int, unit: float
 ) -> None:
-    indices, distances, ids = job.indices[place], job.distances[place], space.ids[q]
+    indices, distances, ids = job.indices[place], job.distances[place], space.held.ids[q]
     skipped = 0
     if job.skips_self:
         # The row itself is first, but for others at distance 0.
-        while skipped < space.counts[q] - 1 and ids[skipped] != row:
+        while skipped < space.held.counts[q] - 1 and ids[skipped] != row:
             skipped += 1
         for j in range(skipped, 0, -1):
             ids[j] = ids[j - 1]
         skipped = 1
-    n_found = space.counts[q] - skipped
+    n_found = space.held.counts[q] - skipped
     for j in range(0, len(indices), LANES):
         wanted, found = simd.lane_numbers() < len(indices) - j, simd.lane_numbers() < n_found - j
         lengths = simd.load(ranked, j + skipped) * unit

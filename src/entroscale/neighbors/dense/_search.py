@@ -1,6 +1,7 @@
 """The dense search, which picks between brute force and cells, and handles extreme values."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from entroscale.neighbors._copies import find_copies, restore_copies
 from entroscale.neighbors._protocol import Lists, Request, Search
 from entroscale.neighbors._scale import largest_at, power_of_two_scale, wider_scale
 from entroscale.neighbors.dense import _direct, _recall
-from entroscale.neighbors.dense._cells import CellIndex, build_cells
+from entroscale.neighbors.dense._cells import build_cells
 from entroscale.neighbors.dense._fills import Fills, find_fills
 from entroscale.neighbors.dense._kmeans import Centres
-from entroscale.neighbors.dense._scan import GroupedQueries, scan
+from entroscale.neighbors.dense._planes import Planes, PlaneTable, near_planes, no_planes
+from entroscale.neighbors.dense._scan import GroupedQueries, is_scan_compiled, scan
 from entroscale.neighbors.dense._tiles import PANEL
 
 # Ranking one neighbour takes about as long as this many multiplications in a tile.
@@ -61,7 +63,12 @@ class DenseSearch(Search):
             self._answer_apart(np.flatnonzero(is_far), request)
             return recall
         n_queries, k = out.indices.shape
-        if _direct.is_quicker(self._rows.shape, n_queries, k, self._is_single_use):
+        may_miss = random is not None and n_queries >= _recall.MIN_QUERIES
+        if _direct.is_quicker(self._rows.shape, n_queries, k, self._is_single_use) or (
+            not may_miss
+            and not is_scan_compiled()
+            and _direct.can_wait(self._rows.shape, n_queries)
+        ):
             _direct.compare_all(self._rows, self._scale, request)
             return None
         if self._without_fills:
@@ -69,18 +76,16 @@ class DenseSearch(Search):
         if not hasattr(self, "_cells"):
             self._copies = find_copies(self._rows, workers)
             firsts = self._copies.firsts
-            self._cells: CellIndex = build_cells(
-                self._rows, firsts, self._scale, workers, self._prunes
-            )
+            cells = build_cells(self._rows, firsts, self._scale, workers, self._prunes)
+            self._table, self._cells = PlaneTable(cells), cells
 
         grouped = self._own_queries() if queries is None else self._group(queries, workers)
         plan = _recall.EXACT
         if random is not None and len(grouped.ids) >= _recall.MIN_QUERIES:
             with progress.task("Measuring recall"):
                 plan = self._plan(grouped, k, workers, random)
-        rows, label = self._rows, "Searching neighbours"
-        scan(rows, self._cells, grouped, out, workers, plan.stretch, within=within, label=label)
-        if len(self._copies.firsts) < len(rows):
+        self._scan(grouped, out, workers, plan, within=within, label="Searching neighbours")
+        if len(self._copies.firsts) < len(self._rows):
             restore_copies(self._copies, out, np.sort(grouped.ids), queries is None, workers)
         return None if plan is _recall.EXACT else plan.recall
 
@@ -127,14 +132,37 @@ class DenseSearch(Search):
     def _plan(
         self, queries: GroupedQueries, k: int, workers: Workers, random: np.random.Generator
     ) -> _recall.Plan:
-        rows = self._rows
+        # Near planes are not kept, so only many queries repay them.
+        n_queries, n_cells = len(queries.ids), len(self._cells.radii)
+        most_near = n_cells // 3 if 8 * n_queries >= len(self._rows) else 0
 
-        def try_out(positions: Array, stretch: float) -> _recall.Trial:
+        def try_out(runs: Array, plan: _recall.Plan) -> _recall.Trial:
+            positions = runs.ravel()
             sample = queries._replace(ids=queries.ids[positions], homes=queries.homes[positions])
             out = Lists.empty(len(positions), k)
             places = np.arange(len(positions), dtype=np.int32)
-            n_pairs = scan(rows, self._cells, sample, out, workers, stretch, places=places)
-            cost = n_pairs * rows.shape[1] + out.distances.size * _COST_OF_NEIGHBOR
-            return _recall.Trial(out.distances, cost)
+            n_pairs = self._scan(sample, out, workers, plan, places=places)
+            if most_near:
+                n_pairs += len(positions) * (plan.n_near or n_cells)
+            cost = n_pairs * self._rows.shape[1] + out.distances.size * _COST_OF_NEIGHBOR
+            return _recall.Trial(out.distances.reshape(*runs.shape, k), cost)
 
-        return _recall.plan_search(try_out, len(queries.ids), random)
+        return _recall.plan_search(try_out, (n_queries, k), most_near, random)
+
+    def _scan(
+        self, queries: GroupedQueries, out: Lists, workers: Workers, plan: _recall.Plan, **how: Any
+    ) -> int:
+        planes = self._planes(queries.homes, plan.n_near, workers)
+        return scan(self._rows, self._cells, planes, queries, out, workers, plan.stretch, **how)
+
+    def _planes(self, homes: Array, n_near: int | None, workers: Workers) -> Planes:
+        if not self._prunes:
+            return no_planes(self._cells)
+        if n_near is None:
+            return self._table.of(homes, workers)
+        # In the rows' type, so that nothing more is compiled.
+        centres = self._cells.centres[:, : self._rows.shape[1]] / self._scale
+        centres, homes = centres.astype(self._rows.dtype), np.flatnonzero(np.bincount(homes))
+        near = Lists.empty(len(homes), n_near)
+        DenseSearch(centres, len(homes), self._scale).fill(Request(centres[homes], near, workers))
+        return near_planes(self._cells, homes, near.indices, workers)

@@ -62,12 +62,12 @@ def put_point(panels: Array, slot: int, point: Array, factor: float, start: floa
 
 
 @inlined
-def put_coded_point(panels: Array, slot: int, point: Array, unit: float) -> None:
-    """Enter a point that `encode` has coded, to start from 0."""
+def put_coded_point(panels: Array, slot: int, point: Array, unit: float, start: float) -> None:
+    """Enter a point that `encode` has coded."""
     panel, lane = panels[slot // PANEL], slot % PANEL
     for pair in range(len(panel) - 2):
         panel[pair, lane] = point[pair]
-    panel[len(panel) - 2, lane], panel[len(panel) - 1, lane] = unit, 0
+    panel[len(panel) - 2, lane], panel[len(panel) - 1, lane] = unit, start
 
 
 @inlined
@@ -83,17 +83,17 @@ def encode(point: Array, sq_length: float) -> float:
 
 
 @subroutine
-def multiply(left: Array, panels: Array, out: Array) -> None:
-    """Set `out[i, j]` to point j's start plus its product with `left[i]`, for `TILE_ROWS` rows."""
+def multiply(left: Array, panels: Array, out: Array, weight: float) -> None:
+    """Set `out[i, j]` to point j's product with `left[i]`, plus `weight` times its start."""
     for panel in range(len(panels)):
-        _multiply_floats(left, panels[panel], out, panel * PANEL)
+        _multiply_floats(left, panels[panel], out, panel * PANEL, weight)
 
 
 @subroutine
-def multiply_coded(left: Array, panels: Array, out: Array) -> None:
+def multiply_coded(left: Array, panels: Array, out: Array, weight: float) -> None:
     """Do as `multiply` does, for coded rows and panels."""
     for panel in range(len(panels)):
-        _multiply_pairs(left, panels[panel], out, panel * PANEL)
+        _multiply_pairs(left, panels[panel], out, panel * PANEL, weight)
 
 
 def _add_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
@@ -111,7 +111,7 @@ def _add_pair_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
 
 
 def _emit_tile(
-    builder: Any, left: Any, panel: Any, out: Any, first_column: Any, coded: bool
+    builder: Any, left: Any, panel: Any, out: Any, first_column: Any, weight: Any, coded: bool
 ) -> None:
     integer = first_column.type
 
@@ -129,13 +129,16 @@ def _emit_tile(
         pointer = builder.bitcast(address(panel, line, lane), _FLOATS.as_pointer())
         return builder.load(pointer, align=4)
 
+    def start_of(lane: Any) -> Any:
+        return builder.fmul(from_panel(last, lane), simd.emit_splat(builder, weight))
+
     last = last_index(panel, 0)
     depth = builder.sub(last, integer(int(coded)))
     add_term = _add_pair_products if coded else _add_product
     for first_lane in range(0, PANEL, _TILE_VECTORS * LANES):
         lanes = [integer(first_lane + LANES * vector) for vector in range(_TILE_VECTORS)]
         places = list(product(map(integer, range(TILE_ROWS)), lanes))
-        starts = [_INTEGERS(None) if coded else from_panel(last, lane) for _, lane in places]
+        starts = [_INTEGERS(None) if coded else start_of(lane) for _, lane in places]
         sums = [alloca_once_value(builder, start) for start in starts]
         with for_range(builder, depth) as loop:
             # The next panel follows this one, and a large index is not in any cache.
@@ -150,7 +153,7 @@ def _emit_tile(
         for i, (row, lane) in enumerate(places if coded else ()):
             scaled = builder.fmul(builder.sitofp(results[i], _FLOATS), from_panel(depth, lane))
             row_unit = from_left(row, last_index(left, 1))
-            results[i] = _add_product(builder, from_panel(last, lane), scaled, row_unit)
+            results[i] = _add_product(builder, start_of(lane), scaled, row_unit)
         for (row, lane), result in zip(places, results, strict=True):
             target = address(out, row, builder.add(first_column, lane))
             builder.store(result, builder.bitcast(target, _FLOATS.as_pointer()), align=4)
@@ -160,11 +163,11 @@ def _tile_product(coded: bool) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(signature.args[:3], values, strict=False)
         left, panel, out = (context.make_array(kind)(context, builder, a) for kind, a in pairs)
-        _emit_tile(builder, left, panel, out, values[3], coded)
+        _emit_tile(builder, left, panel, out, values[3], values[4], coded)
         return context.get_dummy_value()
 
-    def declare(_: Any, left: Any, panel: Any, out: Any, first_column: Any) -> Any:
-        return types.none(left, panel, out, types.intp), generate
+    def declare(_: Any, left: Any, panel: Any, out: Any, first_column: Any, weight: Any) -> Any:
+        return types.none(left, panel, out, types.intp, types.float32), generate
 
     return intrinsic(declare)
 
