@@ -5,6 +5,7 @@ import gzip
 import os
 import shutil
 import subprocess
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -82,19 +83,32 @@ def fashion(n=70_000):
     return _fashion_components()[:n]
 
 
-@cached
-def shifted_fashion(n):
-    """Images shifted by up to 3 pixels each way before PCA. No image has one shift twice."""
+def _moved_fashion(n, reach, n_sides):
+    """Draw images with no repeat from every shift within `reach` pixels, of one side or both."""
     images, pca = fashion_images(), _fashion_pca()
-    picks = np.random.default_rng(0).choice(len(images) * 49, n, replace=False)
+    moves = list(product(range(n_sides), *[range(2 * reach + 1)] * 2))
+    picks = np.random.default_rng(0).choice(len(images) * len(moves), n, replace=False)
+    picked_images, picked_moves = np.divmod(picks, len(moves))
     rows = np.empty((n, 50), np.float32)
-    padded = np.pad(images, ((0, 0), (3, 3), (3, 3)))
-    for shift in range(49):
-        top, left = divmod(shift, 7)
-        chosen = np.flatnonzero(picks % 49 == shift)
-        moved = padded[picks[chosen] // 49, top : top + 28, left : left + 28]
+    padded = np.pad(images, ((0, 0), (reach, reach), (reach, reach)))
+    for move, (is_mirrored, top, left) in enumerate(moves):
+        chosen = np.flatnonzero(picked_moves == move)
+        moved = padded[picked_images[chosen], top : top + 28, left : left + 28]
+        moved = moved[:, :, ::-1] if is_mirrored else moved
         rows[chosen] = pca.transform(moved.reshape(len(chosen), -1).astype(np.float32))
     return rows
+
+
+@cached
+def shifted_fashion(n):
+    """Images shifted by up to 3 pixels each way before PCA."""
+    return _moved_fashion(n, reach=3, n_sides=1)
+
+
+@cached
+def augmented_fashion(n):
+    """Up to 11 million images, shifted by up to 4 pixels each way or mirrored too, before PCA."""
+    return _moved_fashion(n, reach=4, n_sides=2)
 
 
 def noise(n=40_000, d=50, dtype=np.float32):

@@ -73,6 +73,7 @@ class Case:
     `load()` gives the data, untimed. `ours(data)` and each peer's `run(data)` are timed, at least
     `runs` times in a row, after a warm-up on `warm_up(data)`. `agree(data, our_result,
     peer_result)` describes how well the answers agree, and raises AssertionError if they do not.
+    `check(data, our_result)` does the same for our answer alone.
     """
 
     name: str
@@ -84,6 +85,7 @@ class Case:
     memory_limit_gib: float | None = None
     growth: Growth | None = None
     runs: int = 1
+    check: Callable[[Any, Any], str] | None = None
 
 
 def compare(case, *, once=False):
@@ -124,7 +126,7 @@ def _without_verdict(agree, *answers):
 def _race(case, once):
     # Loading here fills the data cache, so that its making is no race and nobody's peak memory.
     case.warm_up(data := case.load())
-    data = data if case.agree else None
+    data = data if case.agree or case.check else None
     if case.growth:
         case.growth.load()
     peers = [_tuned(peer) for peer in case.peers]
@@ -143,6 +145,8 @@ def _race(case, once):
             raise ours.error
         rows = [_peer_row(case, data, ours, result, *rival) for rival in rivals]
         rows += [_growth_row(case.growth, ours, smaller)] if smaller else []
+    if case.check:
+        rows.append(_judged(table.Row(), case.check, data, result))
     first, *others = rows or [table.Row()]
     if case.memory_limit_gib and peak > case.memory_limit_gib:
         first = first.with_fault(f"OVER {case.memory_limit_gib:g} GiB")
@@ -200,13 +204,17 @@ def _peer_row(case, data, ours, our_result, peer, rival):
         its_time=bound + table.duration(rival.seconds), lead=bound + table.lead(lead, peer.floor)
     )
     if case.agree and rival.is_live:
-        try:
-            row = row._replace(answers=case.agree(data, our_result, their_result))
-        except AssertionError as error:
-            row = row.with_fault(f"DISAGREE: {error}")
-        except Exception as error:
-            row = _failure(row, error)
+        row = _judged(row, case.agree, data, our_result, their_result)
     return row if lead >= peer.floor else row.with_fault(f"BELOW THE FLOOR OF {peer.floor:g}×")
+
+
+def _judged(row, judge, *answers):
+    try:
+        return row._replace(answers=judge(*answers))
+    except AssertionError as error:
+        return row.with_fault(f"DISAGREE: {error}")
+    except Exception as error:
+        return _failure(row, error)
 
 
 def _growth_row(growth, ours, smaller):

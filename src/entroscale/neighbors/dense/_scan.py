@@ -163,7 +163,9 @@ def _work_space(n_cells: int, n_columns: int, n_queries: int, k: int) -> _Space:
     strip, n_ranked = (n_columns, 1) if n_columns <= STRIP else (STRIP, n_queries)
     return _Space(
         held=Candidates(
-            *(np.empty((n_queries, capacity), kind) for kind in (np.float32, np.float32, np.int32)),
+            lower=np.empty((n_queries, capacity), np.float32),
+            upper=np.empty((n_queries, capacity), np.float32),
+            ids=np.empty((n_queries, capacity), np.int32),
             counts=np.empty(n_queries, np.intp),
         ),
         thresholds=np.empty(n_queries),
@@ -176,8 +178,10 @@ def _work_space(n_cells: int, n_columns: int, n_queries: int, k: int) -> _Space:
         lengths=np.empty(TILE_ROWS),
         projections=padded_zeros(TILE_ROWS, n_slots + LANES),
         scores=Scores(
-            padded_zeros(TILE_ROWS, LARGEST_CELL + LANES),
-            *np.empty((3, TILE_ROWS), np.float32),
+            values=padded_zeros(TILE_ROWS, LARGEST_CELL + LANES),
+            bases=np.empty(TILE_ROWS, np.float32),
+            tops=np.empty(TILE_ROWS, np.float32),
+            limits=np.empty(TILE_ROWS, np.float32),
             hits=np.empty(TILE_ROWS * LARGEST_CELL // LANES + 1, np.intp),
         ),
         counts_before=np.empty(TILE_ROWS, np.intp),
