@@ -12,7 +12,7 @@ from entroscale._core.messages import bad_parameter
 from entroscale._core.typing import Array, Floats
 from entroscale._core.warnings import warn_caller
 from entroscale.affinity import Graph, graph_of_groups, numbered_in_order
-from entroscale.inference._distinct import distinct_rows
+from entroscale.inference._distinct import calibrated, distinct_rows
 from entroscale.inference._gaps import nearest_across_gaps
 from entroscale.spectral import components_by_size, leading_spectra
 
@@ -29,7 +29,7 @@ def spectral_clusters(
     if n_clusters > graph.n_points:
         raise bad_parameter("n_clusters", f"is {n_clusters}, but X has only {graph.n_points} rows")
     distinct = distinct_rows(graph, n_clusters)
-    found = _cluster(distinct.graph, distinct.masses, n_clusters, random_state, n_jobs)
+    found = _cluster(calibrated(distinct.graph), distinct.masses, n_clusters, random_state, n_jobs)
     labels = distinct.shared(found)
     if (n_found := labels.max() + 1) < n_clusters:
         warn_caller(

@@ -35,16 +35,18 @@ def copies_of(graph: Graph) -> Array:
 
 
 def without_copies(graph: Graph) -> DistinctRows:
-    """Merge copies, and warn of the distinct rows that miss their perplexity."""
+    """Merge the copies of each row."""
     copies, n = graph.weights(copies_of), graph.n_points
     masses = np.bincount(copies)
     if is_large(graph) and 0 < n - len(masses) <= _FEW_COPIES * n and masses.max() <= _FEW_OF_ONE:
         # They stay and follow their first, which spares the memory of a second graph.
-        return DistinctRows(
-            graph.solved(entropic), np.ones_like(copies), first_points(copies)[copies]
-        )
-    distinct = graph_of_groups(graph, copies)
-    return DistinctRows(distinct.solved(entropic) if len(masses) > 1 else distinct, masses, copies)
+        return DistinctRows(graph, np.ones_like(copies), first_points(copies)[copies])
+    return DistinctRows(graph_of_groups(graph, copies), masses, copies)
+
+
+def calibrated(graph: Graph) -> Graph:
+    """Solve a graph of distinct rows, and warn of any that miss their perplexity."""
+    return graph.solved(entropic) if graph.n_points > 1 else graph
 
 
 def distinct_rows(graph: Graph, n_needed: int = 2) -> DistinctRows:

@@ -13,7 +13,7 @@ from entroscale._core.validation import as_probabilities
 from entroscale.affinity import Graph, conditional_matrix, symmetric_matrix
 from entroscale.inference import _familiarity
 from entroscale.inference._diffusion import diffuse
-from entroscale.inference._distinct import without_copies
+from entroscale.inference._distinct import calibrated, without_copies
 from entroscale.inference._gaps import nearest_across_gaps
 from entroscale.inference._locality import is_large, local_numbers
 from entroscale.inference._plateaus import on_plateau, own_plateaus, without_edges
@@ -69,7 +69,7 @@ def spread_labels(
     np.add.at(given, (places, codes[codes >= 0]), 1)
     given /= given.sum(axis=1, keepdims=True)
 
-    n, is_cut = distinct.n_points, own_plateaus(distinct)
+    n, is_cut = distinct.n_points, own_plateaus(calibrated(distinct))
     alpha = options.alpha or _usual_alpha(len(labelled) / n)
     seeds = given / np.maximum(given.sum(axis=0), 1) ** float(options.balance)
     numbers = local_numbers(distinct) if is_large(distinct) else None

@@ -9,6 +9,8 @@ import numpy as np
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats
 from entroscale.affinity import Graph
+from entroscale.inference._locality import is_large
+from entroscale.inference.communities._sketch import block_solver
 
 _BLOCK_ENTRIES = 1 << 17
 # The dimension is read from these many neighbours, but from at most one for every so many points,
@@ -31,21 +33,22 @@ class Borders:
         # The narrowest type keeps the labels in the cache.
         self._labels = labels = labels.astype(np.min_scalar_type(self._n))
         indices, distances = graph.neighbors.indices, graph.neighbors.distances
-        weights, k = graph.calibration.probabilities, graph.n_neighbors
+        k, solve = graph.n_neighbors, block_solver(graph) if is_large(graph) else None
         reach = distances[:, -1].copy()
         n_nearest = np.clip(len(labels) // _POINTS_PER_NEIGHBOR, *_NEAREST)
         self._falls = np.empty(len(labels))
 
         def summed(start: int, stop: int) -> tuple[Array, Floats]:
-            own, others = labels[start:stop], indices[start:stop]
-            lengths, weight = distances[start:stop], weights[start:stop]
+            rows = slice(start, stop)
+            own, others, lengths = labels[rows], indices[rows], distances[rows]
+            weight = solve(rows).probabilities if solve else graph.calibration.probabilities[rows]
             # A copy, or the padding of a short list, takes the length of its row's longest edge.
             is_edge = (others >= 0) & (lengths > 0)
             longest = lengths.max(axis=1, where=is_edge, initial=np.finfo(lengths.dtype).tiny)
             logs = np.log(np.where(is_edge, lengths, longest[:, None]))
             near = logs[:, :n_nearest]
             falls = np.maximum(near[:, -1:] - near[:, :-1], 0)
-            self._falls[start:stop] = falls.sum(axis=1) / max(1, falls.shape[1])
+            self._falls[rows] = falls.sum(axis=1) / max(1, falls.shape[1])
             crosses = (labels[others] != own[:, None]) & (others >= 0)
             row, at = np.nonzero(crosses)
             other, inner = others[row, at], weight * ~crosses

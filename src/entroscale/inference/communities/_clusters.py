@@ -13,7 +13,7 @@ from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats, Sparse
 from entroscale._core.validation import as_count, as_generator, check_sparse, is_sparse
 from entroscale.affinity import Graph
-from entroscale.inference._distinct import distinct_rows
+from entroscale.inference._distinct import calibrated, distinct_rows
 from entroscale.inference._locality import is_large
 from entroscale.inference.communities._choice import Choice, Level
 from entroscale.inference.communities._leiden import Optimizer
@@ -46,10 +46,10 @@ def leiden_clusters(
         if is_large(graph):
             network, nodes = sketch(graph, random, workers)
         elif len(masses) <= _FEW_ROWS and np.median(masses) >= _MANY_COPIES:
-            network = network_of(csr_matrix(graph.new_affinity() + diags(masses - 1.0)))
+            network = network_of(csr_matrix(calibrated(graph).new_affinity() + diags(masses - 1.0)))
             resolution = 1.0 if resolution == "auto" else resolution
         else:
-            network = network_of(graph.new_affinity())
+            network = network_of(calibrated(graph).new_affinity())
         if resolution == "auto":
             choice = Choice(network, graph, graph.rows, random, workers, nodes)
             levels = choice.levels(best := choice.best())

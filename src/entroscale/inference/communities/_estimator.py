@@ -16,12 +16,13 @@ class Leiden(Clusterer):
     """Clusters of the entropic-affinity graph by the Leiden method, which finds their number.
 
     Each cluster is connected in the graph. Copies of a row count once, and share a cluster. A row
-    that is equally far from all the others joins the largest cluster.
+    that is equally far from all the others joins the largest cluster. A large graph is clustered
+    on a sample of its edges.
 
     Args:
         resolution: The resolution of modularity: a higher one gives more clusters. With "auto",
             the most stable one is taken, and communities that no gap parts are then joined. So a
-            long shape stays whole, and one Gaussian blob is one cluster.
+            long shape stays whole, and one blob is one cluster.
         perplexity: The effective number of neighbours. By default it is 15, or the one that was
             named for a fitted graph.
         n_neighbors: The number of neighbours, or "all". By default, three times the perplexity.

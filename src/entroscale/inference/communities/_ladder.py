@@ -87,7 +87,7 @@ def climb(network: Network, random: np.random.Generator, workers: Workers) -> La
 def adjusted_rand(first: Array, others: Array, sizes: Array) -> Floats:
     """Give the adjusted Rand index with each row of `others`, for items of `sizes` points."""
 
-    def n_pairs(labels: Array) -> Floats:
+    def n_pairs(labels: Array) -> Array:
         width = int(labels.max()) + 1
         cells = (labels + width * np.arange(len(labels))[:, None]).ravel()
         if width > 16 * len(sizes):

@@ -79,7 +79,7 @@ def grouped(labels: Array, order: Array) -> Groups:
 def shuffled(n: int, random: np.random.Generator) -> Array:
     """Give the numbers below n in an order that is random within each run of `NEARBY`."""
     within = random.permutation(min(n, NEARBY)).astype(NODE)
-    order = (np.arange(0, n, NEARBY, NODE)[:, None] + within).ravel()
+    order: Array = (np.arange(0, n, NEARBY, dtype=NODE)[:, None] + within).ravel()
     return order if len(order) == n else order[order < n]
 
 

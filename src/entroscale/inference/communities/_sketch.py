@@ -4,13 +4,18 @@ The whole matrix and its aggregates would take more memory than the graph itself
 keeps its heavy edges and a sample of its light ones, and any cut keeps its expected weight.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
+
 import numpy as np
 
+from entroscale._core import progress
 from entroscale._core.arrays import read_only
 from entroscale._core.compile import strict_kernel
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array
 from entroscale.affinity import Graph, symmetric_matrix
+from entroscale.calibration import Calibration, warn_of_missed_targets
 from entroscale.inference._locality import local_numbers
 from entroscale.inference.communities._network import Network, network_of
 
@@ -23,27 +28,42 @@ def sketch(graph: Graph, random: np.random.Generator, workers: Workers) -> tuple
     """Give the network, and each point's node in it."""
     n, k = graph.n_points, graph.n_neighbors
     indices = read_only(np.ascontiguousarray(graph.neighbors.indices))
-    weights = read_only(np.ascontiguousarray(graph.calibration.probabilities))
-    nodes = local_numbers(graph)
+    nodes, solve = local_numbers(graph), block_solver(graph)
     shape = n, min(k, max(_LEAST_KEPT, k // _EDGES_PER_KEPT))
     kept = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
     offsets = random.random(n, np.float32)
 
-    def thin(start: int, stop: int) -> None:
-        _thin(indices, weights, nodes, offsets, start, stop, *kept)
+    def thin(start: int, stop: int) -> Array:
+        rows = slice(start, stop)
+        solved = solve(rows)
+        weights = read_only(np.ascontiguousarray(solved.probabilities))
+        _thin(indices[rows], weights, nodes[rows], offsets[rows], nodes, *kept)
+        return solved.status
 
-    workers.map_blocks(thin, n, _BLOCK_ROWS)
+    warn_of_missed_targets(np.concatenate(workers.map_blocks(thin, n, _BLOCK_ROWS)))
     return network_of(symmetric_matrix(*kept, workers.n_threads)), nodes
+
+
+def block_solver(graph: Graph) -> Callable[[slice], Calibration]:
+    """Give what calibrates a few rows, so that a large graph need not hold its probabilities."""
+    serial, target = replace(graph.settings, n_jobs=1), graph.target
+
+    def solve(rows: slice) -> Calibration:
+        with progress.reporting_to(progress.Reporter()):
+            return serial.calibrate(
+                graph.neighbors.distances[rows], target.of_rows(rows), graph.dtype
+            )
+
+    return solve
 
 
 @strict_kernel
 def _thin(
     indices: Array,
     weights: Array,
-    nodes: Array,
+    own_nodes: Array,
     offsets: Array,
-    start: int,
-    stop: int,
+    nodes: Array,
     targets: Array,
     kept: Array,
 ) -> None:
@@ -52,8 +72,8 @@ def _thin(
     The light edges are laid end to end and sampled `step` apart, so a row keeps its sum too.
     """
     k, width = indices.shape[1], kept.shape[1]
-    for row in range(start, stop):
-        node, rest, end = nodes[row], 0.0, 0
+    for row in range(len(indices)):
+        node, rest, end = own_nodes[row], 0.0, 0
         for at in range(k):
             rest += weights[row, at]
         # Weights fall along a list, so the heavy edges come first.

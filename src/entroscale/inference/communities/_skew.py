@@ -38,7 +38,7 @@ def is_coskewed(scores: Floats) -> bool:
     """Test the third moments of centred columns all at once, as Mardia (1970) does."""
     n = len(scores)
     variances, axes = np.linalg.eigh(scores.T @ scores / n)
-    rank = np.count_nonzero(variances > 1e-6 * variances[-1])
+    rank = int(np.count_nonzero(variances > 1e-6 * variances[-1]))
     d = min(rank, _MOST_COMPONENTS, 1 + n // _ROWS_PER_COMPONENT)
     z = scores @ (axes[:, -d:] / np.sqrt(variances[-d:]))
     statistic = sum(np.square((z.T * column) @ z).sum() for column in z.T) / (6 * n)
