@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.datasets import load_digits
 
 import entroscale as es
@@ -70,6 +71,16 @@ def test_a_graph_without_its_index_finds_the_same_neighbours(digits, monkeypatch
     expected = es.EntropicAffinity().fit(digits).transform(digits[:50] + 1)
     monkeypatch.setattr("entroscale.affinity._build._KEEPS_INDEX_UP_TO", 0)
     assert (es.EntropicAffinity().fit(digits).transform(digits[:50] + 1) != expected).nnz == 0
+
+
+@pytest.mark.parametrize("model", [es.TSNE(max_iter=10), es.UMAP(n_epochs=10, metric="cosine")])
+def test_a_map_that_borrowed_its_rows_keeps_a_copy(digits, model, monkeypatch):
+    expected, rows = clone(model).fit(digits), digits.copy()
+    monkeypatch.setattr("entroscale.affinity._build._KEEPS_INDEX_UP_TO", 0)
+    found = clone(model).fit(rows)
+    rows[:] = 1
+    assert_array_equal(found.embedding_, expected.embedding_)
+    assert_array_equal(found.transform(digits[:20] + 1), expected.transform(digits[:20] + 1))
 
 
 @pytest.mark.parametrize("exaggeration", [1, 3])

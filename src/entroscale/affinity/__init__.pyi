@@ -1,5 +1,6 @@
 from ._base import GraphEstimator as GraphEstimator
 from ._build import as_graph as as_graph
+from ._build import borrowed_graph as borrowed_graph
 from ._build import build_graph as build_graph
 from ._build import graph_in as graph_in
 from ._copies import copy_groups as copy_groups

@@ -1,6 +1,6 @@
 """The one way from an input to its graph. Nothing here needs scikit-learn."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -48,6 +48,21 @@ def build_graph(
     return graph.solved(defaults.kind or entropic)
 
 
+def borrowed_graph(
+    X: Any, settings: Settings, names: Sequence[str] | None, defaults: GraphDefaults
+) -> tuple[Graph, Callable[[], Graph]]:
+    """Give a graph to work on while `X` stays as it is, and a function that gives one to keep.
+
+    A large array is copied only by that function, once the work has given back its memory.
+    """
+    is_large = isinstance(X, np.ndarray) and X.ndim == 2 and _drops_index(len(X), settings)
+    if not is_large or settings.metric == "precomputed":
+        graph = build_graph(X, settings, names, defaults=defaults)
+        return graph, lambda: graph
+    graph = _of_rows(X, settings, defaults, names, copies=False).solved(defaults.kind or entropic)
+    return graph, lambda: replace(graph, source=RowSource.of(X, settings, None, copy=True))
+
+
 def graph_in(fitted: object) -> Graph | None:
     """Give a `Graph` itself, or the one inside a fitted estimator; None for anything else."""
     # `UMAP` keeps it under another name, since scripts take that one's `graph_` for a matrix.
@@ -66,12 +81,16 @@ def as_graph(fitted: object) -> Graph:
 
 
 def _of_rows(
-    X: Any, asked: Settings, defaults: GraphDefaults, names: Sequence[str] | None
+    X: Any,
+    asked: Settings,
+    defaults: GraphDefaults,
+    names: Sequence[str] | None,
+    copies: bool = True,
 ) -> Graph:
     if isinstance(X, Prepared):
         source, names = RowSource.of(X.rows, asked, X.steps, copy=False), X.steps.columns
     else:
-        source = RowSource.of(X, asked, None, copy=True)
+        source = RowSource.of(X, asked, None, copy=copies)
     n_points, dtype = source.index.rows.shape[0], source.index.rows.dtype
     if n_points < 2:
         raise ValueError("X has 1 sample, but a graph needs at least 2 rows")
@@ -79,9 +98,13 @@ def _of_rows(
     k = settings.plan(n_points - 1)
     _require_room(n_points, k, dtype)
     neighbors = source.index.search(k)
-    if n_points > _KEEPS_INDEX_UP_TO and not settings.is_on_device:
+    if _drops_index(n_points, settings):
         source = replace(source, index=copy(source.index))  # A copy leaves out what was built.
     return Graph(settings, neighbors, source, dtype, names)
+
+
+def _drops_index(n_points: int, settings: Settings) -> bool:
+    return n_points > _KEEPS_INDEX_UP_TO and not settings.is_on_device
 
 
 def _of_distances(

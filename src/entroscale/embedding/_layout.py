@@ -16,9 +16,9 @@ from entroscale.embedding._points import Forces, MapPoints
 from entroscale.embedding._repulsion import Repulsion
 
 _ROWS_AT_ONCE, _MOVED_AT_ONCE = 2048, 16384
-# A pull that comes late drives oscillations. So the heavy edges stand in for the light ones, by so
-# many times their ratio of weights, and only what they miss is kept from an earlier step.
-_STAND_IN = 2.0
+# A pull that comes late drives oscillations. So the heavy edges stand in for the light ones, and
+# only what they miss is kept from an earlier step. Standing in for a little more damps the map.
+_DAMPING = 0.27
 _SHAKE = 4e-6  # Of the largest coordinate: some dozens of float32's steps.
 
 
@@ -67,7 +67,7 @@ class MapLayout:
         """Move every point once, and keep the map centred."""
         points, forces, kernel = self.points, self.forces, self._method.kernel
         is_light_due, is_push_due = (self._age % lag == 0 for lag in lags)
-        stand_in = _STAND_IN * self._edges.light_ratio
+        stand_in = self._edges.light_ratio + _DAMPING if len(self._edges.tiers) > 1 else 0.0
         outs = [forces.pull, forces.light] if is_light_due else [forces.pull]
 
         def attract(start: int, stop: int) -> None:

@@ -10,7 +10,7 @@ from entroscale._core.state import State, stored_array
 from entroscale._core.typing import Array, Floats, Sparse
 from entroscale._core.validation import check_shape
 from entroscale._core.warnings import warn_caller
-from entroscale.affinity import USUAL, Graph, Settings, build_graph, fuzzy_by_class, graph_in
+from entroscale.affinity import USUAL, Graph, Settings, borrowed_graph, fuzzy_by_class, graph_in
 from entroscale.embedding._classes import as_classes
 from entroscale.embedding._estimator import MapEstimator
 from entroscale.embedding._umap_layout import place, umap_of_graph, weights_of
@@ -124,11 +124,11 @@ class UMAP(MapEstimator):
             options.check_size(X.shape[0], min(X.shape[0], options.n_neighbors) - 1)
         defaults = USUAL if is_entropic else options.graph_defaults
         with progress.shown(self.verbose):
-            graph = build_graph(X, self._settings(), self._names_in(X), defaults=defaults)
+            graph, to_keep = borrowed_graph(X, self._settings(), self._names_in(X), defaults)
             _check_classes(classes, graph.n_points)
             weights: dict[str, Any] = {"is_entropic": is_entropic, "classes": classes}
             embedding = umap_of_graph(graph, options, self.random_state, self.n_jobs, **weights)
-        return self._keep_map(graph, embedding, **weights)
+        return self._keep_map(to_keep(), embedding, **weights)
 
     def transform(self, X: Any) -> Floats:
         """Place new rows on the map, which stays as it is.
