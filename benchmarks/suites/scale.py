@@ -16,7 +16,7 @@ def clusters_and_map(rows):
     """Both results are held to the end. The first rows are a random sample."""
     clusters = es.Leiden().fit_predict(rows)
     umap = es.UMAP().fit(rows)
-    lists = umap.graph_.neighbors
+    lists = umap.neighbor_graph_.neighbors
     return clusters, umap.embedding_, lists.indices[:N_CHECKED].copy(), lists.recall
 
 
