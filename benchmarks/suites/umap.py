@@ -18,7 +18,7 @@ def umap_learn(rows, **parameters):
     import umap
 
     warnings.simplefilter("ignore")
-    return umap.UMAP(**parameters).fit_transform(rows)  # A seed would cost it its threads.
+    return umap.UMAP(**parameters).fit_transform(rows)  # A seed would cost its default its threads.
 
 
 def manifolds_rs(rows):
@@ -93,6 +93,7 @@ CASES = [
         ours,
         [
             Peer("umap-learn (approximate search)", umap_learn, 15),
+            Peer("umap-learn's new optimizer", partial(umap_learn, compatibility_layout=False), 15),
             Peer("manifolds-rs, 200 epochs", manifolds_rs, 5),
         ],
         as_good,

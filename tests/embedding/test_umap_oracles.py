@@ -113,3 +113,8 @@ def test_adam_follows_its_formula():
         mean, square = 0.8 * mean + 0.2 * force, 0.9 * square + 0.1 * (force**2 + 0.05**2)
         place = place + 0.3 * mean / np.sqrt(square)
     np.testing.assert_allclose(points.positions(), place.T, atol=1e-5)
+
+
+def test_every_default_of_umap_learns_is_taken(umap_learn):
+    theirs = umap_learn.UMAP().get_params()
+    assert es.UMAP(**theirs).fit_transform(np.eye(30) + np.arange(30)[:, None]).shape == (30, 2)

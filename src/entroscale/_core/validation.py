@@ -90,6 +90,13 @@ def column_names(X: Any) -> list[str] | None:
     return [str(label) for label in labels]
 
 
+def name_inputs(estimator: Any, names: Sequence[str] | None) -> None:
+    """Set `feature_names_in_`, which scikit-learn wants absent if the columns have no names."""
+    vars(estimator).pop("feature_names_in_", None)
+    if names:
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+
+
 def in_column_order(X: Any, names: Sequence[str] | None, name: str = "X") -> Any:
     """Give a data frame with its columns in the order of `names`, and refuse other names.
 

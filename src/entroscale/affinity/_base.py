@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from entroscale._core.state import State
-from entroscale._core.validation import check_shape
+from entroscale._core.validation import check_shape, name_inputs
 from entroscale.affinity._build import as_graph, build_graph
 from entroscale.affinity._graph import Graph
 from entroscale.affinity._settings import USUAL, GraphDefaults, Settings
@@ -45,12 +45,10 @@ class GraphEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _keep_graph(self, graph: Graph) -> Self:
         setattr(self, self._graph_attribute, graph)
-        for name in "n_features_in_", "feature_names_in_":
-            self.__dict__.pop(name, None)
+        self.__dict__.pop("n_features_in_", None)
         if graph.n_features is not None:
             self.n_features_in_ = graph.n_features
-        if graph.feature_names is not None:
-            self.feature_names_in_ = np.array(graph.feature_names, dtype=object)
+        name_inputs(self, graph.feature_names)
         return self
 
     @property

@@ -178,20 +178,25 @@ class Graph:
 
         A large graph lets go of its probabilities, and solves them again on their next use.
         """
-        indices, distances, target = self.neighbors.indices, self.neighbors.distances, self.target
+        indices = self.neighbors.indices
         if self.settings.symmetric or is_small(indices):
             return batches_of(self.new_affinity())
         if indices.size < _LARGE or self.settings.is_on_device:
             return symmetric_rows(indices, self.calibration.probabilities.__getitem__, workers)
         self._solved.pop(entropic, None)
-        serial = replace(self.settings, n_jobs=1)
+        solve = self.block_solver()
+        return symmetric_rows(indices, lambda rows: solve(rows).probabilities, workers, n_passes=2)
 
-        def probabilities(rows: slice) -> Array:
+    def block_solver(self) -> Callable[[slice], Calibration]:
+        """Give what calibrates a few rows, so that a large graph need not hold them all."""
+        serial, target = replace(self.settings, n_jobs=1), self.target
+
+        def solve(rows: slice) -> Calibration:
             with progress.reporting_to(progress.Reporter()):
-                solved = serial.calibrate(distances[rows], target.of_rows(rows), self.dtype)
-            return solved.probabilities
+                distances = self.neighbors.distances[rows]
+                return serial.calibrate(distances, target.of_rows(rows), self.dtype)
 
-        return symmetric_rows(indices, probabilities, workers, n_passes=2)
+        return solve
 
     def neighbors_of(self, X: Any) -> tuple[Neighbors, np.dtype[Any]]:
         """Give new points' neighbours among the fitted ones, and the float type they came in."""

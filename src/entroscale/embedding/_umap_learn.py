@@ -9,11 +9,20 @@ Init = TypeVar("Init", bound=Callable[..., None])
 # These steer how umap-learn's own search and optimizer work, and not what map is wanted.
 _WITHOUT_EFFECT = {
     "angular_rp_forest",
+    "coarse_layout_weights",
+    "coarsen_on_layout_weights",
     "compatibility_layout",
+    "exclude_graph_neighbors",
     "force_approximation_algorithm",
+    "init_rescale",
+    "init_scale_factor",
     "low_memory",
     "nearest_neighbor_backend",
+    "negative_sample_scale_adaptation_samples",
+    "negative_selection_range",
     "optimizer",
+    "recursive_coarsening_ratio",
+    "recursive_init_kwds",
     "tqdm_kwds",
     "transform_queue_size",
     "transform_seed",
@@ -27,6 +36,7 @@ _DEFAULTS = {
     "densmap": False,
     "disconnection_distance": None,
     "local_connectivity": 1.0,
+    "negative_sample_scale": None,
     "output_dens": False,
     "output_metric": "euclidean",
     "output_metric_kwds": None,
@@ -36,6 +46,9 @@ _DEFAULTS = {
     "target_metric_kwds": None,
     "target_n_neighbors": -1,
     "transform_mode": "embedding",
+    "umato": False,
+    "umato_global_epochs": None,
+    "umato_n_hubs": None,
 }
 
 

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from entroscale._core.state import State
 from entroscale._core.threads import thread_count
 from entroscale._core.typing import Array, Sparse
-from entroscale._core.validation import check_shape
+from entroscale._core.validation import check_shape, name_inputs
 from entroscale.preparation._prepare import Prepared, prepare
 from entroscale.preparation._steps import Gaps, Steps
 
@@ -117,9 +117,7 @@ class Preparation(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def _keep(self, steps: Steps) -> Self:
         self.steps_, self.n_features_in_ = steps, steps.n_columns
-        self.__dict__.pop("feature_names_in_", None)
-        if steps.columns is not None:
-            self.feature_names_in_ = np.array(steps.columns, dtype=object)
+        name_inputs(self, steps.columns)
         return self
 
     def _steps_for(self, X: Any) -> Steps:

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from numbers import Real
 from typing import Any
 
@@ -135,13 +135,6 @@ def output_lengths(rows: Array, n_jobs: int | None) -> Floats:
     if not are_finite(lengths):
         check_finite(rows, "Y")
     return lengths
-
-
-def name_inputs(estimator: Any, names: Sequence[str] | None) -> None:
-    """Set `feature_names_in_`, which scikit-learn wants absent if the columns have no names."""
-    vars(estimator).pop("feature_names_in_", None)
-    if names:
-        estimator.feature_names_in_ = np.array(names, dtype=object)
 
 
 def by_name(X: Any, names: list[str] | None, name: str = "X") -> Any:

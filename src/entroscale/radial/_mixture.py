@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from entroscale._core.arrays import read_only
 from entroscale._core.state import State, stored_array
 from entroscale._core.typing import Array, Floats
-from entroscale._core.validation import as_count, as_generator, as_rows, column_names
+from entroscale._core.validation import as_count, as_generator, as_rows, column_names, name_inputs
 from entroscale._core.warnings import warn_caller
-from entroscale.radial._checks import as_df, as_positive, by_name, labelled_like, name_inputs
+from entroscale.radial._checks import as_df, as_positive, by_name, labelled_like
 from entroscale.radial._fit import fit_general
 from entroscale.radial._mixture_ascent import normalize
 from entroscale.radial._mixture_fit import MixtureEstimate, MixtureFit

@@ -11,13 +11,12 @@ from entroscale._core.memory import require_memory
 from entroscale._core.state import State, stored_array
 from entroscale._core.threads import thread_count
 from entroscale._core.typing import Array, Floats
-from entroscale._core.validation import as_count, as_rows, column_names
+from entroscale._core.validation import as_count, as_rows, column_names, name_inputs
 from entroscale.radial._checks import (
     are_finite,
     by_name,
     check_lengths,
     checked_lengths,
-    name_inputs,
 )
 from entroscale.radial._frame import Frame, WhiteFrame, is_about_zero
 from entroscale.radial._products import over_blocks

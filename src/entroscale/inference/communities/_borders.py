@@ -10,7 +10,6 @@ from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats
 from entroscale.affinity import Graph
 from entroscale.inference._locality import is_large
-from entroscale.inference.communities._sketch import block_solver
 
 _BLOCK_ENTRIES = 1 << 17
 # The dimension is read from these many neighbours, but from at most one for every so many points,
@@ -33,7 +32,7 @@ class Borders:
         # The narrowest type keeps the labels in the cache.
         self._labels = labels = labels.astype(np.min_scalar_type(self._n))
         indices, distances = graph.neighbors.indices, graph.neighbors.distances
-        k, solve = graph.n_neighbors, block_solver(graph) if is_large(graph) else None
+        k, solve = graph.n_neighbors, graph.block_solver() if is_large(graph) else None
         reach = distances[:, -1].copy()
         n_nearest = np.clip(len(labels) // _POINTS_PER_NEIGHBOR, *_NEAREST)
         self._falls = np.empty(len(labels))

@@ -4,18 +4,14 @@ The whole matrix and its aggregates would take more memory than the graph itself
 keeps its heavy edges and a sample of its light ones, and any cut keeps its expected weight.
 """
 
-from collections.abc import Callable
-from dataclasses import replace
-
 import numpy as np
 
-from entroscale._core import progress
 from entroscale._core.arrays import read_only
 from entroscale._core.compile import strict_kernel
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array
 from entroscale.affinity import Graph, symmetric_matrix
-from entroscale.calibration import Calibration, warn_of_missed_targets
+from entroscale.calibration import warn_of_missed_targets
 from entroscale.inference._locality import local_numbers
 from entroscale.inference.communities._network import Network, network_of
 
@@ -28,7 +24,7 @@ def sketch(graph: Graph, random: np.random.Generator, workers: Workers) -> tuple
     """Give the network, and each point's node in it."""
     n, k = graph.n_points, graph.n_neighbors
     indices = read_only(np.ascontiguousarray(graph.neighbors.indices))
-    nodes, solve = local_numbers(graph), block_solver(graph)
+    nodes, solve = local_numbers(graph), graph.block_solver()
     shape = n, min(k, max(_LEAST_KEPT, k // _EDGES_PER_KEPT))
     kept = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
     offsets = random.random(n, np.float32)
@@ -42,19 +38,6 @@ def sketch(graph: Graph, random: np.random.Generator, workers: Workers) -> tuple
 
     warn_of_missed_targets(np.concatenate(workers.map_blocks(thin, n, _BLOCK_ROWS)))
     return network_of(symmetric_matrix(*kept, workers.n_threads)), nodes
-
-
-def block_solver(graph: Graph) -> Callable[[slice], Calibration]:
-    """Give what calibrates a few rows, so that a large graph need not hold its probabilities."""
-    serial, target = replace(graph.settings, n_jobs=1), graph.target
-
-    def solve(rows: slice) -> Calibration:
-        with progress.reporting_to(progress.Reporter()):
-            return serial.calibrate(
-                graph.neighbors.distances[rows], target.of_rows(rows), graph.dtype
-            )
-
-    return solve
 
 
 @strict_kernel
