@@ -119,8 +119,10 @@ def scan(
     radii = np.empty(0) if within is None else within * cells.scale
     job = _Job(rows, queries.rows, queries.are_indexed, stretch, planes, radii, *out)
     places = queries.ids if places is None else places
-    largest = min(_PRODUCTS_PER_BLOCK // cells.panels.size, _CANDIDATES_PER_BLOCK // k)
-    fewest = _PRODUCTS_PER_THREAD // cells.panels.size
+    # The most multiplications that one query can take.
+    cost = cells.panels.size * planes.cells.shape[1] // len(cells.radii)
+    largest = min(_PRODUCTS_PER_BLOCK // cost, _CANDIDATES_PER_BLOCK // k)
+    fewest = _PRODUCTS_PER_THREAD // cost
     largest = min(largest, max(fewest, -(-n_queries // workers.n_threads)))
     # A large block reads the index less often, but its buffers take long to page in.
     most = _LARGEST_BLOCK if cells.panels.nbytes > _CACHED_BYTES else 3 * PANEL
@@ -135,7 +137,7 @@ def scan(
         return _search(cells, job, local.space, queries.ids, queries.homes, places, blocks)
 
     n_blocks = len(starts) - 1
-    per_call = _PRODUCTS_PER_BLOCK * n_blocks // (8 * n_queries * cells.panels.size)
+    per_call = _PRODUCTS_PER_BLOCK * n_blocks // (8 * n_queries * cost)
     # Many calls keep the threads level, but a small job is not worth a thread.
     fewest = min(fewest, max(256, (1 << 15) // (k + LANES)))
     per_call = max(1, min(per_call, max(n_blocks // 32, fewest * n_blocks // n_queries)))
@@ -295,12 +297,8 @@ def _visit(
             if space.thresholds[q] == np.inf:  # Or the whole first cell would be kept.
                 bound = kth_bound(scores.values[i], len(slot_ids), k) + top
                 _set_threshold(space.thresholds, space.reaches, q, bound, job.stretch)
-            scores.bases[i], scores.tops[i], scores.limits[i] = (
-                base,
-                top,
-                space.thresholds[q] - base,
-            )
-            space.counts_before[i] = held.counts[q]
+            scores.bases[i], scores.tops[i] = base, top
+            scores.limits[i], space.counts_before[i] = space.thresholds[q] - base, held.counts[q]
         append_hits(held, active, scores, slot_ids)
 
         for i in range(len(active)):
