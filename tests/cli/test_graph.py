@@ -127,7 +127,8 @@ def test_new_points_are_matched_by_column_and_prepared_alike(shell, blobs, flags
     for step in steps + ([PCA(int(flags[-1]))] if flags else []):
         blobs, new = step.fit_transform(blobs), step.transform(new)
     assert_same(sparse.load_npz("links.npz"), es.EntropicAffinity().fit(blobs).transform(new))
-    assert "no column 'a'" in shell.error("graph new.csv --onto g.npz -o links.npz --drop a")
+    refusal = shell.error("graph new.csv --onto g.npz -o links.npz --drop a")
+    assert "the column 'a', but it is set aside (dropped)" in refusal
 
 
 def test_pca_is_blind_to_an_offset(shell, blobs):

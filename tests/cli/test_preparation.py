@@ -234,7 +234,10 @@ def test_metadata_lines_up_with_rows_that_were_left_out_and_obeys_drop(shell, pe
         ("graph penguins.csv --counts", "--counts needs raw counts, but the rows hold a gap"),
         ("graph penguins.csv --columns sex,body_mass_g", "Name it in --categories"),
         ("graph whole.parquet --scheduler local --categories sex", "does not apply"),
-        ("graph holed.parquet --scheduler local --scale none", "row 4, column 'bill_length"),
+        (
+            "graph holed.parquet --scheduler local --scale none",
+            "row 3 (counted from 0), column 'bill_length",
+        ),
     ],
 )
 def test_what_cannot_be_prepared_is_refused(shell, penguins, line, message):

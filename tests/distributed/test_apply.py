@@ -8,7 +8,9 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 from scipy import sparse
+from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, PowerTransformer
 
 import entroscale as es
 from entroscale.distributed import (
@@ -98,9 +100,80 @@ def test_an_approximate_model_searches_exactly_and_stays_as_it_was():
     assert (model.n_jobs, model.graph_.index.method) == (2, "approximate")
 
 
-def test_nothing_is_read_until_it_is_asked_for(detector):
-    x = da.from_delayed(dask.delayed(pytest.fail)("a chunk was read"), (10, 6), float)
-    assert apply(detector, x).shape == (10,)
+def test_only_the_first_chunk_with_rows_is_read_until_more_is_asked_for(detector):
+    empty, first = (da.from_delayed(dask.delayed(NEW[:n]), (np.nan, 6), float) for n in (0, 5))
+    rest = da.from_delayed(dask.delayed(pytest.fail)("a chunk was read"), (np.nan, 6), float)
+    assert apply(detector, da.concatenate([empty, first, rest])).ndim == 1
+
+
+@pytest.mark.parametrize("first", [FunctionTransformer(np.log), PowerTransformer("box-cox")])
+@pytest.mark.parametrize(
+    ("last", "method"), [(es.Leiden, "predict"), (es.Preparation, "transform")]
+)
+def test_a_pipeline_is_given_only_the_users_rows(first, last, method):
+    model, new = make_pipeline(first, last()).fit(np.exp(FITTED / 9)), np.exp(NEW / 9)
+    local = getattr(model, method)(new)
+    np.testing.assert_allclose(apply(model, uneven(new), method), local, atol=1e-12)
+    save(new)
+    apply_to_parquet(model, "in.parquet", "out", method)
+    np.testing.assert_allclose(pd.read_parquet("out").iloc[:, 1:].squeeze(), local, atol=1e-12)
+
+
+def test_a_pipeline_may_fill_its_own_gaps():
+    model, new = make_pipeline(SimpleImputer(), es.Leiden()).fit(FITTED), NEW.copy()
+    new[0, 1] = new[64:128, 2] = np.nan
+    save(new)
+    apply_to_parquet(model, "in.parquet", "out")
+    np.testing.assert_array_equal(pd.read_parquet("out").predict, model.predict(new))
+
+
+def test_a_fitted_column_can_be_kept_but_not_set_aside():
+    model = es.RadiusOutliers().fit(pd.DataFrame(FITTED, columns=list("abcdef")))
+    save(NEW)
+    apply_to_parquet(model, "in.parquet", "out", keep=["B"])
+    found = pd.read_parquet("out")
+    np.testing.assert_array_equal(found.b, NEW[:, 1])
+    np.testing.assert_array_equal(found.predict, model.predict(pd.read_parquet("in.parquet")))
+    with pytest.raises(ValueError, match=r"used the column 'b', but it is set aside \(dropped"):
+        apply_to_parquet(model, "in.parquet", "out", choices=es.io.Choices(drop=["b"]))
+
+
+@pytest.mark.parametrize(
+    ("indices", "title"),
+    [
+        ([pd.RangeIndex(600, 900)], "name"),
+        ([pd.RangeIndex(300, name="cell")], "cell"),
+        ([pd.RangeIndex(300, name="a")], "name"),
+        ([pd.RangeIndex(598, -2, -2)], "name"),
+        ([pd.RangeIndex(100), pd.RangeIndex(0), pd.RangeIndex(500, 700)], "name"),
+        ([pd.RangeIndex(297), pd.Index([900, 400, 401])], "name"),
+        ([pd.RangeIndex(298), pd.Index(["x", "y"])], "name"),
+        ([pd.RangeIndex(300)], None),
+        ([pd.RangeIndex(100), pd.RangeIndex(200)], None),
+        ([pd.RangeIndex(100), pd.RangeIndex(100, 300)], None),
+    ],
+)
+def test_a_range_index_names_the_rows_here_and_on_a_cluster(detector, tmp_path, indices, title):
+    (tmp_path / "in").mkdir()
+    for at, index in enumerate(indices):
+        part = pd.DataFrame(NEW[: len(index)], index, list("abcdef"))
+        part.to_parquet(f"in/{at}.parquet", row_group_size=70)
+    source = "in" if len(indices) > 1 else "in/0.parquet"
+    apply_to_parquet(detector, source, "out")
+    found, table = pd.read_parquet("out"), es.io.read_table(source)
+    assert table.columns == list("abcdef")
+    if title is None:
+        assert (list(found), table.names) == (["row", "predict"], None)
+    else:
+        names = [str(name) for index in indices for name in index]
+        assert list(map(str, found[title])) == list(map(str, table.names.values)) == names
+        assert table.names.name == title
+
+
+def test_a_range_that_does_not_fit_its_file_names_nothing():
+    chunk = pa.Table.from_pandas(pd.DataFrame(NEW, columns=list("abcdef"))[100:])
+    parquet.write_table(pa.concat_tables([chunk, chunk]), "in.parquet")
+    assert es.io.read_table("in.parquet").names is None
 
 
 def test_unknown_chunks_and_a_saved_model(detector):
@@ -122,6 +195,7 @@ def test_an_error_says_where_its_block_starts(detector):
     [
         (NEW, None, "must be a Dask array"),
         (da.ones(5), None, "known number of columns"),
+        (da.ones((0, 6)), None, "no rows"),
         (da.ones((5, 2)), None, "expecting 6 features"),
         (da.ones((5, 6)), "transform", "does not answer new rows by transform"),
         (da.ones((5, 6)), "fit_predict", "does not answer"),
@@ -190,7 +264,8 @@ def test_only_earlier_answers_are_replaced_and_only_by_whole_ones(detector, tmp_
     for method in "predict", "score_samples":
         apply_to_parquet(detector, "in", "out", method)
     save(np.where(np.arange(300)[:, None] == 200, np.nan, NEW), "in/b.parquet")
-    with dask.config.set(scheduler="sync"), pytest.raises(ValueError, match="row 501, column 'a'"):
+    place = r"row 500 \(counted from 0\), column 'a' is empty"
+    with dask.config.set(scheduler="sync"), pytest.raises(ValueError, match=place):
         apply_to_parquet(detector, "in", "out")
     np.testing.assert_array_equal(pd.read_parquet("out").score_samples, detector.score_samples(NEW))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["edges", "in", "out"]

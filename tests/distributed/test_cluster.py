@@ -196,7 +196,7 @@ def test_a_bad_cell_is_named_and_nothing_is_written(client, tmp_path):
     save_table(X, source)
     result = run(source, "-o", tmp_path / "edges", "--scheduler", client.scheduler.address)
     assert result.exit_code == 1
-    assert "in.parquet: row 2501, column 'x4' holds 'nan'" in result.stderr
+    assert "in.parquet: row 2500 (counted from 0), column 'x4' holds 'nan'" in result.stderr
     assert list(tmp_path.iterdir()) == [source]
 
 

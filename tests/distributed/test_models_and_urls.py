@@ -225,7 +225,7 @@ def test_a_store_from_python(client, store, detector, tmp_path):
     for source, output, message in [
         ("in", "out", "Name a new folder"),
         ("in", "in/out", "also an input"),
-        ("bad.parquet", "failed", "row 600, column 'a'"),
+        ("bad.parquet", "failed", r"row 599 \(counted from 0\), column 'a'"),
     ]:
         with pytest.raises(ValueError, match=message) as caught:
             score(source, output)

@@ -75,7 +75,7 @@ def test_parquet_keeps_float32_and_opens_vectors(tmp_path):
 )
 def test_bad_parquet_cell_is_named(cells):
     parquet.write_table(pa.table({"x": [0.5, 0.25, 0.1], "y": cells}), "a.parquet")
-    with pytest.raises(ValueError, match="row 3, column 'y'"):
+    with pytest.raises(ValueError, match=r"row 2 \(counted from 0\), column 'y'"):
         read_table("a.parquet")
 
 

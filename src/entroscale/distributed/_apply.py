@@ -16,7 +16,8 @@ from entroscale.distributed._tasks import check_dask_array, shared
 def apply(model: Any, x: da.Array, method: Method = None) -> da.Array:
     """Place, label, score or transform the rows of a Dask array, lazily and block by block.
 
-    The model goes to the cluster now, and from there once to each worker. It is left as it was.
+    The first row is read and answered now, to learn the answers' form. The model then goes to the
+    cluster, and from there once to each worker. It is left as it was.
     Its neighbours are searched exactly, so no answer depends on how the rows are cut.
 
     Args:
@@ -32,9 +33,10 @@ def apply(model: Any, x: da.Array, method: Method = None) -> da.Array:
     if x.ndim != 2 or np.isnan(x.shape[1]):
         raise ValueError(f"x must have rows and a known number of columns; its shape is {x.shape}")
     ready = RowModel(load(model) if isinstance(model, str | os.PathLike) else model, method)
-    if isinstance(example := ready.example(x.shape[1], x.dtype), dict):
+    x = x.rechunk({1: -1})
+    if isinstance(example := ready.example(_first_row(x)), dict):
         raise bad_parameter("method", "must give one array")
-    x, empty = x.rechunk({1: -1}), example[:0]
+    empty = example[:0]
     # Where the chunks' sizes are unknown, so are their first rows.
     starts = np.nan_to_num(np.cumsum([0, *x.chunks[0][:-1]])).astype(np.int64)
     more = dict(enumerate(example.shape[1:], 2))
@@ -49,6 +51,14 @@ def apply(model: Any, x: da.Array, method: Method = None) -> da.Array:
         empty=empty,
     )
     return answers
+
+
+def _first_row(x: da.Array) -> Any:
+    """A chunk of unknown size may turn out to be empty."""
+    for size, (chunk,) in zip(x.chunks[0], x.to_delayed(), strict=True):
+        if size and (row := chunk[:1].compute()).shape[0]:
+            return row
+    raise ValueError("x has no rows")
 
 
 def _answer_chunk(model: RowModel, chunks: list[Any], starts: Any, *, empty: Any) -> Any:

@@ -3,8 +3,8 @@
 import os
 import warnings
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,9 +22,12 @@ from entroscale.distributed._rows import Carried
 from entroscale.distributed._tasks import Span, Tasks, shared, worker_threads
 from entroscale.distributed._urls import Location, StorageOptions, locate
 from entroscale.io import Choices, ParquetTable, Table, check_result, numbered, unused_name
+from entroscale.io.tables._features import row_from_zero
+from entroscale.io.tables._selection import find_column
 from entroscale.preparation import Columns
 
 _BLOCK_CELLS = 1 << 23
+_ROWS_TRIED = 1000
 _FILLED = "filled_cells"
 
 
@@ -68,7 +71,7 @@ def apply_to_parquet(
         output: The path or URL of a folder. It gets `row`, the rows' names, the columns to `keep`
             and the answers. A path may hold earlier answers, and a URL must hold nothing.
         method: As for `apply`. A function may also give a dictionary of named columns.
-        keep: More columns to copy to the output.
+        keep: More columns to copy to the output. One that the model used is still used.
         choices: Which columns to use, as for `read_table`.
         counted: A result whose values are counted, such as "predict".
         storage_options: The arguments of the URLs' fsspec file system, such as credentials.
@@ -78,9 +81,8 @@ def apply_to_parquet(
         inputs.append(locate(model, storage_options))
         model = load(inputs[-1])
     check_output(target, ANSWERS, inputs)
-    choices = choices or Choices()
-    choices = choices.labelling([*choices.labels, *keep])
-    job = _Job.plan(RowModel(model, method), ParquetTable.open(inputs[0]), choices, counted)
+    ready, table = RowModel(model, method), ParquetTable.open(inputs[0])
+    job = _Job.plan(ready, table, choices or Choices(), keep, counted)
 
     n_rows, threads = job.table.n_rows, worker_threads()
     size = min(BLOCK_ROWS, 1 + _BLOCK_CELLS // len(job.features), -(-n_rows // len(threads)))
@@ -123,15 +125,26 @@ class _Job:
 
     @classmethod
     def plan(
-        cls, model: RowModel, table: ParquetTable, choices: Choices, counted: str | None
+        cls,
+        model: RowModel,
+        table: ParquetTable,
+        choices: Choices,
+        keep: Sequence[str],
+        counted: str | None,
     ) -> "_Job":
         """Settle the columns from the first rows, so that no block decides for itself."""
-        sample = _sample_for(model, table, choices)
+        stored = table.schema.names
+        keep = [stored[find_column(stored, name, Parameter("keep"))] for name in keep]
+        # A column of vectors holds the features v[0], v[1] and so on.
+        fitted = {n if n in stored else n.rpartition("[")[0] for n in model.columns or ()}
+        labels = [*choices.labels, *(name for name in keep if name not in fitted)]
+        sample = _sample_for(model, table, choices.labelling(labels))
         features = model.columns or sample.feature_names or []
-        example = _named(model, features, model.example(len(features), sample.rows.dtype))
+        example = _named(model, features, _example(model, table, sample, features))
         if counted is not None and counted not in example:
             raise ValueError(f"counted must be one of the results: {', '.join(example)}")
-        carried = Carried.of(table, sample, choices.keep_others).with_named_index()
+        both = [name for name in keep if name in fitted]
+        carried = Carried.of(table, sample, choices.keep_others, both).with_named_index()
         titles: dict[str, str] = {}
         for name in [*example, _FILLED] if model.steps else example:
             titles[name] = unused_name(name, [*carried.titles, *titles.values()])
@@ -140,9 +153,9 @@ class _Job:
 
     def write(self, *, span: Span, path: Location, records_warnings: bool) -> _Report:
         """Answer a block, and write its file."""
-        points = self.table.points(self.sample, self.features, *span, self.model.takes_gaps)
+        points = self.table.points(self.sample, self.features, *span, gaps=True)
         recording = warnings.catch_warnings(record=True) if records_warnings else nullcontext()
-        with recording as caught, from_row(span[0]):
+        with recording as caught, _located(self.table, self.features, points, span[0]):
             results, is_usable = self._answer(points)
         # A row that was left out takes no row of the results, which leaves its cells empty.
         places = pa.array(np.cumsum(is_usable) - 1, mask=~is_usable)
@@ -169,6 +182,31 @@ class _Job:
         return _named(self.model, self.features, self.model(points)) | filled, is_usable
 
 
+def _example(model: RowModel, table: ParquetTable, sample: Table, features: list[str]) -> Any:
+    """Answer the first row, or the first near it that has enough to go on."""
+    first = 0
+    if model.steps:
+        points = table.points(sample, features, 0, min(table.n_rows, _ROWS_TRIED), gaps=True)
+        first = int(model.steps.gaps(points).is_usable.argmax())
+    row = table.points(sample, features, first, first + 1, gaps=True)
+    with _located(table, features, row, first):
+        return model.example(row)
+
+
+@contextmanager
+def _located(table: ParquetTable, features: list[str], points: Any, start: int) -> Iterator[None]:
+    """Only the model knows whether it takes gaps, and only the table knows where one is."""
+    try:
+        with from_row(start):
+            yield
+    except ValueError as error:
+        if "NaN" not in str(error) or isinstance(points, Columns) or not np.isnan(points).any():
+            raise
+        row, column = np.argwhere(np.isnan(points))[0]
+        place = f"{table.name}: {row_from_zero(start + row)}, column {features[column]!r}"
+        raise ValueError(Message(f"{place} is empty, and the model says: ", error)) from error
+
+
 def _sample_for(model: RowModel, table: ParquetTable, choices: Choices) -> Table:
     """Read the first rows, with any column that the model was not fitted on set aside."""
     wanted, steps = model.columns or [], model.steps
@@ -178,9 +216,8 @@ def _sample_for(model: RowModel, table: ParquetTable, choices: Choices) -> Table
     sample = table.sample(replace(choices, gaps=True, keep_others=False))
     if not wanted:
         return sample
-    known, needed = set(sample.feature_names or ()), set(wanted)
-    if missing := [name for name in wanted if name not in known]:
-        raise ValueError(f"the new rows have no column {missing[0]!r}, which the model used")
+    sample.check_has(wanted, "model")
+    needed = set(wanted)
     unused = [name for name in sample.columns or () if name not in needed]
     # Columns that only have numbers for names may have shifted.
     if unknown := [name for name in unused if name.isdecimal()]:
@@ -202,7 +239,8 @@ def _named(model: RowModel, features: list[str], answer: Any) -> dict[str, Array
         return {method: answer}
     names = [f"{method}_{number}" for number in range(answer.shape[1])]
     if method == "transform" and hasattr(model.model, "get_feature_names_out"):
-        names = list(model.model.get_feature_names_out(features))
+        with suppress(AttributeError):  # A pipeline has the method even if a step lacks it.
+            names = list(model.model.get_feature_names_out(features))
     elif method in ("transform", "inverse_transform", "impute") and len(features) == len(names):
         names = features
     elif method == "predict_proba" and hasattr(model.model, "classes_"):

@@ -53,7 +53,11 @@ def check_output(path: Location, content: Content, inputs: Sequence[Location] = 
         )
     if isinstance(path, Path):
         check_outputs([path], [each for each in inputs if isinstance(each, Path)])
-    elif any(f"{path}/".startswith(f"{each}/") for each in inputs):
+    elif path.path.lower().startswith(("http://", "https://")):
+        raise ValueError(
+            f"cannot write {path}: an HTTP URL can only be read. Name a folder, or a store's URL"
+        )
+    elif any(isinstance(each, Url) and path.is_within(each) for each in inputs):
         raise ValueError(f"cannot write {path}: it is also an input. Choose another name")
     if not path.exists():
         # An object store's library would create a bucket whose name was mistyped.

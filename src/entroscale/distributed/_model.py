@@ -51,12 +51,6 @@ class RowModel:
         names = first.pop("feature_names_in_", getattr(parts[0], "feature_names", None))
         self.columns = None if names is None else list(map(str, names))
         self.steps: Steps | None = graphs[0].source.steps if graphs[0] else first.get("steps_")
-        self._has_graph = any(graphs)
-
-    @property
-    def takes_gaps(self) -> bool:
-        """Whether a row may have gaps."""
-        return bool(self.steps) or hasattr(self.model, "impute")
 
     def __call__(self, rows: Any) -> Any:
         if callable(self.method):
@@ -64,12 +58,10 @@ class RowModel:
         answer = getattr(self.model, self.method)(rows)
         return answer.to_numpy() if hasattr(answer, "to_numpy") else answer
 
-    def example(self, n_columns: int, dtype: Any) -> Any:
-        """Answer a made-up row, which shows the answers' form before any real row is read."""
-        # Some metrics refuse a constant row, and only 0 is sure to have an inverse normalization.
-        row = np.arange(1, n_columns + 1) % 2 * self._has_graph
-        with warnings.catch_warnings(action="ignore"):
-            answer = self(row[None].astype(dtype))
+    def example(self, row: Any) -> Any:
+        """Answer one of the user's rows, which shows the answers' form."""
+        with warnings.catch_warnings(action="ignore"):  # The row's block will give them again.
+            answer = self(row)
         for each in answer.values() if isinstance(answer, dict) else [answer]:
             if not (isinstance(each, np.ndarray) or is_sparse(each)) or each.shape[:1] != (1,):
                 raise bad_parameter("method", "must give an array, with an answer for each row")

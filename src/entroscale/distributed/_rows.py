@@ -1,5 +1,6 @@
 """The columns that say which row of the input a row of an output is about."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -19,7 +20,13 @@ class Carried:
     columns: dict[str, str]
 
     @classmethod
-    def of(cls, table: ParquetTable, sample: Table, keeps_others: bool = False) -> Self:
+    def of(
+        cls,
+        table: ParquetTable,
+        sample: Table,
+        keeps_others: bool = False,
+        more: Sequence[str] = (),
+    ) -> Self:
         """Carry the names and the labels that a sample found, or all that it did not drop."""
         columns = [
             title
@@ -27,6 +34,7 @@ class Carried:
             if title in table.schema.names
             and (why in (ROW_NAMES, "label") or (keeps_others and why != "dropped"))
         ]
+        columns += more
         return cls(table, unused_name("row", columns), {title: title for title in columns})
 
     def with_named_index(self) -> Self:

@@ -2,26 +2,27 @@
 
 import errno
 import os
-import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any, Self, TypeAlias
-from urllib.parse import unquote
 
 import pyarrow as pa
 from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from entroscale._core.atomic import PathLike
+from entroscale.distributed import _secrets
 
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 
-# A password may hold any character, so all up to the last @ is taken for one.
-_CREDENTIALS = re.compile(r"(?<=://).*@|\?.*")
-_ERROR_CODES: dict[type, int] = {FileNotFoundError: errno.ENOENT, PermissionError: errno.EACCES}
+_ERROR_CODES: dict[type, int] = {
+    FileNotFoundError: errno.ENOENT,
+    PermissionError: errno.EACCES,
+    NotImplementedError: errno.ENOTSUP,
+}
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,13 @@ class Url:
     def relative_to(self, folder: Self) -> PurePosixPath:
         return PurePosixPath(self.path).relative_to(folder.path)
 
+    def is_within(self, other: Self) -> bool:
+        """Tell whether this is `other` or lies in it. Shown names cannot: they leave parts out."""
+        if not f"{self.path}/".startswith(f"{other.path.rstrip('/')}/"):
+            return False
+        with self.reached() as ours, other.reached() as theirs:
+            return type(ours) is type(theirs) and ours.storage_options == theirs.storage_options
+
     def resolve(self) -> Self:
         return self
 
@@ -117,21 +125,12 @@ class Url:
             code = _ERROR_CODES.get(type(error), errno.EIO)
             # fsspec reports a server's refusal as a missing file, with the reason as its cause.
             reason = str(error.__cause__ or "") or (str(error) if code != errno.ENOENT else "")
-            said = self._without_secrets(reason) or os.strerror(code)
+            said = _secrets.without_secrets(reason, self.given, self.options) or os.strerror(code)
             raise OSError(code, said, self.shown) from None
 
     def _below(self, paths: list[str]) -> list[Self]:
         start = len(self.path.rstrip("/")) + 1
         return [self / path[start:] for path in paths if path[start:]]
-
-    def _without_secrets(self, text: str) -> str:
-        # Libraries quote a URL whole, or a piece that they failed to parse.
-        pieces = re.split("[:@/?#&=]", ":".join(_CREDENTIALS.findall(self.given)))
-        secrets = {*pieces, *map(unquote, pieces), *_texts_in(self.options)} - {""}
-        text = re.sub(r"[^\s'\"]*://[^\s'\"]*", lambda url: _CREDENTIALS.sub("", url[0]), text)
-        for secret in sorted(secrets, key=len, reverse=True):
-            text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
-        return text
 
 
 Location: TypeAlias = Path | Url
@@ -141,7 +140,7 @@ def locate(name: PathLike | Url, options: StorageOptions = None) -> Location:
     """Tell a URL from a path."""
     if not isinstance(name, str) or "://" not in name:
         return name if isinstance(name, Url) else Path(name)
-    url = Url(_CREDENTIALS.sub("", name).rstrip("/"), "", name, dict(options or {}))
+    url = Url(_secrets.shown(name).rstrip("/"), "", name, dict(options or {}))
     with url.reached():
         system, path = url_to_fs(name, **url.options)
     return Path(path) if isinstance(system, LocalFileSystem) else replace(url, path=path)
@@ -161,11 +160,3 @@ def local_copy(location: Location) -> Iterator[Path]:
             yield copy
         except ValueError as error:
             raise ValueError(str(error).replace(str(copy), str(location))) from None
-
-
-def _texts_in(options: Mapping[str, Any]) -> Iterator[str]:
-    for value in options.values():
-        if isinstance(value, Mapping):
-            yield from _texts_in(value)
-        elif isinstance(value, str):
-            yield value

@@ -25,6 +25,11 @@ from entroscale.io.tables._stacking import as_type, bad_cell, decoded, kind_of, 
 from entroscale.io.tables._table import NOT_FITTED, Column, Table
 
 
+def row_from_zero(row: int) -> str:
+    """Name a row of a file that has no lines, as pandas and an output's `row` column count it."""
+    return f"row {row} (counted from 0)"
+
+
 @dataclass(frozen=True)
 class Grid:
     """A file's cells, parsed but not yet judged. `locate` says where in the file a row is.
@@ -36,7 +41,7 @@ class Grid:
 
     header: list[str]
     columns: list[Cells]
-    locate: Callable[[int], str] = lambda row: f"row {row + 1}"
+    locate: Callable[[int], str] = row_from_zero
     notes: list[str] = field(default_factory=list)
     index: list[int] = field(default_factory=list)
     row_numbers: Array | None = None

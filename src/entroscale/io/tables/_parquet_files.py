@@ -1,6 +1,5 @@
 """The files of a Parquet table, and the columns that their folders' names hold."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -53,12 +52,6 @@ def column_chunks(footer: Any) -> Iterator[Any]:
     """Go through what a footer says of each column of each row group."""
     groups = map(footer.row_group, range(footer.num_row_groups))
     return (group.column(i) for group in groups for i in range(group.num_columns))
-
-
-def pandas_index(schema: pa.Schema) -> list[int]:
-    """Give the positions of the columns that pandas wrote as its index."""
-    indices = json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", [])
-    return [schema.names.index(name) for name in indices if name in schema.names]
 
 
 def _is_scrap(name: str) -> bool:

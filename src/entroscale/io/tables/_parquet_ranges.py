@@ -16,11 +16,11 @@ from entroscale._core.typing import Array
 from entroscale.io.tables._arrow import to_texts
 from entroscale.io.tables._arrow_types import with_plain_types
 from entroscale.io.tables._choices import Choices
-from entroscale.io.tables._features import Grid, table_of
+from entroscale.io.tables._features import Grid, row_from_zero, table_of
+from entroscale.io.tables._pandas_index import PandasIndex
 from entroscale.io.tables._parquet_files import (
     Place,
     column_chunks,
-    pandas_index,
     parquet_files,
     partitions,
     with_partition,
@@ -49,6 +49,7 @@ class ParquetTable:
     schema: pa.Schema
     partitions: pa.Table
     with_numbers: set[str]
+    index: PandasIndex
 
     @classmethod
     def open(cls, path: Place) -> Self:
@@ -61,11 +62,16 @@ class ParquetTable:
             if not sum(sizes):
                 raise ValueError("it has no rows of data")
             values = partitions(path, paths)
-            schemas = [with_partition(cells, values, 0).schema for cells in empties]
+            index = PandasIndex.of([cells.schema for cells in empties], sizes)
+            schemas = [
+                index.added(with_partition(cells, values, 0), at, 0).schema
+                for at, cells in enumerate(empties)
+            ]
             schema = pa.unify_schemas(schemas, promote_options="permissive")
         numbers = {each.name for each in schema if holds_numbers(each.type)} & set().union(*filled)
         starts = np.cumsum([0, *sizes])
-        return cls(str(path), [each.resolve() for each in paths], starts, schema, values, numbers)
+        paths = [each.resolve() for each in paths]
+        return cls(str(path), paths, starts, schema, values, numbers, index)
 
     @property
     def n_rows(self) -> int:
@@ -76,7 +82,7 @@ class ParquetTable:
         """Read the first rows as the one-machine reader would, if they were all."""
         cells = self.cells(self.schema.names, 0, min(self.n_rows, _ROWS_SAMPLED))
         with _naming(self.name):
-            grid = Grid(cells.column_names, cells.columns, index=pandas_index(self.schema))
+            grid = Grid(cells.column_names, cells.columns, index=self.index.positions(self.schema))
             # A note would speak of rows skipped at the sample's end, which no block skips.
             return replace(table_of(grid, choices), notes=[])
 
@@ -107,7 +113,8 @@ class ParquetTable:
         """Refuse vectors whose length changes just where a block starts."""
         if width != wanted:
             raise ValueError(
-                f"{self.name}: row {start + 1} has {width} numbers, but the first has {wanted}"
+                f"{self.name}: {row_from_zero(start)} has {width} numbers, "
+                f"but the first has {wanted}"
             )
 
     def cells(self, columns: Sequence[str], start: int, stop: int) -> pa.Table:
@@ -116,11 +123,14 @@ class ParquetTable:
             values = self.partitions.select(
                 [t for t in self.partitions.column_names if t in columns]
             )
-            parts = [
-                with_partition(with_plain_types(pa.Table.from_batches([batch])), values, at)
-                for at in _overlapping(self.starts, start, stop)
-                for batch in _batches(self.paths[at], columns, *([start, stop] - self.starts[at]))
-            ]
+            parts, wants_index = [], any(title in columns for title in self.index.titles[:1])
+            for at in _overlapping(self.starts, start, stop):
+                first, last = max(0, start - int(self.starts[at])), stop - int(self.starts[at])
+                for batch in _batches(self.paths[at], columns, first, last):
+                    part = with_plain_types(pa.Table.from_batches([batch]))
+                    part = with_partition(part, values, at)
+                    parts.append(self.index.added(part, at, first) if wants_index else part)
+                    first += len(batch)
             schema = pa.schema([self.schema.field(title) for title in columns])
             return pa.concat_tables([schema.empty_table(), *parts], promote_options="permissive")
 
@@ -136,7 +146,7 @@ class ParquetTable:
                     fault = f"column {title!r} is stored as {cells.type}, but a cluster reads only "
                     remedy = "numbers: convert the column, or set it aside with "
                     raise ValueError(Message(fault, remedy, Parameter("drop")))
-            return matrix_of(features, lambda row: f"row {start + row + 1}", gaps)
+            return matrix_of(features, lambda row: row_from_zero(start + row), gaps)
 
 
 @contextmanager

@@ -158,6 +158,15 @@ class Table:
         is_vector = len({name.rpartition("[")[0] for name in names}) == 1
         return self.image_shape is not None or (is_vector and all(map(_IN_VECTOR.fullmatch, names)))
 
+    def check_has(self, fitted: Sequence[str], user: str) -> None:
+        """Refuse new rows that lack a fitted feature, and say if it was only set aside."""
+        known = set(self.feature_names or ())
+        if (name := next((name for name in fitted if name not in known), None)) is None:
+            return
+        if why := self.set_aside.get(name):
+            raise ValueError(f"the {user} used the column {name!r}, but it is set aside ({why})")
+        raise ValueError(f"the new rows have no column {name!r}, which the {user} used")
+
     def features(self, names: Sequence[str] | None = None) -> Any:
         """Give what a preparation takes: the rows, with any categories. `names` picks columns."""
         from entroscale.preparation import Columns, coded
@@ -231,8 +240,7 @@ class Table:
         if wanted is None or names is None:
             return self.rows
         known = set(names)
-        if missing := [name for name in wanted if name not in known]:
-            raise ValueError(f"the new rows have no column {missing[0]!r}, which the graph used")
+        self.check_has(wanted, "graph")
         # Columns that only have numbers for names may have shifted.
         if unknown := [name for name in known - set(wanted) if name.isdecimal()]:
             unused = f"the graph did not use the column {min(unknown)!r}: "
