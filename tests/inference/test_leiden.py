@@ -61,6 +61,7 @@ SKEWED = {
     "log-normal": lambda n, d: np.exp(normal(n, d)),
     "correlated": lambda n, d: np.exp(0.7 * normal(n, d) + 0.5 * normal(n, 1)),
     "mirrored": lambda n, d: np.random.default_rng(0).exponential(size=(n, d)) * (-1) ** np.r_[:d],
+    "gamma": lambda n, d: np.random.default_rng(0).gamma(2, size=(n, d)),
     "counts": lambda n, d: np.random.default_rng(0).negative_binomial(2, 0.2, (n, d)),
 }
 
@@ -83,6 +84,25 @@ def test_skewed_populations_that_lie_apart_are_found(name, n_groups, d):
     labels = es.Leiden().fit_predict(rows + 10 * rows.std() * np.eye(d)[groups])
     assert labels.max() + 1 == n_groups
     assert adjusted_rand_score(groups, labels) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("n", "distance", "share"), [(1500, 5, 0.2), (300, 6, 0.3)])
+@pytest.mark.parametrize("direction", [[1, 0, 0, 0, 0], [0.5, 0.5, 0.5, 0.5, 0]])
+def test_so_is_a_group_in_the_long_tail_of_another(direction, n, distance, share, seed):
+    random = np.random.default_rng(seed)
+    groups = random.random(n) < share
+    logarithms = random.normal(size=(n, 5)) + distance * np.outer(groups, direction)
+    assert adjusted_rand_score(groups, es.Leiden().fit_predict(np.exp(logarithms / 2))) > 0.8
+
+
+@pytest.mark.parametrize(("seed", "distance"), [(0, 5), (1, 5), (0, 6)])
+def test_the_skew_of_one_column_does_not_excuse_groups_in_another(seed, distance):
+    random = np.random.default_rng(seed)
+    groups, rows = random.random(200) < 0.3, random.normal(size=(200, 4))
+    rows[:, 0] += distance * groups
+    rows[:, 3] = np.exp(rows[:, 3])
+    assert adjusted_rand_score(groups, es.Leiden().fit_predict(rows / rows.std(axis=0))) > 0.85
 
 
 @pytest.mark.parametrize("n_groups", [1, 4])

@@ -23,8 +23,8 @@ def is_blob(rows: Any, points: Array, labels: Array, random: np.random.Generator
     """Test some rows along the directions in which their communities lie.
 
     A blob is normal along any direction. Clusters make it skewed, or flatter than normal. Heavy
-    tails do neither. Skew is excused if each column has one peak, and their ranks go together as
-    those of normal columns do.
+    tails do neither. Skew is excused if a power or a logarithm makes each column normal, and their
+    ranks go together as those of normal columns do.
     """
     points = random.permutation(points)[:_MOST_ROWS]
     sizes = np.bincount(labels[points])
