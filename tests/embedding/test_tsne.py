@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import entroscale as es
 from entroscale._core import progress
+from entroscale.affinity import Settings
 from tests.embedding import oracle
 
 DIGITS, DIGIT = load_digits(return_X_y=True)
@@ -137,7 +138,7 @@ def test_one_far_outlier_does_not_flatten_the_rest(rows, labels):
 
 @pytest.mark.parametrize("n_copies", [1, 20, 1000])
 @pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
-@pytest.mark.filterwarnings("ignore::entroscale.PerplexityWarning")
+@pytest.mark.filterwarnings("error")
 def test_copies_share_a_spot_among_their_cluster(n_copies, metric):
     rows = np.vstack([BLOBS, np.tile(BLOBS[7], (n_copies, 1))])
     points = es.TSNE(metric=metric).fit_transform(
@@ -148,21 +149,53 @@ def test_copies_share_a_spot_among_their_cluster(n_copies, metric):
     assert BLOB[oracle.nearest(points[:400], 1)[7, 0]] == BLOB[7]
 
 
+@pytest.mark.filterwarnings("error")
 def test_rows_that_are_all_repeated_give_the_map_of_the_distinct_ones():
-    with pytest.warns(es.PerplexityWarning) as caught:
-        repeated = es.TSNE().fit(np.repeat(BLOBS[:100], 100, axis=0))
-    assert len(caught) == 1
+    repeated = es.TSNE().fit(np.repeat(BLOBS[:100], 100, axis=0))
     assert oracle.purity(repeated.embedding_[::100], BLOB[:100]) == 1
     np.testing.assert_allclose(repeated.embedding_[::100], es.TSNE().fit_transform(BLOBS[:100]))
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_graph_of_a_map_with_copies_is_that_of_all_the_rows(tmp_path):
+    rows = np.repeat(BLOBS[:50], 40, axis=0)
+    model = es.TSNE(max_iter=10).fit(rows)
+    es.save(model, tmp_path / "map.npz")
+    with pytest.warns(es.PerplexityWarning):
+        expected = es.EntropicAffinity().fit(rows).graph_
+    for graph in model.graph_, es.load(tmp_path / "map.npz").graph_:
+        np.testing.assert_array_equal(graph.bandwidth, expected.bandwidth)
+        assert graph.settings.named_target() is None
+
+
+@pytest.mark.parametrize("n_copies", [1, 50])
+def test_ties_among_distinct_rows_are_warned_of_once(n_copies):
+    with pytest.warns(es.PerplexityWarning, match="40 of 40 rows") as caught:
+        es.TSNE(max_iter=10).fit(np.repeat(np.eye(40), n_copies, axis=0))
+    assert len(caught) == 1
+    assert "duplicate" not in str(caught[0].message)
+
+
+@pytest.mark.parametrize("n_copies", [1, 50])
+def test_a_fit_calibrates_only_the_distinct_rows_and_only_once(n_copies, monkeypatch):
+    sizes, calibrate = [], Settings.calibrate
+
+    def counted(settings, distances, *rest):
+        sizes.append(len(distances))
+        return calibrate(settings, distances, *rest)
+
+    monkeypatch.setattr(Settings, "calibrate", counted)
+    es.TSNE(max_iter=10).fit(np.repeat(BLOBS[:100], n_copies, axis=0))
+    assert sizes == [100]
+
+
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("n_distinct", [1, 2, 3])
 @pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
 def test_very_few_distinct_rows(n_distinct, metric):
     rows = np.repeat(BLOBS[:n_distinct], 120, axis=0)
     X = cdist(rows, rows) if metric == "precomputed" else rows
-    with pytest.warns(es.PerplexityWarning):
-        model = es.TSNE(metric=metric).fit(X)
+    model = es.TSNE(metric=metric).fit(X)
     assert np.isfinite(model.embedding_).all()
     assert np.isfinite(model.kl_divergence_)
     assert len(np.unique(model.embedding_, axis=0)) == n_distinct

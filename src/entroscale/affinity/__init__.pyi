@@ -12,6 +12,8 @@ from ._fuzzy import fuzzy_by_class as fuzzy_by_class
 from ._fuzzy import memberships as memberships
 from ._graph import Graph as Graph
 from ._graph import entropic as entropic
+from ._groups import calibrated as calibrated
+from ._groups import copies_of as copies_of
 from ._groups import graph_of_groups as graph_of_groups
 from ._kinds import entropic_union as entropic_union
 from ._kinds import exponential as exponential

@@ -6,11 +6,22 @@ labels are therefore made for the distinct rows, and shared among their copies.
 
 import numpy as np
 
+from entroscale._core.arrays import read_only
 from entroscale._core.typing import Array
 from entroscale._core.warnings import warn_caller
-from entroscale.affinity._copies import first_points
-from entroscale.affinity._graph import Graph
+from entroscale.affinity._copies import copy_groups, first_points
+from entroscale.affinity._graph import Graph, entropic
 from entroscale.neighbors import Neighbors, given_neighbors
+
+
+def copies_of(graph: Graph) -> Array:
+    """Each point's number among the distinct ones, as a kind of weights."""
+    return read_only(copy_groups(graph.neighbors))
+
+
+def calibrated(graph: Graph) -> Graph:
+    """Solve a graph of distinct rows, and warn of any that miss their perplexity."""
+    return graph.solved(entropic) if graph.n_points > 1 else graph
 
 
 def graph_of_groups(graph: Graph, groups: Array) -> Graph:

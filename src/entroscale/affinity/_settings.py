@@ -128,7 +128,7 @@ class Settings:
         k, named = self.plan(n_available, defaults), self.named_target()
         length = k if named or typical is None else min(k, typical)
         target = self.target(length, n_rows, defaults)
-        if defaults is USUAL and length == k:
+        if replace(defaults, kind=None) == USUAL and length == k:
             return self.aiming_at(named)
         return self.aiming_at(target, n_neighbors=k)
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from entroscale.affinity import Graph, copy_groups, first_points, graph_of_groups
+from entroscale.affinity import Graph, copies_of, first_points, graph_of_groups
 
 _FEW_COPIES = 0.1  # Of the rows.
 
 
-class DistinctRows:
+class MappedRows:
     """A graph without its copies, which would push one another apart and swamp the kernel's sum.
 
     Attributes:
@@ -18,7 +18,7 @@ class DistinctRows:
     """
 
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.groups = graph, copy_groups(graph.neighbors)
+        self.graph, self.groups = graph, graph.weights(copies_of)
         self.firsts = first_points(self.groups)
         # A few copies are just left out, which spares a large map the memory of a second graph.
         are_few = len(self.firsts) >= (1 - _FEW_COPIES) * len(self.groups)

@@ -12,7 +12,7 @@ from entroscale._core.threads import Workers, map_blocks
 from entroscale._core.typing import Array, Floats, Sparse
 from entroscale._core.validation import as_rows, check_choice
 from entroscale.affinity import Graph
-from entroscale.embedding._copies import DistinctRows
+from entroscale.embedding._copies import MappedRows
 from entroscale.neighbors import Reduction, reduction_of
 
 _FARTHEST = 1e6  # Past this, float32 cannot tell neighbouring points apart.
@@ -66,7 +66,7 @@ def check_start(init: Any, graph: Graph) -> None:
 
 def named_start(
     name: str,
-    distinct: DistinctRows,
+    distinct: MappedRows,
     affinity: Callable[[], Sparse],
     n_dims: int,
     rng: np.random.Generator,

@@ -8,7 +8,7 @@ from entroscale._core import progress
 from entroscale._core.state import State
 from entroscale._core.typing import Floats
 from entroscale._core.validation import as_count, check_shape
-from entroscale.affinity import USUAL, Settings, borrowed_graph
+from entroscale.affinity import Settings, borrowed_graph
 from entroscale.embedding._estimator import MapEstimator
 from entroscale.embedding._tsne_layout import embed, place
 from entroscale.embedding._tsne_monitor import Callback, Monitor
@@ -124,7 +124,8 @@ class TSNE(MapEstimator):
             check_shape(X.shape, "X", min_rows=2)
             options.check_size(X.shape[0], self._settings().plan(X.shape[0] - 1))
         with progress.shown(self.verbose):
-            graph, to_keep = borrowed_graph(X, self._settings(), self._names_in(X), USUAL)
+            defaults = options.graph_defaults
+            graph, to_keep = borrowed_graph(X, self._settings(), self._names_in(X), defaults)
             embedding, divergence = embed(graph, options, self.random_state, self.n_jobs, monitor)
         graph = to_keep()
         self.embedding_, self.kl_divergence_ = embedding, divergence

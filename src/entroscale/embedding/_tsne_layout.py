@@ -11,8 +11,8 @@ from entroscale._core.arrays import LANES
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats, Sparse
 from entroscale._core.validation import as_generator
-from entroscale.affinity import Graph
-from entroscale.embedding._copies import DistinctRows
+from entroscale.affinity import Graph, calibrated
+from entroscale.embedding._copies import MappedRows
 from entroscale.embedding._edges import Edges
 from entroscale.embedding._kernels import Cauchy, Student
 from entroscale.embedding._layout import Lags, MapLayout, MapMethod
@@ -49,7 +49,7 @@ def embed(
     """Give the map of a graph, and its KL divergence. This is `TSNE.fit` on a `Graph`."""
     options.check_size(graph.n_points, graph.n_neighbors)
     check_start(options.init, graph)
-    rng, distinct = as_generator(random_state), DistinctRows(graph)
+    rng, distinct = as_generator(random_state), MappedRows(graph)
     mapped, rows, n_dims = _to_lay_out(distinct), distinct.rows, options.n_components
     if graph.n_neighbors >= len(rows) - 1 and _is_uniform(mapped.new_affinity()[rows][:, rows]):
         if len(rows) <= n_dims + 1:
@@ -146,7 +146,7 @@ def _exaggeration_limit(layout: MapLayout) -> float:
     return max(1.0, _MOST_CONTRACTION / quotient) if quotient > 0 else np.inf
 
 
-def _to_lay_out(distinct: DistinctRows) -> Graph:
+def _to_lay_out(distinct: MappedRows) -> Graph:
     """Give the graph whose affinity is P."""
     graph, mapped = distinct.graph, distinct.mapped
     # At perplexity 1 each pair of mutual neighbours lands on one spot, so a handful of rows get
@@ -157,7 +157,7 @@ def _to_lay_out(distinct: DistinctRows) -> Graph:
         not named or named.perplexities.max() >= least
     ):
         mapped = mapped.with_perplexity(least)
-    return mapped
+    return calibrated(mapped)
 
 
 def _is_uniform(affinity: Sparse) -> bool:

@@ -10,6 +10,7 @@ from entroscale._core.messages import Message, Parameter, bad_parameter
 from entroscale._core.simd import LANES
 from entroscale._core.state import State
 from entroscale._core.validation import as_count, as_number, check_choice
+from entroscale.affinity import GraphDefaults, copies_of
 from entroscale.embedding._start import as_init
 
 _MOST_MESH_DIMS = 3
@@ -75,6 +76,11 @@ class Options:
             "angle": self._number("angle", 0, 1),
             "callback_every": as_count(self.callback_every, "callback_every"),
         }
+
+    @property
+    def graph_defaults(self) -> GraphDefaults:
+        """What makes `build_graph` only find the copies, since the distinct rows are weighed."""
+        return GraphDefaults(kind=copies_of)
 
     def check_size(self, n_points: int, n_neighbors: int) -> None:
         """Refuse a map that cannot be made. This needs no graph, so it can precede the search."""

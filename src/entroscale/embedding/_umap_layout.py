@@ -11,7 +11,7 @@ from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats, Sparse
 from entroscale._core.validation import as_generator
 from entroscale.affinity import Graph, fuzzy, fuzzy_by_class, memberships
-from entroscale.embedding._copies import DistinctRows
+from entroscale.embedding._copies import MappedRows
 from entroscale.embedding._edges import Edges
 from entroscale.embedding._kernels import Membership
 from entroscale.embedding._layout import MapLayout, MapMethod
@@ -81,7 +81,7 @@ def umap_of_graph(
     """Give the map of a graph's fuzzy weights, or of its entropic ones. This is `UMAP.fit`."""
     options.check_size(graph.n_points, graph.n_neighbors)
     check_start(options.init, graph)
-    rng, distinct = as_generator(random_state), DistinctRows(graph)
+    rng, distinct = as_generator(random_state), MappedRows(graph)
     weights, rows = weights_of(distinct.mapped, is_entropic), distinct.rows
     if isinstance(start := options.init, str):
         start = named_start(start, distinct, lambda: weights, options.n_components, rng, n_jobs)

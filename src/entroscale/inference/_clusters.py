@@ -11,8 +11,8 @@ from entroscale._core.blas import serial_blas
 from entroscale._core.messages import bad_parameter
 from entroscale._core.typing import Array, Floats
 from entroscale._core.warnings import warn_caller
-from entroscale.affinity import Graph, graph_of_groups, numbered_in_order
-from entroscale.inference._distinct import calibrated, distinct_rows
+from entroscale.affinity import Graph, calibrated, graph_of_groups, numbered_in_order
+from entroscale.inference._distinct import distinct_rows
 from entroscale.inference._gaps import nearest_across_gaps
 from entroscale.spectral import components_by_size, leading_spectra
 

@@ -1,7 +1,6 @@
 """The graph that each method works best on."""
 
-from entroscale.affinity import GraphDefaults, exponential
-from entroscale.inference._distinct import copies_of
+from entroscale.affinity import GraphDefaults, copies_of, exponential
 
 # These three weigh the graph of the distinct rows, so `build_graph` need only find the copies.
 # The perplexity of the first two was chosen on the digits and on Fashion-MNIST.

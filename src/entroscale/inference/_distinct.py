@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from entroscale._core.arrays import read_only
 from entroscale._core.typing import Array
 from entroscale._core.warnings import warn_caller
-from entroscale.affinity import Graph, copy_groups, entropic, first_points, graph_of_groups
+from entroscale.affinity import Graph, copies_of, first_points, graph_of_groups
 from entroscale.inference._locality import is_large
 from entroscale.inference._plateaus import own_plateaus
 from entroscale.spectral import numbered_by_size
@@ -29,11 +28,6 @@ class DistinctRows(NamedTuple):
         return numbered_by_size(np.where(self.places < 0, largest, labels[self.places]))
 
 
-def copies_of(graph: Graph) -> Array:
-    """Each point's number among the distinct ones, as a kind of weights."""
-    return read_only(copy_groups(graph.neighbors))
-
-
 def without_copies(graph: Graph) -> DistinctRows:
     """Merge the copies of each row."""
     copies, n = graph.weights(copies_of), graph.n_points
@@ -42,11 +36,6 @@ def without_copies(graph: Graph) -> DistinctRows:
         # They stay and follow their first, which spares the memory of a second graph.
         return DistinctRows(graph, np.ones_like(copies), first_points(copies)[copies])
     return DistinctRows(graph_of_groups(graph, copies), masses, copies)
-
-
-def calibrated(graph: Graph) -> Graph:
-    """Solve a graph of distinct rows, and warn of any that miss their perplexity."""
-    return graph.solved(entropic) if graph.n_points > 1 else graph
 
 
 def distinct_rows(graph: Graph, n_needed: int = 2) -> DistinctRows:

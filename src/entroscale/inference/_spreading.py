@@ -10,10 +10,10 @@ from entroscale._core.memory import require_memory
 from entroscale._core.messages import bad_parameter
 from entroscale._core.typing import Array, Floats, Sparse
 from entroscale._core.validation import as_probabilities
-from entroscale.affinity import Graph, conditional_matrix, symmetric_matrix
+from entroscale.affinity import Graph, calibrated, conditional_matrix, symmetric_matrix
 from entroscale.inference import _familiarity
 from entroscale.inference._diffusion import diffuse
-from entroscale.inference._distinct import calibrated, without_copies
+from entroscale.inference._distinct import without_copies
 from entroscale.inference._gaps import nearest_across_gaps
 from entroscale.inference._locality import is_large, local_numbers
 from entroscale.inference._plateaus import on_plateau, own_plateaus, without_edges

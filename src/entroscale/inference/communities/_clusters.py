@@ -12,8 +12,8 @@ from entroscale._core.messages import bad_parameter
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats, Sparse
 from entroscale._core.validation import as_count, as_generator, check_sparse, is_sparse
-from entroscale.affinity import Graph
-from entroscale.inference._distinct import calibrated, distinct_rows
+from entroscale.affinity import Graph, calibrated
+from entroscale.inference._distinct import distinct_rows
 from entroscale.inference._locality import is_large
 from entroscale.inference.communities._choice import Choice, Level
 from entroscale.inference.communities._leiden import Optimizer
