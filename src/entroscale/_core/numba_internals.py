@@ -16,6 +16,8 @@ from numba.core.cgutils import (
     global_constant,
     voidptr_t,
 )
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.registry import cpu_target
 from numba.core.serialize import dumps
 from numba.core.typing.templates import AbstractTemplate, infer_global
@@ -35,8 +37,45 @@ __all__ = [
 NO_C_WRAPPER = {"no_cfunc_wrapper": True}
 """Options that skip the entry point for C callers, which only costs compilation time."""
 
-KERNELS_ONLY = {"no_cpython_wrapper": True, "_nrt": False}
-"""Options that skip the entry point for Python, and the counting of references to arrays."""
+
+class _CalleeLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only ever linked into a caller's, and is optimized and emitted there."""
+
+    @property
+    def codegen(self) -> Any:
+        return _WithoutEnvironments(self._codegen)
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _WithoutEnvironments:
+    """A code generator that gives a function no Python objects, for which it has no address."""
+
+    def __init__(self, codegen: Any) -> None:
+        self._codegen = codegen
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._codegen, name)
+
+    def set_env(self, *_: Any) -> None:
+        pass
+
+
+class _CalleeCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _CalleeLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+KERNELS_ONLY = {"no_cpython_wrapper": True, "_nrt": False, "pipeline_class": _CalleeCompiler}
+"""Options that skip the entry point for Python, machine code, and counting references to arrays."""
 
 
 def cpu_features() -> list[str]:

@@ -34,6 +34,7 @@ class _Console(Reporter):
     @contextmanager
     def task(self, label: str, total: int | None) -> Iterator[Advance]:
         done, bar, is_open, is_logged, began = 0, None, True, False, time.perf_counter()
+        logged_at = 0.0
 
         def show() -> None:
             nonlocal bar, is_logged
@@ -45,13 +46,16 @@ class _Console(Reporter):
                     say(f"{label}...")
 
         def advance(units: int) -> None:
-            nonlocal done
+            nonlocal done, logged_at
             with self._lock:
                 before, done = done, done + units
                 if bar is not None:
                     self._bars.update(bar, completed=done)
                 elif is_logged and total and 10 * done // total > 10 * before // total:
-                    say(f"{label}: {done / total:.0%} in {time.perf_counter() - began:.1f} s")
+                    # After a wait for the compiler, all ten lines would come at once.
+                    if (seconds := time.perf_counter() - began) >= logged_at + self._delay:
+                        logged_at = seconds
+                        say(f"{label}: {done / total:.0%} in {seconds:.1f} s")
 
         timer = threading.Timer(self._delay, show)
         timer.daemon = True

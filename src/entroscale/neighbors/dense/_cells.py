@@ -82,8 +82,8 @@ def plane_bytes(n_rows: int, n_columns: int) -> int:
 
 def _cell_size(n_rows: int, n_columns: int) -> int:
     """Small cells prune more, but each visit has a fixed cost, and wide rows make many visits."""
-    least = 128 if n_columns < 16 else 320
-    return min(max(least, int(0.6 * n_rows**0.5)), LARGEST_CELL // 2)
+    least, growth = (128, 0.6) if n_columns < 16 else (320, 0.3)
+    return min(max(least, int(growth * n_rows**0.5)), LARGEST_CELL // 2)
 
 
 def _partition(

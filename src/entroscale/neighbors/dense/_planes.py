@@ -21,7 +21,7 @@ from entroscale.neighbors.dense._cells import LARGEST_CELL, CellIndex
 from entroscale.neighbors.dense._tiles import PANEL, TILE_ROWS, encode, multiply, multiply_coded
 
 # One pass over the index measures this many homes for little more than it would one.
-_HOMES_PER_PASS = 256
+_HOMES_PER_PASS = 64
 _PAIRS_PER_PASS = 1 << 22
 
 

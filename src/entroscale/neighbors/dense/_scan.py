@@ -125,8 +125,8 @@ def scan(
     fewest = _PRODUCTS_PER_THREAD // cost
     largest = min(largest, max(fewest, -(-n_queries // workers.n_threads)))
     # A large block reads the index less often, but its buffers take long to page in.
-    most = _LARGEST_BLOCK if cells.panels.nbytes > _CACHED_BYTES else 3 * PANEL
-    largest = min(max(largest, PANEL), most, n_queries)
+    most = min(_LARGEST_BLOCK, n_queries // 8) if cells.panels.nbytes > _CACHED_BYTES else 0
+    largest = min(max(largest, PANEL), max(most, 3 * PANEL), n_queries)
     starts = _block_starts(queries.homes, largest)
     local = threading.local()
 
