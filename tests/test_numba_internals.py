@@ -21,6 +21,8 @@ def test_the_wrappers_and_the_reference_counts_are_left_out():
     code = callee.inspect_llvm(callee.signatures[0])
     assert "cfunc" not in code
     assert "cpython" not in code
+    name = callee.overloads[callee.signatures[0]].fndesc.mangled_name
+    assert callee.overloads[callee.signatures[0]].library.get_pointer_to_function(name) == 0
     allocating = numba.njit(lambda: np.zeros(3), **internals.KERNELS_ONLY)
     with pytest.raises(numba.NumbaError, match="NRT"):
         numba.njit(lambda: allocating())()

@@ -6,7 +6,7 @@ from sklearn.neighbors import KDTree
 
 import entroscale as es
 from entroscale.neighbors import _other_metrics
-from entroscale.neighbors.dense import _search as _dense
+from entroscale.neighbors.dense import _cell_search as _dense
 
 N = 8000
 X = np.random.default_rng(0).normal(size=(N, 3))

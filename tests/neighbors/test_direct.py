@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import entroscale as es
-from entroscale.neighbors.dense import _direct, _search
+from entroscale.neighbors.dense import _cell_search, _direct, _search
 
 
 @pytest.mark.parametrize("n_columns", [3, 50, 1024, 1100])
@@ -16,8 +16,10 @@ def test_a_lone_query_gets_the_bits_that_it_gets_among_many(n_columns):
 @pytest.fixture
 def nothing_compiled(monkeypatch):
     """A first run, in which each scan is counted."""
-    scans, scan = [], _search.scan
-    monkeypatch.setattr(_search, "scan", lambda *a, **named: scans.append(1) or scan(*a, **named))
+    scans, scan = [], _cell_search.scan
+    monkeypatch.setattr(
+        _cell_search, "scan", lambda *a, **named: scans.append(1) or scan(*a, **named)
+    )
     monkeypatch.setattr(_search, "is_scan_compiled", lambda: False)
     monkeypatch.setattr(_direct, "_patience", 1 << 31)
     return scans

@@ -53,7 +53,8 @@ class _Console(Reporter):
                     self._bars.update(bar, completed=done)
                 elif is_logged and total and 10 * done // total > 10 * before // total:
                     # After a wait for the compiler, all ten lines would come at once.
-                    if (seconds := time.perf_counter() - began) >= logged_at + self._delay:
+                    seconds = time.perf_counter() - began
+                    if seconds >= logged_at + self._delay:
                         logged_at = seconds
                         say(f"{label}: {done / total:.0%} in {seconds:.1f} s")
 

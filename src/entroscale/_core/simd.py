@@ -111,6 +111,22 @@ def emit_prefetch(builder: Any, pointer: Any) -> None:
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _INT32(0), _INT32(3), _INT32(1))
 
 
+def emit_byte_products(builder: Any, unsigned: Any, signed: Any) -> Any:
+    """Multiply the bytes of two vectors, and add each two products in 16 bits. It needs AVX2."""
+    if cpu_has("avx512bw"):
+        width, name = 4 * LANES, "llvm.x86.avx512.pmaddubs.w.512"
+    else:
+        width, name = 2 * LANES, "llvm.x86.avx2.pmadd.ub.sw"
+    kind, result = (
+        ir.VectorType(ir.IntType(8), 4 * LANES),
+        ir.VectorType(ir.IntType(16), width // 2),
+    )
+    factors = (_parts(builder, builder.bitcast(each, kind), width) for each in (unsigned, signed))
+    sums = [_call(builder, name, result, *pair) for pair in zip(*factors, strict=True)]
+    both = ir.Constant(ir.VectorType(_INT32, 2 * LANES), list(range(2 * LANES)))
+    return builder.shuffle_vector(sums[0], sums[-1], both)
+
+
 def _as_vectors(context: Any, builder: Any, kinds: Any, *values: Any) -> list[Any]:
     """Spread the scalars among `values` over the lanes, in the type of the first vector."""
     dtype = _first_vector(*kinds).dtype
@@ -154,6 +170,13 @@ def load(context: Any, builder: Any, kinds: Any, array: Any, offset: Any) -> Any
 def store(context: Any, builder: Any, kinds: Any, array: Any, offset: Any, vector: Any) -> None:
     """`store(array, offset, vector)`: the reverse of `load`."""
     builder.store(vector, _vector_address(context, builder, kinds, array, offset), align=1)
+
+
+@_operation(_nothing)
+def store_bytes(context: Any, builder: Any, kinds: Any, array: Any, at: Any, vector: Any) -> None:
+    """`store_bytes(array, at, vector)`: a vector of any type, from the array's byte `at` on."""
+    data = builder.bitcast(context.make_array(kinds[0])(context, builder, array).data, voidptr_t)
+    builder.store(vector, builder.bitcast(builder.gep(data, [at]), vector.type.as_pointer()), 1)
 
 
 @_operation(_of_array)

@@ -13,7 +13,12 @@ _FETCH_AHEAD = 8
 @inlined
 def fetch_ahead(rows: Array, ids: Array, position: int, column: int) -> None:
     """Start to fetch a row that comes soon after `position` in `ids`, from a column on."""
-    row = simd.entry(ids, min(position + _FETCH_AHEAD, len(ids) - 1))
+    fetch_row(rows, simd.entry(ids, min(position + _FETCH_AHEAD, len(ids) - 1)), column)
+
+
+@inlined
+def fetch_row(rows: Array, row: int, column: int) -> None:
+    """Start to fetch a row, from a column on."""
     for line in range(4):
         simd.prefetch(rows, row * rows.shape[1] + column + line * LANES)
 

@@ -16,11 +16,9 @@ from entroscale.neighbors._rows import centre_row, fetch_ahead
 from entroscale.neighbors.dense import _kmeans
 from entroscale.neighbors.dense._tiles import (
     PANEL,
-    coding_pays,
     empty_panels,
-    encode,
+    exact_bits,
     product_rounding,
-    put_coded_point,
     put_point,
 )
 
@@ -33,7 +31,7 @@ class CellIndex(NamedTuple):
 
     scale: float
     """The power of two by which the rows are multiplied."""
-    coded: bool
+    bits: int
     rounding: float
     """The panels miss |a − b|² by less than this times |a|² + |b|²."""
     centres: Floats
@@ -55,23 +53,29 @@ def build_cells(rows: Array, ids: Array, scale: float, workers: Workers, prunes:
     slot_starts = np.concatenate([[0], np.cumsum(round_up(sizes, PANEL))])
     slots = np.full(slot_starts[-1], -1, np.int32)
     slots[np.arange(len(members)) + np.repeat((slot_starts - starts)[:-1], sizes)] = members
-    n_cells, n_columns = len(groups), rows.shape[1]
-    coded = coding_pays(n_columns)
     cells = CellIndex(
         scale=scale,
-        coded=coded,
-        rounding=product_rounding(n_columns, coded),
+        bits=0,
+        rounding=0.0,
         centres=_kmeans.means(rows, members, starts, scale, workers),
-        radii=np.zeros(n_cells),
+        radii=np.zeros(len(groups)),
         panel_starts=slot_starts // PANEL,
-        panels=empty_panels(len(slots), n_columns, coded),
+        panels=np.empty(0),
         ids=slots,
     )
+    return with_panels(cells, rows, exact_bits(rows.shape[1]), workers)
+
+
+def with_panels(cells: CellIndex, rows: Array, bits: int, workers: Workers) -> CellIndex:
+    """Give the same cells, with their rows in new panels of so many bits."""
+    n_cells, n_columns = len(cells.radii), rows.shape[1]
+    panels = empty_panels(len(cells.ids), n_columns, bits)
+    cells = cells._replace(bits=bits, rounding=product_rounding(n_columns, bits), panels=panels)
 
     def fill(first: int, last: int) -> None:
         _fill(rows, cells, first, last, padded_zeros(1, n_columns)[0])
 
-    workers.map_blocks(fill, n_cells, max(1, (1 << 21) // (cell_size * cells.centres.shape[1])))
+    workers.map_blocks(fill, n_cells, max(1, (n_cells << 20) // panels.size))
     return cells
 
 
@@ -119,8 +123,5 @@ def _fill(rows: Array, cells: CellIndex, first: int, last: int, point: Array) ->
             fetch_ahead(rows, cells.ids, slot, as_intp(0))
             square = centre_row(rows, row, cells.scale, cells.centres[cell], point)
             start = (1 - cells.rounding) * square
-            if cells.coded:
-                put_coded_point(cells.panels, slot, point, -2 * encode(point, square), start)
-            else:
-                put_point(cells.panels, slot, point, -2.0, start)
+            put_point(cells.panels, cells.bits, slot, point, square, -2.0, start)
             cells.radii[cell] = max(cells.radii[cell], np.sqrt(square))

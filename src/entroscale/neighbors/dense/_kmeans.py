@@ -182,7 +182,7 @@ def _surround(
             near[n], n = other, n + 1
     for slot in range(len(near)):
         square = centre_row(centres, near[slot], 1.0, centre, tile[0])
-        put_point(out, slot, tile[0], -2.0, square)
+        put_point(out, as_intp(32), slot, tile[0], square, -2.0, square)
 
 
 @strict_kernel

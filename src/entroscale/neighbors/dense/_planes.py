@@ -18,7 +18,7 @@ from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats
 from entroscale.neighbors._rows import centre_row
 from entroscale.neighbors.dense._cells import LARGEST_CELL, CellIndex
-from entroscale.neighbors.dense._tiles import PANEL, TILE_ROWS, encode, multiply, multiply_coded
+from entroscale.neighbors.dense._tiles import PANEL, TILE_ROWS, multiply_rows
 
 # One pass over the index measures this many homes for little more than it would one.
 _HOMES_PER_PASS = 64
@@ -93,21 +93,36 @@ def _measure(cells: CellIndex, homes: Array, others: Array, out: Array, workers:
 
         def measure(first: int, last: int, pairs: _Pairs = pairs) -> None:
             tile, products = padded_zeros(TILE_ROWS, width), padded_zeros(TILE_ROWS, LARGEST_CELL)
-            _measure_cells(cells, pairs, first, last, tile, products, np.empty(TILE_ROWS))
+            _measure_cells(cells, pairs, first, last, tile, products, np.empty(2 * TILE_ROWS))
 
         block = max(1, (n_cells**2 << 27) // (len(places) * len(cells.ids) * width))
         workers.map_blocks(measure, n_cells, block, "Indexing rows")
 
 
 @subroutine
-def point_towards(centres: Floats, home: int, others: Array, tile: Array, lengths: Floats) -> None:
-    """Fill the tile with unit vectors from one centre towards others, and give their distances."""
+def project(
+    cells: CellIndex,
+    home: int,
+    others: Array,
+    panels: Array,
+    weight: float,
+    tile: Array,
+    lengths: Floats,
+    out: Array,
+) -> None:
+    """Multiply panels by the unit vectors from one centre towards up to a tile of others.
+
+    The first half of `lengths` takes the centres' distances. The rest, and `tile`, is work space.
+    """
+    centres, ones = cells.centres, lengths[TILE_ROWS : TILE_ROWS + len(others)]
     for i in range(len(others)):
         length = np.sqrt(centre_row(centres, as_intp(others[i]), 1.0, centres[home], tile[i]))
         # Centres too close for float32 have no direction, and so no plane.
         lengths[i], factor = (length, 1 / length) if length > 2.0**-80 else (0.0, 0.0)
         for column in range(0, tile.shape[1], LANES):
             simd.store(tile[i], column, simd.load(tile[i], column) * factor)
+        ones[i] = 1.0
+    multiply_rows(tile, ones, panels, cells.bits, out, weight)
 
 
 @strict_kernel
@@ -124,13 +139,7 @@ def _measure_cells(
         panels = cells.panels[cells.panel_starts[cell] : cells.panel_starts[cell + 1]]
         for at in range(pairs.starts[cell], pairs.starts[cell + 1], TILE_ROWS):
             homes = pairs.homes[at : min(at + TILE_ROWS, pairs.starts[cell + 1])]
-            point_towards(cells.centres, cell, homes, tile, lengths)
-            if cells.coded:
-                for i in range(len(homes)):
-                    encode(tile[i], 1.0)
-                multiply_coded(tile, panels, products, 0.0)
-            else:
-                multiply(tile, panels, products, 0.0)
+            project(cells, cell, homes, panels, 0.0, tile, lengths, products)
             for i in range(len(homes)):
                 least = simd.splat(np.float32(np.inf))
                 for slot in range(0, len(panels) * PANEL, LANES):

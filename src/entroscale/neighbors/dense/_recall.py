@@ -17,6 +17,7 @@ MIN_QUERIES = 4 * _SHORTEST_RUN * _FEWEST_RUNS
 
 _FIRST_STRETCH = 2.0
 _N_TRIALS = 5
+_MOST_BLUR = 0.1
 # Keeping to the near cells may cost a small part of the misses that are allowed.
 _FEWEST_NEAR, _NEAR_RECALL = 128, 0.998
 
@@ -25,12 +26,16 @@ class Trial(NamedTuple):
     distances: Floats
     """By run, query and neighbour."""
     cost: float
+    blur: float
+    """The error of 8 bits, as a share of the k-th squared distance, for an unlucky query."""
 
 
 class Plan(NamedTuple):
     stretch: float
     n_near: int | None = None
     """How many of the cells nearest to a query's home are searched, if not all."""
+    is_coarse: bool = False
+    """Whether candidates are picked in 8 bits, which may drop one near the k-th."""
     recall: float = 1.0
 
 
@@ -53,10 +58,11 @@ def plan_search(
     sample = _sample(n_queries, random)
     truth = search(sample, EXACT)
     n_near = _near_enough(partial(search, sample), truth, max(_FEWEST_NEAR, k + 1), most_near)
+    shortcuts = n_near, truth.blur <= _MOST_BLUR
     # The share missed grows about as a power of (stretch − 1), so the search is on a log scale.
     passed, failed, excess = 0.0, np.inf, _FIRST_STRETCH - 1
     for _ in range(_N_TRIALS):
-        trial = search(sample, Plan(1 + excess, n_near))
+        trial = search(sample, Plan(1 + excess, *shortcuts))
         if _recall(trial, truth, margin=2) >= TARGET_RECALL:
             passed, cost = excess, trial.cost
         elif trial.cost > 0.8 * truth.cost:
@@ -67,11 +73,11 @@ def plan_search(
     if not passed or cost > 0.8 * truth.cost:
         return EXACT
 
-    sample, plan = _sample(n_queries, random), Plan(1 + passed, n_near)
+    sample, plan = _sample(n_queries, random), Plan(1 + passed, *shortcuts)
     truth = search(sample, EXACT)
     while _recall(trial := search(sample, plan), truth, margin=1) < TARGET_RECALL:
         excess = 0.9 * (plan.stretch - 1)
-        plan = Plan(1 + excess, n_near if excess > passed / 2 else None)
+        plan = Plan(1 + excess, *shortcuts) if excess > passed / 2 else Plan(1 + excess)
     return plan._replace(recall=_recall(trial, truth, margin=0))
 
 

@@ -18,7 +18,7 @@ from entroscale._core.simd import LANES
 from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats
 from entroscale.neighbors._protocol import Lists
-from entroscale.neighbors._rows import centre_row, fetch_ahead, scaled_lanes
+from entroscale.neighbors._rows import centre_row, fetch_ahead, fetch_row, scaled_lanes
 from entroscale.neighbors._sort import sort_pairs
 from entroscale.neighbors.dense._candidates import (
     STRIP,
@@ -30,14 +30,12 @@ from entroscale.neighbors.dense._candidates import (
     thin,
 )
 from entroscale.neighbors.dense._cells import LARGEST_CELL, CellIndex
-from entroscale.neighbors.dense._planes import Planes, point_towards
+from entroscale.neighbors.dense._planes import Planes, project
 from entroscale.neighbors.dense._tiles import (
     PANEL,
     TILE_ROWS,
     empty_panels,
-    encode,
-    multiply,
-    multiply_coded,
+    multiply_rows,
     put_point,
 )
 
@@ -132,7 +130,7 @@ def scan(
 
     def search(first: int, last: int) -> int:
         if not hasattr(local, "space"):
-            local.space = _work_space(planes.cells.shape[1], rows.shape[1], largest, k)
+            local.space = _work_space(planes.cells.shape[1], rows.shape[1], largest, k, cells.bits)
         blocks = starts[first : last + 1]
         return _search(cells, job, local.space, queries.ids, queries.homes, places, blocks)
 
@@ -158,7 +156,7 @@ def _block_starts(homes: Array, largest: int) -> Array:
     return np.array(starts)
 
 
-def _work_space(n_cells: int, n_columns: int, n_queries: int, k: int) -> _Space:
+def _work_space(n_cells: int, n_columns: int, n_queries: int, k: int, bits: int) -> _Space:
     n_slots = round_up(n_queries, PANEL)
     # An odd number of cache lines, so that the queries' buffers do not evict each other.
     capacity = round_up(2 * k + LARGEST_CELL + 6 * LANES, 2 * LANES) + LANES
@@ -173,11 +171,11 @@ def _work_space(n_cells: int, n_columns: int, n_queries: int, k: int) -> _Space:
         thresholds=np.empty(n_queries),
         reaches=np.empty(n_slots, np.float32),
         active=np.empty(n_slots, np.int32),
-        panels=empty_panels(n_queries, n_columns),
+        panels=empty_panels(n_queries, n_columns, bits),
         order=np.empty(n_cells + LANES, np.int32),
         planes=np.empty(n_cells + LANES),
         tile=padded_zeros(TILE_ROWS, n_columns),
-        lengths=np.empty(TILE_ROWS),
+        lengths=np.empty(2 * TILE_ROWS),
         projections=padded_zeros(TILE_ROWS, n_slots + LANES),
         scores=Scores(
             values=padded_zeros(TILE_ROWS, LARGEST_CELL + LANES),
@@ -213,8 +211,9 @@ def _search(
         for q in range(len(queries)):
             fetch_ahead(job.queries, queries, q, as_intp(0))
             row, point = as_intp(queries[q]), space.tile[0]
-            offset = np.sqrt(centre_row(job.queries, row, cells.scale, cells.centres[home], point))
-            put_point(panels, q, point, -1.0, -cells.rounding * offset)
+            square = centre_row(job.queries, row, cells.scale, cells.centres[home], point)
+            offset = np.sqrt(square)
+            put_point(panels, cells.bits, q, point, square, -1.0, -cells.rounding * offset)
             spread = max(spread, (1 + 2 * cells.rounding) * offset)
             space.held.counts[q] = 0
             radius = job.within[row] if len(job.within) else np.inf
@@ -235,8 +234,7 @@ def _search(
             if space.planes[first] - spread > simd.largest(reach):
                 break
             others = space.order[first : min(first + TILE_ROWS, n_cells)]
-            point_towards(cells.centres, home, others, space.tile, space.lengths)
-            multiply(space.tile, panels, space.projections, 1.0)
+            project(cells, home, others, panels, 1.0, space.tile, space.lengths, space.projections)
             for i in range(len(others)):
                 n_active = as_intp(0)
                 for q in range(0, len(queries), LANES):
@@ -252,6 +250,10 @@ def _search(
                 thin(space.held, q, k)
         for first in range(0, len(queries), len(space.distances)):
             last = min(first + len(space.distances), len(queries))
+            for at in range(min(space.held.counts[last % len(queries)], LANES)):
+                fetch_row(job.rows, space.held.ids[last % len(queries), at], as_intp(0))
+            simd.prefetch(job.distances, places[start + first] * job.distances.shape[1])
+            simd.prefetch(job.indices, places[start + first] * job.indices.shape[1])
             _rank(cells, job, space, queries, first, last)
             for q in range(first, last):
                 distances = space.distances[q - first]
@@ -263,7 +265,7 @@ def _search(
 def _set_threshold(
     thresholds: Floats, reaches: Array, q: int, bound: float, stretch: float
 ) -> None:
-    thresholds[q] = bound * (1 + 2.0**-20) + _UNDERFLOW
+    thresholds[q] = max(bound, 0.0) * (1 + 2.0**-20) + _UNDERFLOW
     reaches[q] = np.sqrt(thresholds[q]) / stretch
 
 
@@ -281,12 +283,8 @@ def _visit(
         for i in range(len(active)):
             row = as_intp(queries[active[i]])
             space.lengths[i] = centre_row(job.queries, row, cells.scale, centre, space.tile[i])
-        if cells.coded:
-            for i in range(len(active)):
-                encode(space.tile[i], space.lengths[i])
-            multiply_coded(space.tile, panels, scores.values, 1.0)
-        else:
-            multiply(space.tile, panels, scores.values, 1.0)
+        sq_lengths = space.lengths[: len(active)]
+        multiply_rows(space.tile, sq_lengths, panels, cells.bits, scores.values, 1.0)
 
         for i in range(TILE_ROWS):
             scores.limits[i] = np.nan

@@ -1,11 +1,12 @@
 """Products of a few rows with panels of points, accumulated in registers.
 
 A panel holds `PANEL` points side by side: a line for each coordinate, and a last line from which
-each point's sum starts. A coded panel holds two 16-bit integers in the place of one float32, which
-x86 processors multiply twice as fast, and has each point's unit in the line before the last.
-BLAS would pack its operands anew for each of our many small products.
+each point's sum starts. A coded panel holds two 16-bit or four 8-bit integers in the place of one
+float32, which x86 processors multiply that much faster, and has each point's unit in the line
+before the last. BLAS would pack its operands anew for each of our many small products.
 """
 
+import math
 from itertools import product
 from typing import Any
 
@@ -26,58 +27,71 @@ PANEL = 2 * LANES
 TILE_ROWS, _TILE_VECTORS = (8, 2) if simd.cpu_has("avx512f") else (6, 1)
 _HAS_PAIR_PRODUCTS = simd.cpu_has("avx2")
 _CODED_LENGTH = 32_760
+# In 8 bits a point is unsigned, with an offset. These lengths keep every sum within 16 bits.
+_POINT_LENGTH, _QUERY_LENGTH, _OFFSET = 126, 105, 128
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 
-def coding_pays(n_columns: int) -> bool:
-    """Say whether coded panels are quicker, and still pick few needless candidates."""
-    return _HAS_PAIR_PRODUCTS and 24 <= n_columns <= 20_000
+def exact_bits(n_columns: int) -> int:
+    """Give the bits of the quickest panels that still pick few needless candidates."""
+    return 16 if _HAS_PAIR_PRODUCTS and 24 <= n_columns <= 20_000 else 32
 
 
-def product_rounding(n_columns: int, coded: bool) -> float:
-    """Bound the error of |a|² + |b|² − 2a·b from panels, as a share of |a|² + |b|²."""
-    if not coded:
+def product_rounding(n_columns: int, bits: int) -> float:
+    """Bound the error of |a|² + |b|² − 2a·b from panels, as a share of |a|² + |b|².
+
+    With 8 bits it is no bound, but the standard deviation.
+    """
+    if bits == 32:
         return (2 * n_columns + 16) * 2.0**-24
+    if bits == 8:
+        return math.hypot(1 / _POINT_LENGTH, 1 / _QUERY_LENGTH) / 12**0.5
     # Each entry is within half a unit, and the integer sum is exact.
     miss = 0.51 * n_columns**0.5 / _CODED_LENGTH
     return float(2 * miss + miss**2 + 2.0**-19)
 
 
-def empty_panels(n_points: int, n_columns: int, coded: bool = False) -> Array:
+def empty_panels(n_points: int, n_columns: int, bits: int = 32) -> Array:
     """Give room for the points. A slot left empty sums to NaN, which passes no comparison."""
-    n_lines = (n_columns + 1) // 2 + 2 if coded else n_columns + 1
+    n_lines = n_columns + 1 if bits == 32 else round_up(n_columns * bits, 32) // 32 + 2
     panels = aligned_zeros((round_up(n_points, PANEL) // PANEL, n_lines, PANEL))
     panels[:, -1] = np.nan
     return panels
 
 
-@inlined
-def put_point(panels: Array, slot: int, point: Array, factor: float, start: float) -> None:
-    """Enter `factor·point`."""
-    panel, lane = panels[slot // PANEL], slot % PANEL
-    for column in range(len(panel) - 1):
-        panel[column, lane] = factor * point[column]
-    panel[len(panel) - 1, lane] = start
+@subroutine
+def put_point(
+    panels: Array, bits: int, slot: int, point: Array, sq_length: float, factor: float, start: float
+) -> None:
+    """Enter `factor·point`. Coding overwrites the point."""
+    panel, lane, last = panels[slot // PANEL], slot % PANEL, panels.shape[1] - 1
+    if bits == 32:
+        for line in range(last):
+            panel[line, lane] = factor * point[line]
+    else:
+        panel[last - 1, lane] = factor * _encode(point, sq_length, bits, True)
+        for line in range(last - 1):
+            panel[line, lane] = point[line]
+    panel[last, lane] = start
 
 
 @inlined
-def put_coded_point(panels: Array, slot: int, point: Array, unit: float, start: float) -> None:
-    """Enter a point that `encode` has coded."""
-    panel, lane = panels[slot // PANEL], slot % PANEL
-    for pair in range(len(panel) - 2):
-        panel[pair, lane] = point[pair]
-    panel[len(panel) - 2, lane], panel[len(panel) - 1, lane] = unit, start
-
-
-@inlined
-def encode(point: Array, sq_length: float) -> float:
-    """Rewrite a padded float32 point in place as 16-bit integers, with their unit at its end."""
-    codes, unit = point.view(np.int16), np.sqrt(sq_length) / _CODED_LENGTH
+def _encode(point: Array, sq_length: float, bits: int, is_for_panel: bool) -> float:
+    """Rewrite a padded float32 point in place as integers, with their unit at its end."""
+    length = _CODED_LENGTH if bits == 16 else _POINT_LENGTH if is_for_panel else _QUERY_LENGTH
+    unit, total = np.sqrt(sq_length) / length, simd.splat(np.int32(0))
     factor = 1 / unit if sq_length > 2.0**-120 else 0.0
     for column in range(0, len(point), LANES):
         whole = simd.convert(simd.rint(simd.load(point, column) * factor), np.int32)
-        simd.store(codes, column, simd.convert(whole, np.int16))
+        if bits == 16:
+            simd.store_bytes(point, 2 * column, simd.convert(whole, np.int16))
+        else:
+            simd.store_bytes(point, column, simd.convert(whole + _OFFSET * is_for_panel, np.int8))
+            total += whole
+    if bits == 8:  # The sums start from this, which cancels the points' offset.
+        start = simd.splat(np.int32(-_OFFSET * simd.total(total))) << 16
+        simd.store_bytes(point, 4 * (len(point) - LANES), start)
     point[-1] = unit
     return unit  # type: ignore[no-any-return]
 
@@ -90,10 +104,20 @@ def multiply(left: Array, panels: Array, out: Array, weight: float) -> None:
 
 
 @subroutine
-def multiply_coded(left: Array, panels: Array, out: Array, weight: float) -> None:
-    """Do as `multiply` does, for coded rows and panels."""
+def multiply_rows(
+    left: Array, sq_lengths: Array, panels: Array, bits: int, out: Array, weight: float
+) -> None:
+    """Do as `multiply` does with panels of any bits. It first codes the rows that have lengths."""
+    if bits == 32:
+        multiply(left, panels, out, weight)
+        return
+    for row in range(len(sq_lengths)):
+        _encode(left[row], sq_lengths[row], bits, False)
     for panel in range(len(panels)):
-        _multiply_pairs(left, panels[panel], out, panel * PANEL, weight)
+        if bits == 16:
+            _multiply_pairs(left, panels[panel], out, panel * PANEL, weight)
+        else:
+            _multiply_bytes(left, panels[panel], out, panel * PANEL, weight)
 
 
 def _add_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
@@ -101,7 +125,7 @@ def _add_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
 
 
 def _add_pair_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
-    """Spell out `pmaddwd`, in a form that is right on every processor."""
+    """Spell out `pmaddwd`, which LLVM fuses with the sum where the processor can."""
     narrow, wide = (ir.VectorType(ir.IntType(bits), 2 * LANES) for bits in (16, 32))
     terms = builder.mul(*(builder.sext(builder.bitcast(pairs, narrow), wide) for pairs in (a, b)))
     halves = (ir.Constant(_INTEGERS, list(range(first, 2 * LANES, 2))) for first in (0, 1))
@@ -110,8 +134,14 @@ def _add_pair_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
     )
 
 
+def _add_byte_products(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    """Keep two 16-bit sums in each lane. They may wrap round, since their true total does not."""
+    terms = simd.emit_byte_products(builder, b, a)
+    return builder.bitcast(builder.add(builder.bitcast(total, terms.type), terms), _INTEGERS)
+
+
 def _emit_tile(
-    builder: Any, left: Any, panel: Any, out: Any, first_column: Any, weight: Any, coded: bool
+    builder: Any, left: Any, panel: Any, out: Any, first_column: Any, weight: Any, bits: int
 ) -> None:
     integer = first_column.type
 
@@ -132,14 +162,19 @@ def _emit_tile(
     def start_of(lane: Any) -> Any:
         return builder.fmul(from_panel(last, lane), simd.emit_splat(builder, weight))
 
+    def first_sum(row: Any, lane: Any) -> Any:
+        if bits == 8:
+            before_unit = builder.sub(last_index(left, 1), integer(1))
+            return builder.bitcast(from_left(row, before_unit), _INTEGERS)
+        return _INTEGERS(None) if bits == 16 else start_of(lane)
+
     last = last_index(panel, 0)
-    depth = builder.sub(last, integer(int(coded)))
-    add_term = _add_pair_products if coded else _add_product
+    depth = builder.sub(last, integer(int(bits < 32)))
+    add_term = {32: _add_product, 16: _add_pair_products, 8: _add_byte_products}[bits]
     for first_lane in range(0, PANEL, _TILE_VECTORS * LANES):
         lanes = [integer(first_lane + LANES * vector) for vector in range(_TILE_VECTORS)]
         places = list(product(map(integer, range(TILE_ROWS)), lanes))
-        starts = [_INTEGERS(None) if coded else start_of(lane) for _, lane in places]
-        sums = [alloca_once_value(builder, start) for start in starts]
+        sums = [alloca_once_value(builder, first_sum(row, lane)) for row, lane in places]
         with for_range(builder, depth) as loop:
             # The next panel follows this one, and a large index is not in any cache.
             next_line = builder.add(loop.index, builder.extract_value(panel.shape, 0))
@@ -150,7 +185,11 @@ def _emit_tile(
                 builder.store(add_term(builder, builder.load(total), *factors), total)
 
         results = [builder.load(total) for total in sums]
-        for i, (row, lane) in enumerate(places if coded else ()):
+        for i, (row, lane) in enumerate(places if bits < 32 else ()):
+            if bits == 8:
+                half = _INTEGERS([16] * LANES)
+                upper = builder.add(results[i], builder.shl(results[i], half))
+                results[i] = builder.ashr(upper, half)
             scaled = builder.fmul(builder.sitofp(results[i], _FLOATS), from_panel(depth, lane))
             row_unit = from_left(row, last_index(left, 1))
             results[i] = _add_product(builder, start_of(lane), scaled, row_unit)
@@ -159,11 +198,12 @@ def _emit_tile(
             builder.store(result, builder.bitcast(target, _FLOATS.as_pointer()), align=4)
 
 
-def _tile_product(coded: bool) -> Any:
+def _tile_product(bits: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(signature.args[:3], values, strict=False)
         left, panel, out = (context.make_array(kind)(context, builder, a) for kind, a in pairs)
-        _emit_tile(builder, left, panel, out, values[3], values[4], coded)
+        if bits == 32 or _HAS_PAIR_PRODUCTS:  # Other processors are never given codes.
+            _emit_tile(builder, left, panel, out, values[3], values[4], bits)
         return context.get_dummy_value()
 
     def declare(_: Any, left: Any, panel: Any, out: Any, first_column: Any, weight: Any) -> Any:
@@ -172,4 +212,4 @@ def _tile_product(coded: bool) -> Any:
     return intrinsic(declare)
 
 
-_multiply_floats, _multiply_pairs = _tile_product(coded=False), _tile_product(coded=True)
+_multiply_floats, _multiply_pairs, _multiply_bytes = map(_tile_product, (32, 16, 8))
