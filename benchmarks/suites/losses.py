@@ -8,7 +8,7 @@ import numpy as np
 import entroscale as es
 from benchmarks import datasets
 from benchmarks.harness import Case, Peer, whole
-from benchmarks.suites import formats, inference, normalization, search, tensors
+from benchmarks.suites import clusters, formats, inference, normalization, search, tensors
 
 N_QUERIES, N_FOUND = 10, 15
 
@@ -40,6 +40,14 @@ def narrow_case(n, k):
     peer = Peer("SciPy KDTree", partial(one_thread_kd_tree, k=k), 0.15)
     load = partial(datasets.noise, n, 2, np.float64)
     return search.exact_case(f"noise {n:,}×2, k = {k}", load, [peer], k=k)
+
+
+def in_scanpy(rows):
+    import scanpy
+
+    cells = scanpy.AnnData(rows)
+    scanpy.pp.neighbors(cells, use_rep="X")
+    scanpy.tl.leiden(cells, flavor="igraph", n_iterations=2)
 
 
 def images():
@@ -89,6 +97,12 @@ CASES = [
     narrow_case(300, 1),
     replace(
         inference.spreading_case("500 digits", partial(inference.digits, 500), 0.4), agree=None
+    ),
+    Case(
+        "rows to clusters, resolution chosen, Fashion 300×50",
+        partial(datasets.fashion, 300),
+        clusters.clusters,
+        [Peer("scanpy, at one resolution", in_scanpy, 0.05)],
     ),
     normalization.transform_case(
         "DN without whitening",

@@ -111,7 +111,8 @@ def _given(**values: Any) -> dict[str, Any]:
 def _tsne(layout: "Options", job: Job, is_saved: bool) -> _Map:
     if size := job.planned_size():
         layout.check_size(*size)
-    graph, seed, n_jobs = job.graph(), job.settings.random_state, job.settings.n_jobs
+    graph = job.graph(layout.graph_defaults)
+    seed, n_jobs = job.settings.random_state, job.settings.n_jobs
     if is_saved:
         fitted = _estimator(embedding.TSNE, job, layout).fit(graph)
         points, divergence = fitted.embedding_, fitted.kl_divergence_

@@ -124,7 +124,9 @@ def scanpy_tsne(
         perplexity=perplexity, metric=metric, random_state=random_state, n_jobs=n_jobs
     )
     name, n_pcs = choose_representation(adata, use_rep, n_pcs)
-    graph = build_graph(representation(adata, name, n_pcs), settings)
+    graph = build_graph(
+        representation(adata, name, n_pcs), settings, defaults=options.graph_defaults
+    )
     embedding = embed(graph, options, random_state, n_jobs)[0]
     params |= {"perplexity": graph.perplexity, "metric": metric, "use_rep": name}
     return _written(adata, "tsne", embedding, params, key_added, copy)
