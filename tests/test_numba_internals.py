@@ -16,14 +16,14 @@ def double(x):
 
 
 def test_the_wrappers_and_the_reference_counts_are_left_out():
-    callee = numba.njit(double, **internals.KERNELS_ONLY, **internals.NO_C_WRAPPER)
-    assert numba.njit(lambda x: callee(x))(4) == 8
+    callee = numba.njit(double, **internals.FROM_KERNELS)
+    assert numba.njit(lambda x: callee(x), **internals.FROM_PYTHON)(4) == 8
     code = callee.inspect_llvm(callee.signatures[0])
     assert "cfunc" not in code
     assert "cpython" not in code
     name = callee.overloads[callee.signatures[0]].fndesc.mangled_name
     assert callee.overloads[callee.signatures[0]].library.get_pointer_to_function(name) == 0
-    allocating = numba.njit(lambda: np.zeros(3), **internals.KERNELS_ONLY)
+    allocating = numba.njit(lambda: np.zeros(3), **internals.FROM_KERNELS)
     with pytest.raises(numba.NumbaError, match="NRT"):
         numba.njit(lambda: allocating())()
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from entroscale._core import progress
 from entroscale._core.kernel_cache import enable_cache
-from entroscale._core.numba_internals import KERNELS_ONLY, NO_C_WRAPPER, event
+from entroscale._core.numba_internals import FROM_KERNELS, FROM_PYTHON, event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Full fastmath would let the compiler drop the checks for inf and NaN, and estimate reciprocals
 # and roots with instructions that take a denormal number for 0.
 _FASTMATH = {"reassoc", "contract", "nsz"}
-_OPTIONS = {"nogil": True, "error_model": "numpy", **NO_C_WRAPPER}
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 as_intp = cast(Callable[[Any], int], np.intp)
 """Widen an index in a kernel, or its callee is compiled again for int32 or for a constant."""
@@ -37,16 +37,16 @@ def subroutine(function: F) -> F:
 
     It cannot allocate arrays, which spares it their reference counting.
     """
-    return cast(F, numba.njit(function, **KERNELS_ONLY, **_OPTIONS))
+    return cast(F, numba.njit(function, **FROM_KERNELS, **_OPTIONS))
 
 
 def inlined(function: F) -> F:
     """Compile like `subroutine`, and always inline: for small steps of an inner loop."""
-    return cast(F, numba.njit(function, forceinline=True, **KERNELS_ONLY, **_OPTIONS))
+    return cast(F, numba.njit(function, forceinline=True, **FROM_KERNELS, **_OPTIONS))
 
 
 def _cached(function: F, fastmath: set[str] | bool) -> F:
-    dispatcher = numba.njit(function, fastmath=fastmath, **_OPTIONS)
+    dispatcher = numba.njit(function, fastmath=fastmath, **FROM_PYTHON, **_OPTIONS)
     enable_cache(dispatcher)
     return cast(F, dispatcher)
 

@@ -4,6 +4,7 @@ pyproject.toml caps Numba at the newest version on which those tests have passed
 """
 
 from collections.abc import Callable
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -34,19 +35,23 @@ __all__ = [
     "voidptr_t",
 ]
 
-NO_C_WRAPPER = {"no_cfunc_wrapper": True}
-"""Options that skip the entry point for C callers, which only costs compilation time."""
+
+class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is optimized as a whole, and not first function by function."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
 
 
-class _CalleeLibrary(JITCodeLibrary):  # type: ignore[misc]
+class _CalleeLibrary(_KernelLibrary):
     """Code that is only ever linked into a caller's, and is optimized and emitted there."""
 
     @property
     def codegen(self) -> Any:
-        return _WithoutEnvironments(self._codegen)
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
+        # With no machine code, there is no address at which to give it Python's objects.
+        codegen = copy(self._codegen)
+        codegen.set_env = lambda *_: None
+        return codegen
 
     def _optimize_final_module(self) -> None:
         pass
@@ -55,27 +60,30 @@ class _CalleeLibrary(JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
-class _WithoutEnvironments:
-    """A code generator that gives a function no Python objects, for which it has no address."""
+def _compiler_into(library: type) -> type:
+    class Custom(Compiler):  # type: ignore[misc]
+        def compile_extra(self, function: Callable[..., Any]) -> Any:
+            self.state.library = library(self.state.targetctx.codegen(), function.__qualname__)
+            self.state.library.enable_object_caching()
+            return super().compile_extra(function)
 
-    def __init__(self, codegen: Any) -> None:
-        self._codegen = codegen
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._codegen, name)
-
-    def set_env(self, *_: Any) -> None:
-        pass
-
-
-class _CalleeCompiler(Compiler):  # type: ignore[misc]
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _CalleeLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        return super().compile_extra(function)
+    # CPython maps and unmaps a chunk of its stack at each call across a chunk's end, which took a
+    # sixth of the compiler's time. One huge frame brings a chunk with room for all that it calls.
+    code = Custom.compile_extra.__code__
+    Custom.compile_extra.__code__ = code.replace(co_stacksize=1 << 16)
+    return Custom
 
 
-KERNELS_ONLY = {"no_cpython_wrapper": True, "_nrt": False, "pipeline_class": _CalleeCompiler}
-"""Options that skip the entry point for Python, machine code, and counting references to arrays."""
+FROM_PYTHON = {"no_cfunc_wrapper": True, "pipeline_class": _compiler_into(_KernelLibrary)}
+"""Options that skip the entry point for C callers, and passes that only cost compilation time."""
+
+FROM_KERNELS = {
+    "no_cfunc_wrapper": True,
+    "no_cpython_wrapper": True,
+    "_nrt": False,
+    "pipeline_class": _compiler_into(_CalleeLibrary),
+}
+"""Options that also skip the entry point for Python, machine code, and counting references."""
 
 
 def cpu_features() -> list[str]:

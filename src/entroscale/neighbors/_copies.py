@@ -93,7 +93,7 @@ def _chain(
 
 @strict_kernel
 def _restore(following: Array, answered: Array, are_indexed: bool, out: Lists, best: Pairs) -> None:
-    (indices, distances), (ids, keys) = out, best
+    (indices, distances), (ids, keys, _) = out, best
     k = indices.shape[1]
     wanted = k + are_indexed
     for query in answered:
@@ -103,7 +103,7 @@ def _restore(following: Array, answered: Array, are_indexed: bool, out: Lists, b
             if row < 0 or (n >= wanted and distance > keys[n - 1]):
                 break
             if n > wanted:
-                sort_pairs(keys, ids, as_intp(n))
+                sort_pairs(keys, ids, as_intp(n), best.space)
                 n = wanted
             is_sorted &= n == 0 or distance > keys[n - 1] or row > ids[n - 1]
             end = n + wanted
@@ -111,7 +111,7 @@ def _restore(following: Array, answered: Array, are_indexed: bool, out: Lists, b
                 keys[n], ids[n] = distance, row
                 row, n = following[row], n + 1
         if not is_sorted:
-            sort_pairs(keys, ids, as_intp(n))
+            sort_pairs(keys, ids, as_intp(n), best.space)
 
         place = query
         while place >= 0:

@@ -159,7 +159,7 @@ def _search(
     job: _SparseJob, start: int, stop: int, point: Floats, products: Floats, best: Pairs
 ) -> None:
     rows, columns, queries, skips_self, unit, longest, (indices, distances) = job
-    ids, keys = best
+    ids, keys, _ = best
     k, zeros = indices.shape[1], simd.splat(0.0)
     for query in range(start, stop):
         for at in range(queries.starts[query], queries.starts[query + 1]):
@@ -211,12 +211,12 @@ def _search(
                     keys[i] = _squared_distance(queries, query, rows, as_intp(ids[i]))
             n += simd.count(chosen)
             if n > 2 * k + LANES:
-                sort_pairs(keys, ids, as_intp(n))
+                sort_pairs(keys, ids, as_intp(n), best.space)
                 n, threshold = k, keys[k - 1]
 
         for i in range(n):
             keys[i] = np.sqrt(keys[i]) * unit
-        sort_pairs(keys, ids, as_intp(n))
+        sort_pairs(keys, ids, as_intp(n), best.space)
         for j in range(k):
             indices[query, j], distances[query, j] = ids[j], keys[j]
 

@@ -73,15 +73,17 @@ class _Run:
         self._queries, self._k, self._workers = queries, k, workers
         self._is_large = _ROWS_PER_QUERY * len(queries.ids) >= len(index.rows)
         self._coarse: CellIndex | None = None
+        self._near: Planes | None = None
 
     def plan(self, random: np.random.Generator) -> Plan:
         most_near = len(self._cells.radii) // 3 if self._is_large else 0
         return plan_search(self._try_out, (len(self._queries.ids), self._k), most_near, random)
 
     def scan(self, queries: GroupedQueries, out: Lists, plan: Plan, **how: Any) -> int:
-        cells, planes = self._cells, self._planes(queries.homes, plan.n_near)
+        cells = self._cells
         if plan.is_coarse:
             cells = self._coarse = self._coarse or with_panels(cells, self._rows, 8, self._workers)
+        planes = self._planes(cells, queries.homes, plan.n_near)
         return scan(self._rows, cells, planes, queries, out, self._workers, plan.stretch, **how)
 
     def _try_out(self, runs: Array, plan: Plan) -> Trial:
@@ -104,15 +106,23 @@ class _Run:
         with np.errstate(all="ignore"):
             return float(np.quantile(errors / (reaches * cells.scale) ** 2, 0.75, method="lower"))
 
-    def _planes(self, homes: Array, n_near: int | None) -> Planes:
-        cells, workers = self._cells, self._workers
+    def _planes(self, cells: CellIndex, homes: Array, n_near: int | None) -> Planes:
+        workers = self._workers
         if self._table is None:
             return no_planes(cells)
         if n_near is None:
             return self._table.of(homes, workers)
-        # In the rows' type, so that nothing more is compiled.
-        centres = (cells.centres[:, : self._rows.shape[1]] / cells.scale).astype(self._rows.dtype)
-        homes = np.flatnonzero(np.bincount(homes))
-        near = Lists.empty(len(homes), n_near)
-        CellSearch(centres, cells.scale, True, workers).fill(Request(centres[homes], near, workers))
-        return near_planes(cells, homes, near.indices, workers)
+        # Most trials are of one sample, with as many near cells.
+        last = self._near
+        if last is None or last.cells.shape[1] != n_near or (last.lines[homes] < 0).any():
+            homes = np.flatnonzero(np.bincount(homes))
+            near, centres = Lists.empty(len(homes), n_near), self._of_centres
+            centres.fill(Request(centres.rows[homes], near, workers))
+            last = self._near = near_planes(cells, homes, near.indices, workers)
+        return last
+
+    @cached_property
+    def _of_centres(self) -> CellSearch:
+        """The search of the centres, in the rows' type, so that nothing more is compiled."""
+        centres = self._cells.centres[:, : self._rows.shape[1]] / self._cells.scale
+        return CellSearch(centres.astype(self._rows.dtype), self._cells.scale, True, self._workers)

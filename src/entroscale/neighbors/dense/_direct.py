@@ -66,7 +66,7 @@ def _compare(
     point: Floats,
     best: Pairs,
 ) -> None:
-    (indices, distances), (ids, keys) = out, best
+    (indices, distances), (ids, keys, _) = out, best
     k = indices.shape[1]
     for query in range(span[0], span[1]):
         for column in range(0, len(point), LANES):
@@ -85,8 +85,8 @@ def _compare(
             simd.store_packed(ids, n, numbers, chosen)
             n += simd.count(chosen)
             if n > 2 * k + LANES:
-                sort_pairs(keys, ids, n)
+                sort_pairs(keys, ids, n, best.space)
                 n, threshold = k, keys[k - 1]
-        sort_pairs(keys, ids, n)
+        sort_pairs(keys, ids, n, best.space)
         for j in range(k):
             indices[query, j], distances[query, j] = ids[j], keys[j] / scale

@@ -17,9 +17,10 @@ MIN_QUERIES = 4 * _SHORTEST_RUN * _FEWEST_RUNS
 
 _FIRST_STRETCH = 2.0
 _N_TRIALS = 5
+_SAFE_STRETCH = 1.3  # It misses next to nothing, in half the time of an exact search.
 _MOST_BLUR = 0.1
 # Keeping to the near cells may cost a small part of the misses that are allowed.
-_FEWEST_NEAR, _NEAR_RECALL = 128, 0.998
+_FEWEST_NEAR, _NEAR_RECALL = 128, 0.997
 
 
 class Trial(NamedTuple):
@@ -84,7 +85,7 @@ def plan_search(
 def _near_enough(search: Callable[[Plan], Trial], truth: Trial, n: int, most: int) -> int | None:
     """Find how many near cells, from n up, hold almost all of the neighbours."""
     while n <= most:
-        if _recall(search(Plan(1.0, n)), truth, margin=0) >= _NEAR_RECALL:
+        if _recall(search(Plan(_SAFE_STRETCH, n)), truth, margin=0) >= _NEAR_RECALL:
             return n
         n *= 2
     return None

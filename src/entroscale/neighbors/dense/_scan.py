@@ -19,7 +19,7 @@ from entroscale._core.threads import Workers
 from entroscale._core.typing import Array, Floats
 from entroscale.neighbors._protocol import Lists
 from entroscale.neighbors._rows import centre_row, fetch_ahead, fetch_row, scaled_lanes
-from entroscale.neighbors._sort import sort_pairs
+from entroscale.neighbors._sort import SortSpace, sort_pairs
 from entroscale.neighbors.dense._candidates import (
     STRIP,
     Candidates,
@@ -88,6 +88,7 @@ class _Space(NamedTuple):
     projections: Array
     scores: Scores
     counts_before: Array
+    sorting: SortSpace
     query: Floats
     """One strip of a query."""
     distances: Floats
@@ -185,6 +186,7 @@ def _work_space(n_cells: int, n_columns: int, n_queries: int, k: int, bits: int)
             hits=np.empty(TILE_ROWS * LARGEST_CELL // LANES + 1, np.intp),
         ),
         counts_before=np.empty(TILE_ROWS, np.intp),
+        sorting=SortSpace.for_pairs(max(capacity, n_cells)),
         query=padded_zeros(1, strip, np.float64)[0],
         distances=np.zeros((n_ranked, capacity)),
     )
@@ -225,7 +227,7 @@ def _search(
         line, n_cells = lines[home], behind.shape[1]
         for i in range(n_cells):
             space.planes[i], space.order[i] = offsets[line, i], behind[line % len(behind), i]
-        sort_pairs(space.planes, space.order, n_cells)
+        sort_pairs(space.planes, space.order, n_cells, space.sorting)
 
         for first in range(0, n_cells, TILE_ROWS):
             reach = simd.splat(np.float32(0))
@@ -332,7 +334,7 @@ def _rank(
         distances = space.distances[q - first]
         for at in range(0, counts[q], LANES):
             simd.store(distances, at, simd.sqrt(simd.load(distances, at)))
-        sort_pairs(distances, ids[q], counts[q])
+        sort_pairs(distances, ids[q], counts[q], space.sorting)
 
 
 @subroutine
