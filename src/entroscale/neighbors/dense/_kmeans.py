@@ -13,7 +13,7 @@ from entroscale.neighbors.dense._candidates import kth_bound
 from entroscale.neighbors.dense._tiles import PANEL, TILE_ROWS, empty_panels, multiply, put_point
 
 _SAMPLE_PER_CENTRE = 32
-_ITERATIONS = 4
+_ITERATIONS = 3
 # Past this many, comparing every row with every centre would outgrow the search.
 _MOST_CENTRES = 512
 _NEAR_CENTRES = 64

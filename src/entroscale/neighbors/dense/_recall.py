@@ -1,7 +1,7 @@
 """How much an approximate search may skip before it misses too many neighbours."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ MIN_QUERIES = 4 * _SHORTEST_RUN * _FEWEST_RUNS
 
 _FIRST_STRETCH = 2.0
 _N_TRIALS = 5
-_SAFE_STRETCH = 1.3  # It misses next to nothing, in half the time of an exact search.
+_MILD_STRETCH = 1.3  # It misses little, in half the time of an exact search.
 _MOST_BLUR = 0.1
 # Keeping to the near cells may cost a small part of the misses that are allowed.
 _FEWEST_NEAR, _NEAR_RECALL = 128, 0.997
@@ -84,8 +84,13 @@ def plan_search(
 
 def _near_enough(search: Callable[[Plan], Trial], truth: Trial, n: int, most: int) -> int | None:
     """Find how many near cells, from n up, hold almost all of the neighbours."""
+
+    @cache
+    def found(n_near: int | None) -> float:
+        return _recall(search(Plan(_MILD_STRETCH, n_near)), truth, margin=0)
+
     while n <= most:
-        if _recall(search(Plan(_SAFE_STRETCH, n)), truth, margin=0) >= _NEAR_RECALL:
+        if found(n) >= _NEAR_RECALL or found(n) >= _NEAR_RECALL * found(None):
             return n
         n *= 2
     return None

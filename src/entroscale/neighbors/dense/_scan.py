@@ -139,7 +139,7 @@ def scan(
     per_call = _PRODUCTS_PER_BLOCK * n_blocks // (8 * n_queries * cost)
     # Many calls keep the threads level, but a small job is not worth a thread.
     fewest = min(fewest, max(256, (1 << 15) // (k + LANES)))
-    per_call = max(1, min(per_call, max(n_blocks // 32, fewest * n_blocks // n_queries)))
+    per_call = max(1, min(per_call, max(n_blocks // 96, fewest * n_blocks // n_queries)))
     return sum(workers.map_blocks(search, n_blocks, per_call, label))
 
 
