@@ -93,7 +93,7 @@ CASES = [
         ours,
         [
             Peer("umap-learn (approximate search)", umap_learn, 15),
-            Peer("umap-learn's new optimizer", partial(umap_learn, compatibility_layout=False), 15),
+            Peer("umap-learn's new optimizer", partial(umap_learn, compatibility_layout=False), 2),
             Peer("manifolds-rs, 200 epochs", manifolds_rs, 5),
         ],
         as_good,
