@@ -91,7 +91,7 @@ def test_a_lack_of_progress_stops_the_fit():
 
 
 def test_scikit_learns_defaults_are_all_taken():
-    theirs = manifold.TSNE().fit(ROWS)
+    theirs = manifold.TSNE(random_state=0).fit(ROWS)
     ours = es.TSNE(**theirs.get_params()).fit(ROWS)
     assert {name for name in vars(theirs) if name.endswith("_") and name[0] != "_"} <= set(
         vars(ours)
@@ -103,7 +103,8 @@ def test_the_exact_method_takes_all_pairs(monkeypatch):
     monkeypatch.setattr("entroscale.embedding._repulsion._MESH_FROM", 0)
     rows = ROWS[:120]
     ours, theirs = (
-        kind(method="exact", perplexity=20).fit(rows) for kind in (es.TSNE, manifold.TSNE)
+        kind(method="exact", perplexity=20, random_state=0).fit(rows)
+        for kind in (es.TSNE, manifold.TSNE)
     )
     # scikit-learn's own figure shows that the two have the same P and the same Q.
     divergences = [
@@ -113,7 +114,8 @@ def test_the_exact_method_takes_all_pairs(monkeypatch):
     assert divergences[1] == pytest.approx(theirs.kl_divergence_, rel=1e-3)
     # So few rows have local minima far apart, so ours is compared within theirs.
     ours.set_params(init=theirs.embedding_, early_exaggeration=1)
-    assert ours.fit(rows).kl_divergence_ < divergences[1]
+    refined = oracle.kl_divergence(ours.graph_.affinity, ours.fit(rows).embedding_)
+    assert refined < divergences[1]
 
 
 def test_the_exact_method_takes_more_dimensions(tmp_path):
