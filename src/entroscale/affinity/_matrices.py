@@ -103,7 +103,8 @@ def symmetric_rows(
         _sort_edges(*edges_of(rows), outgoing)
         # Each bucket writes past the most that the earlier ones of its batch can hold.
         at = start * width + incoming.between(first, rows.start)
-        size = _average(outgoing, incoming.of(rows), (lengths[rows], columns[at:], values[at:]))
+        merged = lengths[rows], columns[at:], values[at:]
+        size = _average(outgoing, incoming.of(rows), np.arange(2, dtype=values.dtype), merged)
         return lengths[rows], columns[at : at + size], values[at : at + size]
 
     incoming = _IncomingEdges(indices, bits, workers)
@@ -316,8 +317,13 @@ def _group(places: Array, sources: Array, weights: Array, rows: CompressedRows) 
 
 
 @strict_kernel
-def _average(first: CompressedRows, second: CompressedRows, result: CompressedRows) -> int:
-    """Merge two sets of sorted rows into their mean, and give its number of entries."""
+def _average(
+    first: CompressedRows, second: CompressedRows, factors: Array, result: CompressedRows
+) -> int:
+    """Merge two sets of sorted rows into their mean, and give its number of entries.
+
+    `factors` holds 0 and 1. Without AVX-512, multiplying by a truth value compiles to a branch.
+    """
     a_lengths, a_columns, a_values = first
     b_lengths, b_columns, b_values = second
     lengths, columns, values = result
@@ -328,10 +334,10 @@ def _average(first: CompressedRows, second: CompressedRows, result: CompressedRo
         # Which side comes next cannot be predicted, so it is arithmetic and not a branch.
         while a < a_stop and b < b_stop:
             a_column, b_column = a_columns[a], b_columns[b]
-            takes_a, takes_b = a_column <= b_column, b_column <= a_column
-            mean = (a_values[a] * takes_a + b_values[b] * takes_b) * half
-            columns[end], values[end] = a_column if takes_a else b_column, mean
-            a, b, end = a + np.uint64(takes_a), b + np.uint64(takes_b), end + np.uint64(mean > 0)
+            takes_a, takes_b = np.uint64(a_column <= b_column), np.uint64(b_column <= a_column)
+            mean = (a_values[a] * factors[takes_a] + b_values[b] * factors[takes_b]) * half
+            columns[end], values[end] = min(a_column, b_column), mean
+            a, b, end = a + takes_a, b + takes_b, end + np.uint64(mean > 0)
         while a < a_stop:
             columns[end], values[end] = a_columns[a], a_values[a] * half
             a, end = a + np.uint64(1), end + np.uint64(values[end] > 0)

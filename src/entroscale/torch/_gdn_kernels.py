@@ -166,8 +166,10 @@ def _backward(
         for channel in range(channels):
             for j in range(0, _PLACES, LANES):
                 at, inside = first + channel * places + j, _first_lanes(n_left - j)
-                for array in inputs:
-                    simd.prefetch(array, at + 2 * places)
+                # A loop over `inputs` would count references to each, atomically.
+                simd.prefetch(x, at + 2 * places)
+                simd.prefetch(gains, at + 2 * places)
+                simd.prefetch(slopes, at + 2 * places)
                 values, gain = simd.load_where(x, at, inside), simd.load_where(gains, at, inside)
                 half = simd.load_where(slopes, at, inside) * values * 0.5
                 slope = half / gain if multiplies else half * gain * gain * gain * -1
