@@ -27,6 +27,7 @@ FRAME = pd.DataFrame(blobs(100), columns=list("abcdef"))
         ("zip://d/a@2::simplecache::ftp://ann:SEKRET@h/a", "zip://d/a@2::simplecache::ftp://h/a"),
         ("simplecache::ftp://ann:a@b::SEKRET@h/a", "simplecache::ftp://h/a"),
         ("ftp://ann:12/SEKRET@h/a", "ftp://***@h/a"),
+        ("ftp://ann.lee:12/SEKRET@h/a", "ftp://***@h/a"),
         ("ftp://ann:a@b/SEKRET@h/a", "ftp://***@h/a"),
         ("ftp://ann:SEKRET#a@h/a", "ftp://***@h/a"),
         ("ftp://ann:[SEKRET@h/a", "ftp://***@h/a"),

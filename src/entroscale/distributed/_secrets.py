@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from ipaddress import ip_address
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -47,8 +48,8 @@ def _parsed(rest: str) -> SplitResult | None:
         parts = urlsplit(f"//{rest}", allow_fragments=False)
         if "@" not in parts.path + parts.query or ":" not in parts.netloc:
             return parts
-        host = parts.hostname or ""
-        is_address = host == "localhost" or "." in host or ":" in host
+        # A host's name and port look just like a user's name and the start of a password.
+        is_address = parts.hostname == "localhost" or ip_address(parts.hostname or "")
         return parts if parts.password is None and parts.port and is_address else None
     except ValueError:
         return None
