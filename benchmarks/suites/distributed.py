@@ -15,9 +15,9 @@ import numpy as np
 import psutil
 from distributed import Client, get_task_stream, wait
 
+import entroscale as es
 from benchmarks import datasets
 from benchmarks.harness import Case, Peer, peak_gib
-from entroscale import UMAP
 from entroscale.affinity import Settings, build_graph
 from entroscale.distributed import apply, entropic_affinity, local_cluster
 
@@ -40,7 +40,12 @@ class OnWorkers:
         self.graph, self.note = graph, note
 
     def __reduce__(self):
-        return tuple, ((*da.compute(self.graph.indices, self.graph.probabilities), self.note),)
+        return tuple, ((fetched(self.graph.indices), fetched(self.graph.probabilities), self.note),)
+
+
+def fetched(array):
+    """`compute` would join the blocks on one worker, which may have no room for them."""
+    return np.concatenate([block.compute() for block in array.blocks.ravel()])
 
 
 @cache
@@ -75,7 +80,7 @@ def two_workers(rows):
 
 def fitted_map(rows):
     if len(rows) not in _maps:  # In the warm-up too.
-        _maps[len(rows)] = UMAP(n_jobs=2, random_state=0).fit(rows[:FITTED_ROWS])
+        _maps[len(rows)] = es.UMAP(n_jobs=2, random_state=0).fit(rows[:FITTED_ROWS])
     return _maps[len(rows)]
 
 
