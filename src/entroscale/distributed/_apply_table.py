@@ -21,9 +21,16 @@ from entroscale.distributed._model import BLOCK_ROWS, Method, RowModel, from_row
 from entroscale.distributed._rows import Carried
 from entroscale.distributed._tasks import Span, Tasks, shared, worker_threads
 from entroscale.distributed._urls import Location, StorageOptions, locate
-from entroscale.io import Choices, ParquetTable, Table, check_result, numbered, unused_name
-from entroscale.io.tables._features import row_from_zero
-from entroscale.io.tables._selection import find_column
+from entroscale.io import (
+    Choices,
+    ParquetTable,
+    Table,
+    check_result,
+    find_column,
+    numbered,
+    row_from_zero,
+    unused_name,
+)
 from entroscale.preparation import Columns
 
 _BLOCK_CELLS = 1 << 23

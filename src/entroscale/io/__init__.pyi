@@ -24,6 +24,7 @@ from .saved._graphs import count_components as count_components
 from .saved._graphs import write_graph as write_graph
 from .saved._graphs import write_matrix as write_matrix
 from .tables._choices import Choices as Choices
+from .tables._features import row_from_zero as row_from_zero
 from .tables._matrices import take_perplexities as take_perplexities
 from .tables._parquet import sample_parquet as sample_parquet
 from .tables._parquet_ranges import ParquetTable as ParquetTable
