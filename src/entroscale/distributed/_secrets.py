@@ -49,8 +49,9 @@ def _parsed(rest: str) -> SplitResult | None:
         if "@" not in parts.path + parts.query or ":" not in parts.netloc:
             return parts
         # A host's name and port look just like a user's name and the start of a password.
-        is_address = parts.hostname == "localhost" or ip_address(parts.hostname or "")
-        return parts if parts.password is None and parts.port and is_address else None
+        if parts.hostname != "localhost":
+            ip_address(parts.hostname or "")  # It raises for a name.
+        return parts if parts.password is None and parts.port else None
     except ValueError:
         return None
 
